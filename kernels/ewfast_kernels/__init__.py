@@ -1,0 +1,1 @@
+"""Everything compiled: plain arrays in and out. This package never imports `ewfast`."""

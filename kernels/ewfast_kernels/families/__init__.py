@@ -1,0 +1,1 @@
+"""The mathematics of each family, one per file. `base.Family` says what a file provides."""

@@ -1,0 +1,95 @@
+"""What the kernels need to know of a family, and the pieces that most families share.
+
+Argument names are the same throughout:
+
+    y      one observation
+    x      its statistic per unit of size, in the cells of the family's layout
+    n      its size: the exposure, a multinomial total, or 1
+    mean   an expected statistic, in the same cells as x
+    c      the family's constants, such as a negative binomial's r
+    p      what `solve` worked out from `mean`: the usual parameters, then anything worth keeping
+    key    a random key (see `sampling`)
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..jit import inline
+from ..moments import Layout, plain
+from ..simd import Cells, Mask, Real, maximum, minimum, spread, where
+from ..simd.elementary import SMALLEST
+
+LARGEST = 1e300  # of any observation, so that differences stay finite
+LARGEST_ROOT = 1e150  # of one that is squared
+ROUNDING = 2.0**-50  # a relative distance from the edge of the mean space that is only noise
+
+
+@inline
+def identity(y: Cells, c: Cells, x: Cells) -> Real:
+    x[0] = y[0]
+    return spread(1.0, y[0])
+
+
+@inline
+def negative(y: Cells, n: Real, c: Cells) -> Mask:
+    return y[0] < 0.0
+
+
+@inline
+def not_positive(y: Cells, n: Real, c: Cells) -> Mask:
+    return y[0] <= 0.0
+
+
+@inline
+def unit_base(y: Cells, n: Real, c: Cells) -> Real:
+    return spread(0.0, n)
+
+
+@inline
+def clamp(value: Real, low: Real, high: Real) -> Real:
+    return minimum(maximum(value, low), high)
+
+
+@inline
+def clamp_positive(value: Real) -> Real:
+    return clamp(value, SMALLEST, LARGEST)
+
+
+@inline
+def point_mass(hit: Mask, mean: Real) -> Real:
+    """The log density of a continuous law that has collapsed to a point."""
+    return where(mean == mean, where(hit, np.inf, -np.inf), np.nan)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Family:
+    """The log density is n·log_kernel + log_base."""
+
+    layout: Layout = plain(1)  # noqa: RUF009 (it is immutable)
+    inputs: int = 1  # numbers in one observation
+    constants: int = 0
+    solved: int = 1  # cells of p
+    cost: float = 1.0  # of `solve` and `log_kernel`, in rough nanoseconds
+
+    rejects: Callable[..., Mask]
+    """(y, n, c): whether y is outside the support. NaN is not."""
+    statistic: Callable[..., Real] = identity
+    """(y, c, x): write h(y) to x and return 1, or write h(y)/n and return its own size n."""
+    solve: Callable[..., Mask]
+    """(mean, c, p): fill p, with limits on the edge. Return whether `mean` is off the edge."""
+    log_kernel: Callable[..., Real]
+    """(x, mean, c, p): θ·x − ψ(θ), give or take a term in x alone."""
+    log_base: Callable[..., Real] = unit_base
+    """(y, n, c): the rest of the log density."""
+    precision: Callable[..., None]
+    """(v, mean, c, p, out): write ψ''(θ)⁻¹·v, for a tangent v."""
+    draw: Callable[..., None]
+    """(key, n, mean, c, p, y): write a draw, inside the support, to y."""
+    log_marginal: Callable[..., Real] | None = None
+    """(x, n, mean, size, c): in place of n·log_kernel when θ follows its conjugate law."""
+    constant_score: Callable[..., None] | None = None
+    """(x, n, mean, c, score, information): write both, for the logarithm of each constant."""
+    channels: tuple["Family", ...] = ()
+    """The first channel of a product, and the rest of it."""

@@ -1,0 +1,46 @@
+"""Durations."""
+
+import numpy as np
+
+from .. import sampling
+from ..jit import inline
+from ..simd import Cells, Mask, Real, Word, log, log1p, minimum, where
+from .base import LARGEST, Family, negative, point_mass
+
+
+@inline
+def solve(mean: Cells, c: Cells, p: Cells) -> Mask:
+    p[0] = 1.0 / abs(mean[0])
+    return mean[0] > 0.0
+
+
+@inline
+def log_kernel(x: Cells, mean: Cells, c: Cells, p: Cells) -> Real:
+    return where(p[0] < np.inf, -log(mean[0]) - x[0] * p[0], point_mass(x[0] == 0.0, mean[0]))
+
+
+@inline
+def precision(v: Cells, mean: Cells, c: Cells, p: Cells, out: Cells) -> None:
+    out[0] = v[0] * p[0] * p[0]
+
+
+@inline
+def draw(key: Word, n: Real, mean: Cells, c: Cells, p: Cells, y: Cells) -> None:
+    y[0] = minimum(mean[0] * -log(sampling.uniform(key)), LARGEST)
+
+
+@inline
+def log_marginal(x: Cells, n: Real, mean: Cells, size: Real, c: Cells) -> Real:
+    total = size * mean[0]
+    value = log((size + 1.0) / total) - (size + 2.0) * log1p(x[0] / total)
+    return where(total > 0.0, value, np.nan)
+
+
+FAMILY = Family(
+    rejects=negative,
+    solve=solve,
+    log_kernel=log_kernel,
+    precision=precision,
+    draw=draw,
+    log_marginal=log_marginal,
+)

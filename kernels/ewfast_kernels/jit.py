@@ -1,0 +1,82 @@
+"""The two ways a Python function becomes machine code: `kernel` and `inline`.
+
+Either may be defined inside a factory and close over families, flags and other compiled
+functions. What it closes over becomes part of its name, which keeps variants apart in the disk
+cache and in the linker.
+"""
+
+import os
+from collections.abc import Callable
+from types import FunctionType, ModuleType
+from typing import Any, TypeVar
+
+import numba
+from numba.core import ccallback, compiler_lock
+from numba.extending import overload
+
+from .cache import SafeCache, digest
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+# Full fastmath would delete NaN checks. Both arms of `where` run, so division must not raise.
+OPTIONS: dict[str, Any] = {"error_model": "numpy", "fastmath": {"contract"}}
+
+
+def _describe(value: Any) -> str:
+    value = getattr(value, "py_func", value)
+    if isinstance(value, ModuleType):
+        return value.__name__
+    if isinstance(value, FunctionType):
+        return f"{value.__module__}.{value.__qualname__}"
+    if isinstance(value, tuple):
+        return f"({','.join(map(_describe, value))})"
+    if value is None or isinstance(value, int | float | str | numba.types.Type):
+        return repr(value)
+    raise TypeError(f"a compiled function cannot close over a {type(value).__name__}")
+
+
+def name_variant(function: F) -> F:
+    if function.__closure__:
+        closed_over = _describe(tuple(cell.cell_contents for cell in function.__closure__))
+        function.__qualname__ += "_" + digest(closed_over.encode())[:16]
+    return function
+
+
+def inline(function: F) -> F:
+    """Make `function` callable from compiled code on any target. It stays plain Python too.
+
+    It may not allocate arrays, and so pays for no reference counts.
+    """
+    name_variant(function)
+    options = {**OPTIONS, "forceinline": True, "no_cfunc_wrapper": True, "_nrt": False}
+    overload(function, jit_options=options, strict=False)(lambda *args: function)
+    return function
+
+
+def kernel(function: F) -> F:
+    """Compile `function` on first use, for calls from Python; it releases the GIL."""
+    compiled = numba.njit(nogil=True, no_cfunc_wrapper=True, **OPTIONS)(name_variant(function))
+    compiled._cache = SafeCache(function)
+    return compiled
+
+
+def callback(function: Callable[..., Any], signature: Any) -> Any:
+    """Compile `function` now, for calls through its `.address` from other compiled code.
+
+    Joining pieces by address makes compile time the sum of their variants, not the product.
+    """
+    options = {**OPTIONS, "_nrt": False}
+    compiled = ccallback.CFunc(
+        name_variant(function), (signature.args, signature.return_type), {}, options
+    )
+    compiled._cache = SafeCache(function)
+    compiled.compile()
+    return compiled
+
+
+if hasattr(os, "register_at_fork"):
+    # A child forked while another thread compiles would inherit a lock that nobody releases.
+    _lock = compiler_lock.global_compiler_lock._lock
+    os.register_at_fork(
+        before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
+    )

@@ -1,0 +1,53 @@
+"""The vocabulary of the mathematics: numbers that hold one value per series.
+
+Code written with these names runs three ways: on the CPU with eight series to a vector, on a GPU
+with one series to a thread, and as plain Python on NumPy scalars.
+"""
+
+from .elementary import atan2, exp, expm1, log, log1p, polynomial, sincos, xlogy
+from .lanes import (
+    LANES,
+    Mask,
+    Real,
+    Word,
+    all_of,
+    any_of,
+    floor,
+    is_negative,
+    maximum,
+    minimum,
+    spread,
+    sqrt,
+    where,
+)
+from .views import Cells, Tile, copy, fill, local, skip
+
+__all__ = [
+    "LANES",
+    "Cells",
+    "Mask",
+    "Real",
+    "Tile",
+    "Word",
+    "all_of",
+    "any_of",
+    "atan2",
+    "copy",
+    "exp",
+    "expm1",
+    "fill",
+    "floor",
+    "is_negative",
+    "local",
+    "log",
+    "log1p",
+    "maximum",
+    "minimum",
+    "polynomial",
+    "sincos",
+    "skip",
+    "spread",
+    "sqrt",
+    "where",
+    "xlogy",
+]

@@ -1,0 +1,145 @@
+"""Branch-free logarithms, exponentials and angles, within a few ulp of NumPy's.
+
+Numba has no vector versions of these. Zero, negatives, NaN, infinity and denormals give what
+NumPy gives.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+from numba import types
+
+from ..jit import inline
+from .lanes import (
+    Real,
+    floor,
+    fma,
+    from_bits,
+    is_negative,
+    maximum,
+    minimum,
+    shaped,
+    splat,
+    sqrt,
+    teach,
+    to_bits,
+    where,
+)
+
+SMALLEST = 2.0**-1022  # the smallest normal float
+_LN2_HIGH, _LN2_LOW = 0.6931471803691238, 1.9082149292705877e-10  # the first has 32 bits
+_HALF_PI_LOW = 6.123233995736766e-17  # π/2 less its float
+_ROUNDER = 1.5 * 2.0**52  # adding it leaves the nearest integer in the low bits
+
+_FRACTION_BITS = np.uint64(52)
+_FRACTION = np.uint64(2**52 - 1)
+_ROOT_HALF = to_bits(math.sqrt(0.5))
+_ROOT_HALF_TO_ONE = to_bits(1.0) - _ROOT_HALF
+_TWO_52 = to_bits(2.0**52)
+
+# Taylor coefficients, lowest order first.
+_ATANH = tuple(2 / (2 * k + 3) for k in range(10))
+_EXPM1 = tuple(1 / math.factorial(k + 2) for k in range(12))
+_SINE = tuple((-1) ** (k + 1) / math.factorial(2 * k + 3) for k in range(8))
+_COSINE = tuple((-1) ** (k + 1) / math.factorial(2 * k + 2) for k in range(8))
+_ATAN = tuple((-1) ** k / (2 * k + 1) for k in range(12))
+
+
+def polynomial(x: Real, coefficients: tuple[float, ...]) -> Real:
+    """Σ coefficients[k]·x^k."""
+    return np.polynomial.polynomial.polyval(x, coefficients)
+
+
+def _emit_polynomial(context: Any, builder: Any, sig: Any, args: Any) -> Any:
+    """Estrin's scheme: pairs of terms are independent, so the chain is short."""
+    power, terms = args[0], [builder.extract_value(args[1], k) for k in range(len(sig.args[1]))]
+    if sig.return_type != types.float64:
+        terms = [splat(builder, term) for term in terms]
+    flags = ("contract",)
+    while len(terms) > 1:
+        pairs = zip(terms[::2], terms[1::2], strict=False)
+        sums = [builder.fadd(a, builder.fmul(b, power, flags=flags), flags=flags) for a, b in pairs]
+        terms, power = sums + terms[2 * len(sums) :], builder.fmul(power, power)
+    return terms[0]
+
+
+teach(
+    polynomial, lambda x, _: shaped(types.float64, x), _emit_polynomial, (types.Any, types.UniTuple)
+)
+
+
+@inline
+def log(x: Real) -> Real:
+    denormal = x < SMALLEST
+    # Split x into 2^exponent · (1 + f), with 1 + f between √½ and √2.
+    word = to_bits(where(denormal, x * 2.0**54, x)) + _ROOT_HALF_TO_ONE
+    biased = from_bits((word >> _FRACTION_BITS) | _TWO_52)
+    exponent = biased - where(denormal, 2.0**52 + 1077, 2.0**52 + 1023)
+    f = from_bits((word & _FRACTION) + _ROOT_HALF) - 1.0
+    s = f / (2.0 + f)  # log(1 + f) = 2 atanh(s)
+    square = s * s
+    rest = s * (square * polynomial(square, _ATANH) - f) + exponent * _LN2_LOW
+    value = exponent * _LN2_HIGH + (f + rest)
+    special = where(x == 0.0, -np.inf, where(x > 0.0, np.inf, np.nan))
+    return where((x > 0.0) & (x < np.inf), value, special)
+
+
+@inline
+def log1p(x: Real) -> Real:
+    rounded = 1.0 + x
+    lost = (x - (rounded - 1.0)) / rounded
+    return log(rounded) + where(lost == lost, lost, 0.0)
+
+
+@inline
+def xlogy(x: Real, y: Real) -> Real:
+    """x·log(y), and 0 where x is 0."""
+    return where(x == 0.0, 0.0, x * log(y))
+
+
+@inline
+def _power_of_two(exponent: Real) -> Real:
+    return from_bits(to_bits(exponent + (_ROUNDER + 1023)) << _FRACTION_BITS)
+
+
+@inline
+def exp(x: Real) -> Real:
+    x = minimum(maximum(x, -746.0), 710.0)
+    exponent = floor(x * (1 / math.log(2)) + 0.5)
+    r = (x - exponent * _LN2_HIGH) - exponent * _LN2_LOW
+    value = 1.0 + (r + r * r * polynomial(r, _EXPM1))
+    half = floor(0.5 * exponent)  # two factors reach denormals and infinity
+    return value * _power_of_two(half) * _power_of_two(exponent - half)
+
+
+@inline
+def expm1(x: Real) -> Real:
+    return where(abs(x) < 0.34, x + x * x * polynomial(x, _EXPM1), exp(x) - 1.0)
+
+
+@inline
+def sincos(x: Real) -> tuple[Real, Real]:
+    """Sine and cosine, to 3e-16 absolute for |x| up to 1e12."""
+    quarters = floor(x * (2 / math.pi) + 0.5)
+    r = fma(quarters, -math.pi / 2, x) - quarters * _HALF_PI_LOW
+    square = r * r
+    sine = r + r * square * polynomial(square, _SINE)
+    cosine = 1.0 + square * polynomial(square, _COSINE)
+    quadrant = quarters - 4.0 * floor(0.25 * quarters)
+    odd = (quadrant == 1.0) | (quadrant == 3.0)
+    sine, cosine = where(odd, cosine, sine), where(odd, -sine, cosine)
+    return where(quadrant >= 2.0, -sine, sine), where(quadrant >= 2.0, -cosine, cosine)
+
+
+@inline
+def atan2(y: Real, x: Real) -> Real:
+    """The angle of a finite point (x, y); NaN at the origin."""
+    steep = abs(y) > abs(x)
+    t = where(steep, abs(x), abs(y)) / where(steep, abs(y), abs(x))
+    t /= 1.0 + sqrt(1.0 + t * t)  # each of these halves the angle
+    t /= 1.0 + sqrt(1.0 + t * t)
+    angle = 4.0 * t * polynomial(t * t, _ATAN)
+    angle = where(steep, math.pi / 2 - angle, angle)
+    angle = where(x < 0.0, math.pi - angle, angle)
+    return where(is_negative(y), -angle, angle)

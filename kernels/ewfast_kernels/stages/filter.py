@@ -1,0 +1,137 @@
+"""The filter and the predictor."""
+
+from functools import cache
+
+import numpy as np
+
+from ..families.base import Family
+from ..jit import inline
+from ..observe import CLOCK_WIDTH, decayer, stepper, tick
+from ..recursion import ANCHOR, DISCOUNT, LAST_SIZE, MEAN, WEIGHT, evidence, recursion, size_or
+from ..simd import Cells, Real, Tile, any_of, copy, local, skip, spread, where
+from ..traversal.stage import Kind, Role, Stage, stage
+from .common import estimate_roles, law_width, state_width
+
+
+@cache
+def filter_stage(family: Family, timed: bool, predicts: bool = False) -> Stage:
+    """The filter or, with `predicts`, the one-step predictor."""
+    width, n_law, n_state = family.layout.width, law_width(family), state_width(family)
+    step, decay_over = stepper(family, timed), decayer(timed)
+    begin, _, _, update, report, predict, finish = recursion(family.layout)
+
+    @stage(cost=width, **estimate_roles(family))
+    def run(
+        y: Tile,
+        exposure: Tile,
+        weights: Tile,
+        times: Tile,
+        law: Tile,
+        state: Tile,
+        out: Tile,
+        size: Tile,
+    ) -> bool:
+        given, now, x, anchor = local(y, n_law), local(y, n_state), local(y, width), local(y, width)
+        copy(law[0], given, n_law)
+        copy(state[0], now, n_state)
+        begin(given, anchor)
+        data, c, failed = (y, exposure, weights, times), skip(given, ANCHOR + width), given[0] < 0.0
+        for t in range(len(y)):
+            n, weight, known, elapsed, bad = step(data, t, c, now, x)
+            failed |= bad
+            decay = decay_over(elapsed, given[DISCOUNT])
+            if predicts and len(out) > 0:
+                total = predict(decay, size_or(known, now[LAST_SIZE]), given, anchor, now, out[t])
+                if len(size) > 0:
+                    size[t][0] = evidence(total, known, given, now)
+            update(decay, n * weight, known, given, anchor, x, now)
+            if not predicts and len(out) > 0:
+                report(skip(now, MEAN), given, now, out[t])
+                if len(size) > 0:
+                    size[t][0] = evidence(now[WEIGHT], known, given, now)
+        finish(now, state[0])
+        return not any_of(failed)
+
+    return run
+
+
+# A run of unseen steps: how much it discounts, then the discounted total of its exposures, then
+# the discounted count of its steps that have none.
+Run = tuple[Real, Real, Real]
+
+
+@inline
+def _then(first: Run, second: Run) -> Run:
+    return first[0] * second[0], first[1] * second[0] + second[1], first[2] * second[0] + second[2]
+
+
+@inline
+def _run_at(cells: Cells) -> Run:
+    return cells[0], cells[1], cells[2]
+
+
+@cache
+def far_predictor_stage(family: Family, timed: bool) -> Stage:
+    """The predictor `lead` + 1 steps ahead.
+
+    Each window of unseen steps is the end of one block of that length and the start of the next,
+    so it takes constant time and no subtraction.
+    """
+    width, n_law, n_state = family.layout.width, law_width(family), state_width(family)
+    step, decay_over = stepper(family, timed), decayer(timed)
+    begin, _, _, update, _, predict, finish = recursion(family.layout)
+
+    @stage(cost=2 * width, runs=Role(Kind.SCRATCH, 6, looks_ahead=True), **estimate_roles(family))
+    def run(
+        y: Tile,
+        exposure: Tile,
+        weights: Tile,
+        times: Tile,
+        law: Tile,
+        state: Tile,
+        out: Tile,
+        size: Tile,
+        runs: Tile,
+    ) -> bool:
+        given, now, x, anchor = local(y, n_law), local(y, n_state), local(y, width), local(y, width)
+        copy(law[0], given, n_law)
+        copy(state[0], now, n_state)
+        begin(given, anchor)
+        lead, clock, one = len(runs) - len(y), local(y, CLOCK_WIDTH), spread(1.0, given[0])
+        copy(now, clock, CLOCK_WIDTH)
+        for t in range(len(runs)):  # each row alone
+            known, elapsed = exposure[t][0] if len(exposure) > 0 else one * np.nan, one
+            if timed:
+                elapsed = tick(times[t][0], clock)[0]
+                known = where(times[t][0] == times[t][0], known, 0.0)
+            row = runs[t]
+            row[0], row[1] = decay_over(elapsed, given[DISCOUNT]), size_or(known, 0.0)
+            row[2] = where(known == known, 0.0, 1.0)
+        nothing = one, 0.0 * one, 0.0 * one
+        for first in range(0, len(y), lead + 1):  # from each row to the end of its block
+            window = nothing
+            for t in range(first + lead, first - 1, -1):
+                window = _then(_run_at(runs[t]), window)
+                runs[t][3], runs[t][4], runs[t][5] = window
+
+        data, c, failed = (y, exposure, weights, times), skip(given, ANCHOR + width), one < 0.0
+        beyond, next_block = nothing, 0
+        for t in range(len(y)):
+            target = _run_at(runs[t + lead])
+            beyond = _then(beyond, target)
+            if t == next_block:
+                beyond, next_block = nothing, t + lead + 1
+            if len(out) > 0:
+                decay, exposed, unknown = _then(_run_at(skip(runs[t], 3)), beyond)
+                total = predict(
+                    decay, exposed + unknown * now[LAST_SIZE], given, anchor, now, out[t]
+                )
+                if len(size) > 0:
+                    size[t][0] = evidence(total, target[1] + target[2], given, now)
+            n, weight, known, _, bad = step(data, t, c, now, x)
+            failed |= bad
+            update(runs[t][0], n * weight, known, given, anchor, x, now)
+        finish(now, state[0])
+        return not any_of(failed)
+
+    return run

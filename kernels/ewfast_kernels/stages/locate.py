@@ -1,0 +1,28 @@
+"""Finding the bad value that stopped another stage."""
+
+from functools import cache
+
+from ..families.base import Family
+from ..observe import stepper
+from ..recursion import ANCHOR
+from ..simd import Tile, local, skip, where
+from ..traversal.stage import Kind, Role, Stage, stage
+from .common import model_roles
+
+
+@cache
+def locator_stage(family: Family, timed: bool) -> Stage:
+    """`spoilt` is the number of steps from each series' first bad one to its end."""
+    width, step = family.layout.width, stepper(family, timed)
+
+    @stage(spoilt=Role(Kind.RESULT), **model_roles(family))
+    def run(
+        y: Tile, exposure: Tile, weights: Tile, times: Tile, law: Tile, state: Tile, spoilt: Tile
+    ) -> bool:
+        x, c, count = local(y, width), skip(law[0], ANCHOR + width), spoilt[0]
+        for t in range(len(y)):
+            bad = step((y, exposure, weights, times), t, c, state[0], x)[4]
+            count[0] += where(bad | (count[0] > 0.0), 1.0, 0.0)
+        return True
+
+    return run

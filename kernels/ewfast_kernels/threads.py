@@ -1,0 +1,111 @@
+"""A fork-safe pool that runs serial, GIL-free kernels side by side.
+
+Numba's `parallel=True` kills forked children under OpenMP and aborts on concurrent calls under
+its work queue. Plain threads have neither fault.
+"""
+
+import itertools
+import operator
+import os
+import threading
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import contextmanager
+from contextvars import ContextVar
+
+MAX_THREADS = 1024
+# Stages keep their vectors on the stack. Only pages that are touched take memory.
+_STACK_BYTES = 255 << 20
+
+_requested: int | None = None
+_limit: ContextVar[int | None] = ContextVar("thread limit", default=None)
+_lock: threading.Lock
+_pool: ThreadPoolExecutor
+
+
+def _start_afresh() -> None:
+    global _lock, _pool
+    _lock = threading.Lock()
+    _pool = ThreadPoolExecutor(MAX_THREADS, thread_name_prefix="ewfast")
+
+
+_start_afresh()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_start_afresh)
+
+
+def _checked(count: int, name: str) -> int:
+    if not 1 <= operator.index(count) <= MAX_THREADS:
+        raise ValueError(f"{name} must be between 1 and {MAX_THREADS}, not {count}")
+    return count
+
+
+def get_num_threads() -> int:
+    """The number of threads that a large call uses."""
+    if chosen := _limit.get() or _requested:
+        return chosen
+    if text := os.environ.get("EWFAST_NUM_THREADS"):
+        if not text.strip().isdecimal():
+            raise ValueError(f"EWFAST_NUM_THREADS must be a whole number, not {text!r}")
+        return _checked(int(text), "EWFAST_NUM_THREADS")
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+def set_num_threads(count: int | None) -> None:
+    """Set the number of threads. `None` means EWFAST_NUM_THREADS, else every allowed CPU."""
+    global _requested
+    _requested = None if count is None else _checked(count, "the number of threads")
+
+
+@contextmanager
+def thread_limit(count: int) -> Iterator[None]:
+    """Use `count` threads for calls made from this thread inside the block."""
+    token = _limit.set(_checked(count, "the number of threads"))
+    try:
+        yield
+    finally:
+        _limit.reset(token)
+
+
+def _submit(work: Callable[[], None]) -> Future[None]:
+    with _lock:
+        usual = threading.stack_size(_STACK_BYTES)
+        try:
+            return _pool.submit(work)
+        finally:
+            threading.stack_size(usual)
+
+
+def for_each(task: Callable[[int], object], count: int, *, deep_stack: bool = False) -> None:
+    """Call `task(i)` for every i below `count`, across threads.
+
+    The first exception, Ctrl-C included, stops new tasks and is raised once running ones end.
+    Calls nested in a task stay on its thread. With `deep_stack` the caller only waits, since
+    its own stack may be small.
+    """
+    numbers = itertools.count()
+    stopped = False
+
+    def work() -> None:
+        nonlocal stopped
+        try:
+            with thread_limit(1):
+                while not stopped and (number := next(numbers)) < count:
+                    task(number)
+        except BaseException:
+            stopped = True
+            raise
+
+    n_threads = min(get_num_threads(), count)
+    helpers: list[Future[None]] = []
+    try:
+        helpers.extend(_submit(work) for _ in range(n_threads - (not deep_stack)))
+        if not deep_stack:
+            work()
+        for helper in helpers:
+            helper.result()
+    finally:
+        stopped = True
+        wait(helpers)  # they write to arrays that the caller is about to free

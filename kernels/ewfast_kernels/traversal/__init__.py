@@ -1,0 +1,1 @@
+"""Traversals: memory order, tiles, lanes, tails and threads. They know no statistics."""

@@ -1,0 +1,140 @@
+"""Running a stage on the CPU: tile shapes from the memory order, then tasks for the threads."""
+
+import ctypes
+import math
+import os
+from collections.abc import Callable
+from functools import cache, lru_cache
+
+import numpy as np
+
+from .. import threads
+from ..simd import LANES
+from . import plan as P
+from .driver import entry, traverse, working_bytes
+from .movers import VECTOR_BYTES, mover
+from .stage import Grid, Kind, Stage
+
+_TILE_BYTES = int(
+    os.environ.get("TB", 24 << 10)
+)  # all tiles of a stage together, so that they stay in the L1 cache
+_TWO_WAY_BYTES = int(
+    os.environ.get("TW", 512 << 10)
+)  # L2 is good enough where one tile saves a second sweep
+_ROW_STEPS = int(os.environ.get("RS", 16))  # rows that stream at once when time runs down the rows
+_STRIP = int(os.environ.get("ST", 256))  # groups across which such rows are followed
+_AH = int(os.environ.get("AH", 2))
+_THREADED_NS = 100e3  # below this, waking a thread costs more than it saves
+_TASK_NS = 50e6  # Ctrl-C and progress are seen between tasks
+_DEEP_WIDTH = 256  # wider rows may not fit the stack of a caller's thread
+
+Progress = Callable[[int], object]  # told of each block of finished series
+
+
+@cache
+def _movers(dtype: np.dtype, kind: Kind) -> np.ndarray:
+    """The addresses of the code that loads and stores an operand."""
+    loads, stores = kind not in (Kind.WRITE, Kind.RESULT), kind not in (Kind.READ, Kind.GIVEN)
+    needed = enumerate((loads, stores))
+    return np.array([mover(dtype, bool(back)).address if need else 0 for back, need in needed])
+
+
+class CpuPlan(P.Plan):
+    def __init__(self, stage: Stage, grid: Grid, forms: dict[str, P.Form]) -> None:
+        super().__init__(stage.roles, grid, forms)
+        roles = stage.roles
+        used = [name for name in roles if name in forms or roles[name].kind > Kind.WRITE]
+        stepped = [name for name in used if roles[name].kind <= Kind.SCRATCH]
+        row_bytes = VECTOR_BYTES * max(sum(roles[name].width for name in stepped), 1)
+        n_steps = max(grid.n_steps + grid.lead, 1)
+        lead_array = next((self.records[name] for name in stepped if name in forms), None)
+        on_rows = lead_array is not None and self._time_on_rows(lead_array) and not stage.whole
+
+        if stage.whole:
+            tile_steps = n_steps
+        elif on_rows:
+            tile_steps = min(_ROW_STEPS * (1 + stage.two_way), max(_TWO_WAY_BYTES // row_bytes, 1))
+        else:
+            fitting = (_TWO_WAY_BYTES if stage.two_way else _TILE_BYTES) // row_bytes
+            tile_steps = max(fitting // LANES, 1) * LANES
+        # Checkpoints and look-ahead cost per tile, so tiles grow with them.
+        tile_steps = max(tile_steps, grid.lead, math.isqrt(n_steps) * stage.two_way)
+        tile_steps = min(tile_steps, n_steps)
+        self.lay_out(used, tile_steps, VECTOR_BYTES)
+
+        kept_bytes = self.table[P.KEPT_BYTES] * (n_steps // tile_steps if stage.two_way else 1)
+        strip = min(_STRIP, -(-self.n_series // LANES), (2 << 20) // max(kept_bytes, 1))
+        self.table[P.STRIP] = max(strip, 1) if on_rows else 1
+        self.table[[P.TWO_WAY, P.STAGE]] = stage.two_way, entry(stage).address
+        for name, form in forms.items():
+            record = self.records[name]
+            record[P.MOVER] = _movers(form.dtype, roles[name].kind).ctypes.data
+            side_by_side = record[P.SERIES_STRIDE] == 8 and not record[P.STARTS]
+            record[P.DIRECT] = form.dtype == np.float64 and side_by_side and not stage.whole
+            if on_rows:
+                record[P.AHEAD] = _AH * LANES * max(record[P.SERIES_STRIDE], 8)
+            elif tile_steps < n_steps or record[P.STARTS]:
+                record[P.AHEAD] = tile_steps * record[P.STEP_STRIDE]
+            else:
+                record[P.AHEAD] = LANES * record[P.SERIES_STRIDE]
+
+        rows = self.n_series * n_steps if grid.offsets is None else int(grid.offsets[-1])
+        self.duration = stage.cost * rows
+        self.deep_stack = max(role.width for role in roles.values()) > _DEEP_WIDTH
+        self.working_words = working_bytes(self.table) // 8
+
+    def _time_on_rows(self, record: np.ndarray) -> bool:
+        nearer = abs(record[P.SERIES_STRIDE]) < abs(record[P.STEP_STRIDE])
+        return bool(nearer and self.n_series > 2 * LANES and not self.table[P.OFFSETS])
+
+    def run(self, arrays: dict[str, np.ndarray], progress: Progress | None) -> bool:
+        table = self.table.copy()
+        table[self.address_slots] = [address_of(array) for array in arrays.values()]
+
+        def run_series(start: int, stop: int) -> bool:
+            work = np.empty(self.working_words)
+            return traverse(address_of(table), start, stop, address_of(work))
+
+        if self.duration < _THREADED_NS and not (self.deep_stack or progress):
+            return run_series(0, self.n_series)
+
+        n_threads = threads.get_num_threads()
+        rounds = math.ceil(self.duration / n_threads / _TASK_NS)
+        if self.table[P.STRIP] == 1:
+            rounds = max(rounds, min(4, int(self.duration / n_threads / _THREADED_NS)))
+        block = LANES * max(math.ceil(self.n_series / LANES / n_threads / max(rounds, 1)), 1)
+        failed = False
+
+        def task(number: int) -> None:
+            nonlocal failed
+            start, stop = number * block, min((number + 1) * block, self.n_series)
+            if failed or not run_series(start, stop):
+                failed = True
+            elif progress:
+                progress(stop - start)
+
+        threads.for_each(task, -(-self.n_series // block), deep_stack=self.deep_stack)
+        return not failed
+
+
+def address_of(array: np.ndarray) -> int:
+    try:  # several times quicker, but only for writable arrays in C order
+        return ctypes.addressof(ctypes.c_char.from_buffer(array))  # type: ignore[arg-type]
+    except (TypeError, ValueError):
+        return array.ctypes.data
+
+
+def _make_plan(stage: Stage, grid: Grid, *forms: tuple) -> CpuPlan:
+    return CpuPlan(stage, grid, {name: P.Form(*form) for name, *form in forms})
+
+
+_recent_plan = lru_cache(256)(_make_plan)
+
+
+def scan(
+    stage: Stage, grid: Grid, arrays: dict[str, np.ndarray], progress: Progress | None = None
+) -> bool:
+    """Run `stage` over a panel. False means that it met a bad value and stopped early."""
+    forms = [(name, array.shape, array.strides, array.dtype) for name, array in arrays.items()]
+    reusable = grid.offsets is None and len(grid.shape) < 2  # such plans hold no index arrays
+    return (_recent_plan if reusable else _make_plan)(stage, grid, *forms).run(arrays, progress)

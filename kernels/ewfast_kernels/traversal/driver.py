@@ -1,0 +1,178 @@
+"""The one compiled loop over tiles. It reaches stages and movers by address."""
+
+from functools import cache
+from typing import Any
+
+import numpy as np
+from numba import types
+
+from ..jit import callback, inline, kernel
+from ..simd import LANES
+from .memory import TILE_WORDS, broadcast, call, load_lanes, prefetch, store, tiles_at, words
+from .movers import SPARE_BYTES, VECTOR_BYTES
+from .plan import (
+    ADDRESS,
+    AFTER,
+    AHEAD,
+    BEFORE,
+    CELL_STRIDE,
+    DIRECT,
+    EXTRA,
+    HEADER,
+    KEPT_BYTES,
+    KIND,
+    MOVER,
+    N_OPERANDS,
+    N_SERIES,
+    N_STEPS,
+    OFFSETS,
+    PLACE,
+    RECORD,
+    SHIFT,
+    STAGE,
+    STEP_STRIDE,
+    STRIP,
+    TILE_BYTES,
+    TILE_STEPS,
+    TWO_WAY,
+    WIDTH,
+)
+from .stage import Kind, Stage
+
+READ, WRITE, SCRATCH, GIVEN, RESULT, STATE, BACK_STATE = map(int, Kind)
+# What one pass over a group's per-series rows does.
+LOAD, REMEMBER, RECALL, STORE_STATE, STORE_REST = range(5)
+
+
+@cache
+def entry(stage: Stage) -> Any:
+    """The stage as a callback that takes the address of its tiles' descriptions."""
+    function, count = stage.function, len(stage.roles)
+
+    def enter(tiles: int) -> int:
+        return function(*tiles_at(tiles, count, True))
+
+    return callback(enter, types.int64(types.int64))
+
+
+@inline
+def _tend_rows(plan: int, action: int, first: int, kept: int, saved: int, spare: int) -> None:
+    """Load, checkpoint or store the per-series rows of the group that starts at `first`."""
+    for number in range(words(plan)[N_OPERANDS]):
+        at = plan + 8 * (HEADER + RECORD * number)
+        record = words(at)
+        kind, row, stored = record[KIND], kept + record[PLACE], record[ADDRESS] != 0
+        if kind < GIVEN:
+            continue
+        cells = range(0, record[WIDTH] * VECTOR_BYTES, VECTOR_BYTES)
+        if action == LOAD:
+            if stored and kind != RESULT:
+                call(words(record[MOVER])[0], (plan, at, first, 0, 0, row, spare))
+            elif kind != GIVEN:
+                for cell in cells:
+                    store(row + cell, types.float64, broadcast(0.0))
+        elif action >= STORE_STATE:
+            if stored and kind != GIVEN and (kind == STATE) == (action == STORE_STATE):
+                call(words(record[MOVER])[1], (plan, at, first, 0, 0, row, spare))
+        elif kind == STATE:
+            copy = saved + record[PLACE]
+            source, target = (row, copy) if action == REMEMBER else (copy, row)
+            for cell in cells:
+                store(target + cell, types.float64, load_lanes(source + cell, types.float64))
+
+
+@inline
+def _visit(
+    plan: int, first: int, to_end: int, steps: int, writing: bool, kept: int, work: int
+) -> bool:
+    """Run the stage on `steps` steps of the group that starts at `first`."""
+    header = words(plan)
+    spare = work + header[TILE_BYTES]
+    tiles = spare + SPARE_BYTES
+    whole_group = first + LANES <= header[N_SERIES]
+    to_store = 0  # one bit per operand
+    for number in range(header[N_OPERANDS]):
+        at = plan + 8 * (HEADER + RECORD * number)
+        record, tile = words(at), words(tiles + 8 * TILE_WORDS * number)
+        kind, width, rows = record[KIND], record[WIDTH], steps + record[EXTRA]
+        address, row_stride, cell_stride = work + record[PLACE], width * VECTOR_BYTES, VECTOR_BYTES
+        ends_in = to_end - record[SHIFT]
+        if kind >= GIVEN:
+            address, rows = kept + record[PLACE], int(kind != GIVEN or record[ADDRESS] != 0)
+        elif kind == SCRATCH:
+            pass
+        elif record[ADDRESS] == 0 or (kind == WRITE and not writing):
+            rows = 0
+        elif record[DIRECT] and whole_group and rows <= ends_in <= header[N_STEPS]:
+            row_stride, cell_stride = record[STEP_STRIDE], record[CELL_STRIDE]
+            address = record[ADDRESS] + 8 * first + (header[N_STEPS] - ends_in) * row_stride
+            for k in range(width):
+                for row in range(rows):
+                    prefetch(address + record[AHEAD] + k * cell_stride + row * row_stride)
+        elif kind == READ:
+            call(words(record[MOVER])[0], (plan, at, first, ends_in, rows, address, spare))
+        else:
+            to_store |= 1 << number
+        tile[0], tile[1], tile[2], tile[3], tile[4] = address, rows, row_stride, width, cell_stride
+
+    if not call(header[STAGE], (tiles,)):
+        return False
+    at = plan + 8 * HEADER
+    while to_store:
+        if to_store & 1:
+            record = words(at)
+            rows = steps + record[EXTRA]
+            arguments = plan, at, first, to_end - record[SHIFT], rows, work + record[PLACE], spare
+            call(words(record[MOVER])[1], arguments)
+        to_store >>= 1
+        at += 8 * RECORD
+    return True
+
+
+@kernel
+def traverse(plan: int, start: int, stop: int, work: int) -> bool:
+    """Run series `start` to `stop`, with working memory at `work`. False on a bad value."""
+    header = words(plan)
+    tile_steps, kept_bytes, strip = header[TILE_STEPS], header[KEPT_BYTES], header[STRIP]
+    work += -work % VECTOR_BYTES
+    spare = work + header[TILE_BYTES]
+    rows = spare + SPARE_BYTES + VECTOR_BYTES * header[N_OPERANDS]
+
+    while start < stop:
+        end = min(start + strip * LANES, stop)
+        n_steps = 0 if header[OFFSETS] else header[N_STEPS]
+        if header[OFFSETS]:
+            offsets = words(header[OFFSETS])
+            for series in range(start, end):
+                n_steps = max(n_steps, offsets[series + 1] - offsets[series])
+        n_steps += header[BEFORE] - header[AFTER]
+        last = max(n_steps - 1, 0) // tile_steps
+
+        final = 2 * last if header[TWO_WAY] else last
+        for turn in range(final + 1):  # forward to the last tile, and perhaps back again
+            number = last - abs(last - turn)
+            left = n_steps - number * tile_steps
+            to_end, steps = left + header[AFTER], min(left, tile_steps)
+            for first in range(start, end, LANES):
+                kept = rows + (first - start) // LANES * kept_bytes
+                saved = kept + (number + 1) * strip * kept_bytes
+                if turn == 0:
+                    _tend_rows(plan, LOAD, first, kept, saved, spare)
+                if header[TWO_WAY] and turn != last:
+                    _tend_rows(plan, REMEMBER if turn < last else RECALL, first, kept, saved, spare)
+                writing = turn >= last or not header[TWO_WAY]
+                if not _visit(plan, first, to_end, steps, writing, kept, work):
+                    return False
+                if turn == last:
+                    _tend_rows(plan, STORE_STATE, first, kept, saved, spare)
+                if turn == final:
+                    _tend_rows(plan, STORE_REST, first, kept, saved, spare)
+        start = end
+    return True
+
+
+def working_bytes(table: np.ndarray) -> int:
+    """The memory that `traverse` needs."""
+    checkpoints = (table[N_STEPS] + table[BEFORE]) // table[TILE_STEPS] if table[TWO_WAY] else 0
+    rows = (1 + checkpoints) * table[STRIP] * table[KEPT_BYTES]
+    return int(table[TILE_BYTES] + SPARE_BYTES + VECTOR_BYTES * (table[N_OPERANDS] + 1) + rows)

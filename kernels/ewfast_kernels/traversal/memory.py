@@ -1,0 +1,176 @@
+"""Loads and stores at raw addresses, converting between an array's dtype and float64."""
+
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+
+from ..simd.lanes import LANES, Lanes, Real, coerce, teach
+from ..simd.views import View, pack
+
+_I32, _I64 = ir.IntType(32), ir.IntType(64)
+_VECTOR = Lanes(types.float64)
+_AT = types.Integer, types.Any  # an address, and the dtype stored there
+
+
+def _pointer(builder: Any, address: Any, kind: Any) -> Any:
+    return builder.inttoptr(address, kind.as_pointer())
+
+
+def _stored(context: Any, dtype: Any, kind: Any) -> Any:
+    element = context.get_data_type(dtype.instance_type)
+    return ir.VectorType(element, LANES) if isinstance(kind, Lanes) else element
+
+
+def _emit_load(context: Any, builder: Any, sig: Any, args: Any) -> Any:
+    dtype, wanted = sig.args[1].instance_type, context.get_value_type(sig.return_type)
+    stored = _stored(context, sig.args[1], sig.return_type)
+    value = builder.load(_pointer(builder, args[0], stored), align=1)
+    if isinstance(dtype, types.Integer):
+        return (builder.sitofp if dtype.signed else builder.uitofp)(value, wanted)
+    return value if dtype == types.float64 else builder.fpext(value, wanted)
+
+
+def _emit_store(context: Any, builder: Any, sig: Any, args: Any) -> Any:
+    stored = _stored(context, sig.args[1], sig.args[2])
+    value = args[2] if stored == args[2].type else builder.fptrunc(args[2], stored)
+    builder.store(value, _pointer(builder, args[0], stored), align=1)
+    return context.get_dummy_value()
+
+
+def load(address: int, dtype: Any) -> float:
+    raise NotImplementedError("for compiled code only")
+
+
+def load_lanes(address: int, dtype: Any) -> Real:
+    raise NotImplementedError("for compiled code only")
+
+
+def store(address: int, dtype: Any, value: Real) -> None:
+    raise NotImplementedError("for compiled code only")
+
+
+teach(load, lambda *_: types.float64, _emit_load, _AT)
+teach(load_lanes, lambda *_: _VECTOR, _emit_load, _AT)
+teach(store, lambda *_: types.none, _emit_store, (*_AT, types.Any))
+
+
+def broadcast(value: float) -> Real:
+    raise NotImplementedError("for compiled code only")
+
+
+teach(
+    broadcast,
+    lambda value: _VECTOR,
+    lambda context, builder, sig, args: coerce(context, builder, args[0], sig.args[0], _VECTOR),
+    (types.Float,),
+)
+
+
+def words(address: int) -> Any:
+    """The int64 table at `address`, for indexing."""
+    raise NotImplementedError("for compiled code only")
+
+
+teach(
+    words,
+    lambda address: types.CPointer(types.int64),
+    lambda context, builder, sig, args: _pointer(builder, args[0], _I64),
+    (types.Integer,),
+)
+
+
+def transpose(addresses: Any, offset: int, dtype: Any, tile: int, stride: int, back: bool) -> None:
+    """Move eight steps of eight series from `addresses[lane] + offset` to eight rows of a tile.
+
+    With `back`, the other way. The 8×8 block is transposed in registers.
+    """
+    raise NotImplementedError("for compiled code only")
+
+
+def _emit_transpose(context: Any, builder: Any, sig: Any, args: Any) -> Any:
+    addresses, offset, _, tile, stride, _ = args
+    starts = [builder.load(builder.gep(addresses, [_I64(lane)])) for lane in range(LANES)]
+    series = sig.args[2], [builder.add(start, offset) for start in starts]
+    rows = [builder.add(tile, builder.mul(stride, _I64(row))) for row in range(LANES)]
+    steps = types.NumberClass(types.float64), rows
+    source, target = (steps, series) if sig.args[5].literal_value else (series, steps)
+
+    loading = _VECTOR(types.int64, source[0])
+    vectors = [_emit_load(context, builder, loading, [address]) for address in source[1]]
+    for bit in (1, 2, 4):  # swap this bit of the row number with that of the lane number
+        low = [LANES + lane - bit if lane & bit else lane for lane in range(LANES)]
+        for row in (row for row in range(LANES) if not row & bit):
+            pair = vectors[row], vectors[row + bit]
+            for step in (0, bit):
+                order = ir.VectorType(_I32, LANES)([lane + step for lane in low])
+                vectors[row + step] = builder.shuffle_vector(*pair, order)
+    storing = types.none(types.int64, target[0], _VECTOR)
+    for address, vector in zip(target[1], vectors, strict=True):
+        _emit_store(context, builder, storing, [address, None, vector])
+    return context.get_dummy_value()
+
+
+teach(
+    transpose,
+    lambda *_: types.none,
+    _emit_transpose,
+    (types.CPointer, *_AT, types.Integer, types.Integer, types.BooleanLiteral),
+)
+
+
+def prefetch(address: int) -> None:
+    """Ask for a cache line. Any address is safe."""
+
+
+def _emit_prefetch(context: Any, builder: Any, sig: Any, args: Any) -> Any:
+    prototype = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, _I32, _I32, _I32])
+    function = cgutils.get_or_insert_function(builder.module, prototype, "llvm.prefetch.p0")
+    read, keep, data = _I32(0), _I32(3), _I32(1)
+    builder.call(function, [builder.inttoptr(args[0], cgutils.voidptr_t), read, keep, data])
+    return context.get_dummy_value()
+
+
+teach(prefetch, lambda address: types.none, _emit_prefetch, (types.Integer,))
+
+
+def call(function: int, arguments: tuple[int, ...]) -> int:
+    """Call the `jit.callback` at address `function`."""
+    raise NotImplementedError("for compiled code only")
+
+
+def _emit_call(context: Any, builder: Any, sig: Any, args: Any) -> Any:
+    prototype = ir.FunctionType(_I64, [_I64] * len(sig.args[1]))
+    arguments = cgutils.unpack_tuple(builder, args[1])
+    return builder.call(_pointer(builder, args[0], prototype), arguments)
+
+
+teach(call, lambda *_: types.int64, _emit_call, (types.Integer, types.BaseTuple))
+
+TILE_WORDS = 5  # address, rows, row stride, cells, cell stride
+
+
+def tiles_at(address: int, count: int, vector: bool) -> tuple[Any, ...]:
+    """The `count` tiles described by the int64 table at `address`."""
+    raise NotImplementedError("for compiled code only")
+
+
+def _type_tiles(address: Any, count: Any, vector: Any) -> Any:
+    element = _VECTOR if vector.literal_value else types.float64
+    return types.UniTuple(View(2, element), count.literal_value)
+
+
+def _emit_tiles(context: Any, builder: Any, sig: Any, args: Any) -> Any:
+    table, tiles = _pointer(builder, args[0], _I64), []
+    for first in range(0, TILE_WORDS * len(sig.return_type), TILE_WORDS):
+        slots = [builder.gep(table, [_I64(first + word)]) for word in range(TILE_WORDS)]
+        address, *numbers = map(builder.load, slots)
+        data = builder.inttoptr(address, cgutils.voidptr_t)
+        tiles.append(pack(context, builder, sig.return_type.dtype, [data, *numbers]))
+    return context.make_tuple(builder, sig.return_type, tiles)
+
+
+teach(
+    tiles_at, _type_tiles, _emit_tiles, (types.Integer, types.IntegerLiteral, types.BooleanLiteral)
+)

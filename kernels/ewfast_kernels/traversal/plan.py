@@ -1,0 +1,133 @@
+"""The int64 table that tells a compiled traversal where a stage's arrays lie."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from .stage import Grid, Kind, Role
+
+# The header, which is followed by one record per operand.
+(
+    N_OPERANDS,
+    N_SERIES,
+    N_STEPS,
+    OFFSETS,  # address of a ragged panel's offsets, else 0
+    BEFORE,  # rows before the first step
+    AFTER,  # steps at the end that get no row
+    TILE_STEPS,
+    STRIP,  # groups of series that advance together
+    TWO_WAY,
+    STAGE,  # address of the compiled stage
+    TILE_BYTES,  # of all per-step tiles
+    KEPT_BYTES,  # of all per-series rows of one group
+    HEADER,
+) = range(13)
+
+(
+    KIND,
+    WIDTH,
+    ADDRESS,  # 0 if there is no array
+    STEP_STRIDE,
+    CELL_STRIDE,
+    SERIES_STRIDE,
+    STARTS,  # if not 0, the address of each series' multiple of the series stride
+    EXTRA,  # rows beyond the tile's steps
+    SHIFT,  # steps between a row and the place in the array that it stands for
+    PLACE,  # byte offset of its tile or row in the working memory
+    MOVER,  # how to convert between the array and a tile; each traversal has its own meaning
+    DIRECT,  # whether a stage can use the array in place
+    AHEAD,  # bytes to the part of the array that will be needed next
+    RECORD,
+) = range(14)
+
+
+class Form(NamedTuple):
+    """All that a plan needs to know of an array."""
+
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+    dtype: np.dtype
+
+
+def _series_stride(shape: tuple[int, ...], strides: list[int]) -> int | np.ndarray:
+    """The one stride that walks these axes in C order, or else the offset of every series."""
+    axes = [(length, stride) for length, stride in zip(shape, strides, strict=True) if length > 1]
+    if all(outer[1] == inner[0] * inner[1] for outer, inner in zip(axes, axes[1:], strict=False)):
+        return axes[-1][1] if axes else 0
+    offsets = np.ix_(*(np.arange(length, dtype=np.int64) * stride for length, stride in axes))
+    return np.ravel(sum(offsets))
+
+
+class Plan:
+    """The table, and the index arrays that it points to."""
+
+    def __init__(self, roles: dict[str, Role], grid: Grid, forms: dict[str, Form]) -> None:
+        if unknown := forms.keys() - roles.keys():
+            raise TypeError(f"the stage takes no {sorted(unknown)}")
+        self.table = np.zeros(HEADER + RECORD * len(roles), np.int64)
+        self.records = dict(zip(roles, self.table[HEADER:].reshape(-1, RECORD), strict=True))
+        self.indices: dict[int, np.ndarray] = {}  # by the position of their address in the table
+        self.n_series = math.prod(grid.shape)
+        self.table[[N_OPERANDS, N_SERIES]] = len(roles), self.n_series
+        self.table[N_STEPS] = grid.n_steps
+        self.table[[BEFORE, AFTER]] = grid.lead * grid.opens, grid.lead * (not grid.closes)
+        if grid.offsets is not None:
+            self._point(OFFSETS, grid.offsets)
+        for number, (name, role) in enumerate(roles.items()):
+            record = self.records[name]
+            record[[KIND, WIDTH]] = role.kind, role.width
+            record[[EXTRA, SHIFT]] = grid.lead * role.looks_ahead, grid.lead * role.lands_ahead
+            if name in forms:
+                self._locate(name, HEADER + RECORD * number, role, grid, forms[name])
+        self.address_slots = np.array(
+            [HEADER + RECORD * list(roles).index(name) + ADDRESS for name in forms], np.int64
+        )
+
+    def _point(self, slot: int, index: np.ndarray) -> None:
+        self.indices[slot] = np.ascontiguousarray(index, np.int64)
+        self.table[slot] = self.indices[slot].ctypes.data
+
+    def _locate(self, name: str, at: int, role: Role, grid: Grid, form: Form) -> None:
+        per_step = role.kind <= Kind.SCRATCH
+        ragged = per_step and grid.offsets is not None
+        if not per_step:
+            wanted = (*grid.shape, role.width)
+        elif grid.offsets is None:
+            wanted = (grid.n_steps, *grid.shape, role.width)
+        else:
+            wanted = (int(grid.offsets[-1]), role.width)
+        # Compiled code trusts these numbers, so an array that does not fit must stop here.
+        spare = len(wanted) - len(form.shape)
+        shape = (1,) * spare + form.shape
+        may_broadcast = role.kind in (Kind.READ, Kind.GIVEN)
+        if spare < 0 or any(
+            have != want and not (have == 1 and may_broadcast)
+            for have, want in zip(shape, wanted, strict=True)
+        ):
+            raise ValueError(f"{name} has shape {form.shape}, where {wanted} is needed")
+        padded = (0,) * spare + form.strides
+        strides = [0 if have == 1 else stride for have, stride in zip(shape, padded, strict=True)]
+
+        record = self.records[name]
+        record[CELL_STRIDE] = strides.pop()
+        record[STEP_STRIDE] = strides.pop(0) if per_step else 0
+        if ragged and grid.offsets is not None:
+            record[SERIES_STRIDE] = record[STEP_STRIDE]
+            self._point(at + STARTS, grid.offsets)
+        elif isinstance(across := _series_stride(grid.shape, strides), np.ndarray):
+            record[SERIES_STRIDE] = 1
+            self._point(at + STARTS, across)
+        else:
+            record[SERIES_STRIDE] = across
+
+    def lay_out(self, used: list[str], tile_steps: int, cell_bytes: int) -> None:
+        """Give each operand in `used` its place in the working memory."""
+        self.table[TILE_STEPS] = tile_steps
+        for name in used:
+            record = self.records[name]
+            per_step = record[KIND] <= Kind.SCRATCH
+            total = TILE_BYTES if per_step else KEPT_BYTES
+            rows = tile_steps + record[EXTRA] if per_step else 1
+            record[PLACE] = self.table[total]
+            self.table[total] += rows * record[WIDTH] * cell_bytes
