@@ -1,0 +1,380 @@
+"""A slow, direct implementation for one series: the oracle that the kernels are tested against.
+
+A family has log density ``θ·h(y) − n ψ(θ) + log b(y, n)``. With λ = ``discount``,
+α = ``data_weight`` and a = ``anchor``, the estimate for step t sees a set S of observations and
+maximises ::
+
+    Q(θ) = α Σ_S λ^|t−j| (θ·h_j − n_j ψ(θ)) + (1−α) Σ_R λ^|t−j| n_j (θ·a − ψ(θ))
+
+where R is every step from min(first of S, t) to max(last of S, t), observed or not. So ::
+
+    H = Σ_S λ^|t−j| h_j      N = Σ_S λ^|t−j| n_j      A = Σ_R λ^|t−j| n_j
+    ν = α N + (1−α) A        μ = ψ'(θ) = (α H + (1−α) A a) / ν
+
+If S is empty, μ is the anchor (NaN without one) and ν = (1−α) n_t. Every sum is formed afresh at
+each step, in O(T²) time. ``y`` has shape (T,) or (T, k), and is trusted to lie in the support.
+
+- A step is missing if any component is NaN or its size is zero.
+- ``exposure`` is n_j, for count families: y_j is a total over n_j, known in advance.
+- ``weights`` count an observation w_j times: n_j = w_j and h_j = w_j h(y_j). A ``multinomial``
+  row's total multiplies n_j. Neither is known in advance.
+- A step outside S has n_j = its exposure. Failing that it has the size of the latest earlier step
+  in S, or else of the first step in S, or else 1.
+- ``times`` (numbers) replaces |t−j| with elapsed time.
+- ``constant`` is k for ``categorical``, r for ``negative_binomial``, the scale for ``pareto``
+  (default 1) and the variance for ``gaussian_mean`` (default 1).
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple, NotRequired, TypedDict, Unpack
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from scipy import optimize, stats
+from scipy.special import digamma, gammaln, i0e, i1e, xlogy
+
+Array = NDArray[np.float64]
+
+# h(y) for y of shape (T, k). The free-variance families list only the part that is averaged.
+_STATISTIC: dict[str, Callable[[Array, Any], Any]] = {
+    "bernoulli": lambda y, c: y,
+    "binomial": lambda y, c: y,
+    "poisson": lambda y, c: y,
+    "negative_binomial": lambda y, c: y,
+    "categorical": lambda y, c: 1.0 * (y == np.arange(c)),
+    "multinomial": lambda y, c: y,
+    "gaussian_mean": lambda y, c: y,
+    "gaussian_variance": lambda y, c: y**2,
+    "gaussian": lambda y, c: y,
+    "multivariate_gaussian": lambda y, c: y,
+    "exponential": lambda y, c: y,
+    "gamma": lambda y, c: np.hstack([np.log(y), y]),
+    "lognormal": lambda y, c: np.log(y),
+    "pareto": lambda y, c: np.log(y / (c or 1.0)),
+    "beta": lambda y, c: np.hstack([np.log(y), np.log1p(-y)]),
+    "dirichlet": lambda y, c: np.log(y / y.sum(axis=1, keepdims=True)),
+    "von_mises": lambda y, c: np.hstack([np.cos(y), np.sin(y)]),
+}
+_FREE_VARIANCE = ("gaussian", "lognormal", "multivariate_gaussian")
+_TAKES_EXPOSURE = ("bernoulli", "binomial", "poisson", "negative_binomial")
+_SHARES = ("bernoulli", "binomial", "categorical", "multinomial")
+_CONJUGATE = (*_SHARES, "poisson", "gaussian_mean", "gaussian_variance", "exponential", "pareto")
+# Closer than this to the edge of the mean space, rounding alone would decide a solve.
+_EDGE = 1e-14
+
+
+class Options(TypedDict):
+    """The keyword arguments of every estimator. ``data_weight`` defaults to 1, the rest to None."""
+
+    discount: float
+    data_weight: NotRequired[float]
+    anchor: NotRequired[ArrayLike | None]
+    exposure: NotRequired[ArrayLike | None]
+    weights: NotRequired[ArrayLike | None]
+    times: NotRequired[ArrayLike | None]
+    constant: NotRequired[float | None]
+
+
+class Estimate(NamedTuple):
+    """``state`` (T, width) is μ, which is E[h] per unit of size, and ``size`` (T,) is ν.
+
+    For ``gaussian``, ``lognormal`` and ``multivariate_gaussian`` the state is the k means followed
+    by the k × k covariance, row by row. An anchor has the same cells as a row of the state.
+    """
+
+    state: Array
+    size: Array
+
+
+def filter(y: ArrayLike, family: str, **options: Unpack[Options]) -> Estimate:
+    """Estimate step t from the observed steps j ≤ t."""
+    return _estimate(y, family, 0, **options)
+
+
+def predict(y: ArrayLike, family: str, *, steps: int = 1, **options: Unpack[Options]) -> Estimate:
+    """Estimate step t from the observed steps j ≤ t − ``steps``."""
+    return _estimate(y, family, steps, **options)
+
+
+def smooth(y: ArrayLike, family: str, **options: Unpack[Options]) -> Estimate:
+    """Estimate step t from every observed step."""
+    return _estimate(y, family, -np.inf, **options)
+
+
+def _per_step(values: ArrayLike | None, default: ArrayLike, length: int) -> Array:
+    return np.broadcast_to(np.asarray(default if values is None else values, float), length)
+
+
+def _observations(
+    y: ArrayLike, family: str, exposure: ArrayLike | None, weights: ArrayLike | None
+) -> tuple[Array, Array, Array, NDArray[np.intp]]:
+    """Return y as (T, k), each row's size before weighting, its weight, and the observed steps."""
+    rows: Array = np.ma.asarray(y, float).filled(np.nan)
+    rows = rows[:, None] if rows.ndim == 1 else rows
+    if np.isinf(rows).any():
+        raise ValueError(f"y is infinite at position {np.argwhere(np.isinf(rows))[0, 0]}")
+    if exposure is not None and (weights is not None or family not in _TAKES_EXPOSURE):
+        raise ValueError("exposure needs a count family, and cannot go with weights")
+    n = rows.sum(axis=1) if family == "multinomial" else _per_step(exposure, 1.0, len(rows))
+    w = _per_step(weights, 1.0, len(rows))
+    present = ~np.isnan(rows).any(axis=1)
+    if np.any(present & (np.isnan(n) | ((n == 0) & rows.any(axis=1)))):
+        raise ValueError("an observed step needs an exposure, and a positive count a positive one")
+    return rows, n, w, np.flatnonzero(present & (n * w > 0))
+
+
+def _estimate(
+    y: ArrayLike,
+    family: str,
+    lag: float,
+    *,
+    discount: float,
+    data_weight: float = 1.0,
+    anchor: ArrayLike | None = None,
+    exposure: ArrayLike | None = None,
+    weights: ArrayLike | None = None,
+    times: ArrayLike | None = None,
+    constant: float | None = None,
+) -> Estimate:
+    """Estimate each step t from S = the observed steps j ≤ t − lag."""
+    if not (0 < discount <= 1 and 0 <= data_weight <= 1):
+        raise ValueError("discount must be in (0, 1] and data_weight in [0, 1]")
+    if data_weight < 1 and anchor is None:
+        raise ValueError("data_weight < 1 needs an anchor")
+    rows, n, w, observed = _observations(y, family, exposure, weights)
+    length = len(rows)
+    known = _per_step(exposure, np.nan, length)
+    clock = _per_step(times, np.arange(length), length)
+    if not np.all(np.diff(clock) >= 0):
+        raise ValueError("times must not decrease")
+
+    x = _STATISTIC[family](rows[observed], constant) / n[observed, None]
+    n = n * w
+    k = x.shape[1]
+    width = k + k * k if family in _FREE_VARIANCE else k
+    a = np.full(width, np.nan) if anchor is None else np.asarray(anchor, float).reshape(width)
+    state = np.tile(a, (length, 1))
+    size = (1 - data_weight) * np.where(np.isnan(known), 1.0, known)
+
+    for t in range(length):
+        S = observed[observed <= t - lag]
+        if len(S) == 0:
+            continue
+        # Q has one term for each step of S and one for each step of R.
+        step, mass, points = S, data_weight * n[S], x[: len(S)]
+        if data_weight < 1:
+            R = np.arange(min(S[0], t), max(S[-1], t) + 1)
+            latest = S[np.maximum(np.searchsorted(S, R, side="right") - 1, 0)]
+            n_R = np.where(np.isnan(known[R]), n[latest], known[R])
+            step, mass = np.concatenate([S, R]), np.concatenate([mass, (1 - data_weight) * n_R])
+
+        # Log discounts are taken relative to the nearest term, so no gap underflows all of them.
+        distance = np.abs(clock[step] - clock[t])
+        nearest = distance[mass > 0].min()
+        weight = mass * np.exp(np.maximum(distance - nearest, 0) * np.log(discount))
+        size[t] = weight.sum() * discount**nearest
+        share = weight / weight.sum()
+        anchor_share = share[len(S) :].sum()
+        if data_weight < 1:
+            share, points = np.append(share[: len(S)], anchor_share), np.vstack([points, a[:k]])
+
+        # Centring on the heaviest point keeps a constant exact and cancels no large offset.
+        centre = points[share.argmax()]
+        shift = share @ (points - centre)
+        state[t, :k] = centre + shift
+        if family in _FREE_VARIANCE:
+            deviation = points - centre - shift
+            between = ((share * deviation.T) @ deviation).ravel()
+            state[t, k:] = between + (anchor_share * a[k:] if data_weight < 1 else 0)
+    return Estimate(state, size)
+
+
+def _root(f: Callable[[float], float]) -> float:
+    """The x > 0 at which f goes from positive to negative."""
+    low, high = 0.5, 2.0
+    while f(low) < 0:
+        low, high = low / 4, low
+    while f(high) > 0:
+        low, high = high, high * 4
+    return float(optimize.brentq(f, low, high, xtol=1e-320, rtol=1e-15, maxiter=500))
+
+
+def _concentration(mean_log: Array) -> Array:
+    """Solve digamma(c_i) − digamma(Σc) = E[log y_i], as a search over the total Σc."""
+    if np.isnan(mean_log).any():
+        return np.full_like(mean_log, np.nan)
+    if 1 - np.exp(mean_log).sum() < _EDGE:
+        return np.full_like(mean_log, np.inf)
+
+    def inverse_digamma(value: float) -> float:
+        return _root(lambda c: value - digamma(c))
+
+    def parts(total: float) -> Array:
+        return np.array([inverse_digamma(digamma(total) + m) for m in mean_log])
+
+    return parts(_root(lambda total: parts(total).sum() / total - 1))
+
+
+@np.errstate(divide="ignore")
+def params(family: str, state_row: ArrayLike, constant: float | None = None) -> dict[str, Any]:
+    """The usual parameters of the law with this state; their limits on the edge of the mean space.
+
+    ``gamma`` solves log(shape) − digamma(shape) = log E[y] − E[log y]; ``beta`` and ``dirichlet``
+    solve digamma(c_i) − digamma(Σc) = E[log y_i]; ``von_mises`` solves I₁(κ)/I₀(κ) = |E[h]|.
+    No parameter depends on ``constant``, which has already entered the state where it matters.
+    """
+    mu = np.atleast_1d(np.asarray(state_row, float))
+    match family:
+        case "bernoulli" | "binomial":
+            return {"p": mu[0]}
+        case "categorical" | "multinomial":
+            return {"p": mu}
+        case "poisson":
+            return {"rate": mu[0]}
+        case "negative_binomial" | "gaussian_mean":
+            return {"mean": mu[0]}
+        case "gaussian_variance":
+            return {"variance": mu[0]}
+        case "gaussian":
+            return {"mean": mu[0], "variance": mu[1]}
+        case "multivariate_gaussian":
+            k = int(np.sqrt(len(mu)))
+            return {"mean": mu[:k], "covariance": mu[k:].reshape(k, k)}
+        case "lognormal":
+            return {"mu": mu[0], "sigma": np.sqrt(mu[1])}
+        case "exponential":
+            return {"rate": 1 / mu[0]}
+        case "pareto":
+            return {"shape": 1 / mu[0]}
+        case "gamma":
+            gap = np.log(mu[1]) - mu[0]
+            if gap > _EDGE * max(1, abs(mu[0])):
+                shape = _root(lambda s: np.log(s) - digamma(s) - gap)
+            else:
+                shape = np.nan if np.isnan(gap) else np.inf
+            return {"shape": shape, "rate": shape / mu[1]}
+        case "beta":
+            return dict(zip("ab", _concentration(mu), strict=True))
+        case "dirichlet":
+            return {"concentration": _concentration(mu)}
+        case "von_mises":
+            resultant = np.hypot(*mu)
+            if resultant == 0:
+                return {"direction": np.nan, "concentration": 0.0}
+            if resultant < 1 - _EDGE:
+                kappa = _root(lambda c: resultant - i1e(c) / i0e(c))
+            else:
+                kappa = np.nan if np.isnan(resultant) else np.inf
+            return {"direction": np.arctan2(mu[1], mu[0]), "concentration": kappa}
+    raise ValueError(f"unknown family {family!r}")
+
+
+def score(
+    y: ArrayLike, family: str, *, integrated: bool = False, **options: Unpack[Options]
+) -> Array:
+    """The one-step predictive log density of each step, times its weight, constants included.
+
+    A step that is missing or has no prediction is NaN. An observation that the prediction rules
+    out scores −∞, and one that hits the point mass of a continuous family scores +∞.
+    ``multinomial`` conditions on its total.
+
+    ``integrated`` averages the density over the conjugate law θ ∝ exp Q(θ), of size ν and total
+    m = νμ, instead of plugging in θ. It is NaN where that law is improper or ν has underflowed.
+    """
+    if integrated and family not in _CONJUGATE:
+        raise ValueError(f"{family} has no closed-form integrated score")
+    state, size = predict(y, family, **options)
+    rows, n, w, observed = _observations(y, family, options.get("exposure"), options.get("weights"))
+    constant = options.get("constant")
+    per_step = np.full(len(rows), np.nan)
+    for t in observed[~np.isnan(state[observed]).any(axis=1)]:
+        if integrated:
+            per_step[t] = _integrated(family, rows[t], n[t], state[t], size[t], constant)
+        else:
+            per_step[t] = _plug_in(family, rows[t], n[t], state[t], constant)
+    return w * per_step
+
+
+def _shares(family: str, row: Array, n: float, mu: Array) -> tuple[Array, Array, float]:
+    """Restate a row as multinomial: counts, shares and log(n! / Π counts!)."""
+    if family == "categorical":
+        row = (row == np.arange(len(mu))).astype(float)
+    elif family != "multinomial":
+        row, mu = np.append(row, n - row), np.append(mu, 1 - mu)
+    return row, mu, gammaln(n + 1) - gammaln(row + 1).sum()
+
+
+def _negative_binomial(y: float, size: float, mean: float) -> float:
+    ways = gammaln(y + size) - gammaln(size) - gammaln(y + 1)
+    return ways - size * np.log1p(mean / size) + xlogy(y, mean / (size + mean))
+
+
+def _plug_in(family: str, row: Array, n: float, mu: Array, constant: Any) -> float:
+    """log p(row) under the law of size n whose state is mu."""
+    y, p = row[0], params(family, mu, constant)
+    if family in _SHARES:
+        counts, shares, ways = _shares(family, row, n, mu)
+        return ways + xlogy(counts, shares).sum()
+    if family == "poisson":
+        return xlogy(y, n * p["rate"]) - n * p["rate"] - gammaln(y + 1)
+    if family == "negative_binomial":
+        return _negative_binomial(y, n * constant, n * p["mean"])
+
+    spreads = [p[name] for name in ("variance", "sigma", "covariance") if name in p]
+    if any(np.isinf(v).any() for v in p.values()) or any(not np.any(v) for v in spreads):
+        h = _STATISTIC[family](row[None], constant)[0]
+        return np.inf if np.array_equal(h, mu[: len(h)]) else -np.inf
+
+    match family:
+        case "gaussian_mean":
+            return stats.norm.logpdf(y, p["mean"], np.sqrt(constant or 1.0))
+        case "gaussian_variance" | "gaussian":
+            return stats.norm.logpdf(y, p.get("mean", 0.0), np.sqrt(p["variance"]))
+        case "multivariate_gaussian":
+            # Standardised, so that the rank does not depend on the components' units.
+            sd = np.sqrt(np.diag(p["covariance"]))
+            sd = np.where(sd > 0, sd, 1.0)
+            correlation = p["covariance"] / np.outer(sd, sd)
+            law = stats.multivariate_normal(cov=correlation, allow_singular=True)
+            value = law.logpdf((row - p["mean"]) / sd) - np.log(sd).sum()
+            return np.inf if law.cov_object.rank < len(row) and value > -np.inf else value
+        case "lognormal":
+            return stats.norm.logpdf(np.log(y), p["mu"], p["sigma"]) - np.log(y)
+        case "exponential":
+            return stats.expon.logpdf(y, scale=1 / p["rate"])
+        case "pareto":
+            return stats.expon.logpdf(np.log(y / (constant or 1)), scale=1 / p["shape"]) - np.log(y)
+        case "gamma":
+            return stats.gamma.logpdf(y, p["shape"], scale=1 / p["rate"])
+        case "beta":
+            return stats.beta.logpdf(y, p["a"], p["b"])
+        case "dirichlet":
+            return stats.dirichlet.logpdf(row / row.sum(), p["concentration"])
+        case _:
+            return stats.vonmises.logpdf(y - np.arctan2(mu[1], mu[0]), p["concentration"])
+
+
+def _integrated(family: str, row: Array, n: float, mu: Array, nu: float, constant: Any) -> float:
+    """log ∫ p(row | θ) π(θ) dθ, where π(θ) ∝ exp(θ·m − ν ψ(θ)) and m = νμ."""
+    tiny = np.finfo(float).tiny
+    if family in _SHARES:  # p ~ Dirichlet(m), or Beta(m, ν − m)
+        counts, shares, ways = _shares(family, row, n, mu)
+        alphas = nu * shares
+        if alphas.min() < tiny:
+            return np.nan
+        rising = gammaln(alphas + counts) - gammaln(alphas)
+        return ways + rising.sum() - (gammaln(nu + n) - gammaln(nu))
+    y, m = row[0], nu * mu[0]
+    if nu < tiny or (m < tiny and family != "gaussian_mean"):
+        return np.nan
+    match family:
+        case "poisson":  # rate ~ Gamma(m, ν)
+            return _negative_binomial(y, m, n * mu[0])
+        case "gaussian_mean":  # mean ~ Normal(μ, σ²/ν)
+            return stats.norm.logpdf(y, mu[0], np.sqrt(constant or 1.0) * np.sqrt(1 + 1 / nu))
+        case "gaussian_variance":  # 1/variance ~ Gamma(ν/2 + 1, m/2)
+            return stats.t.logpdf(y, nu + 2, scale=np.sqrt(m / (nu + 2)))
+        case "exponential":  # rate ~ Gamma(ν + 1, m)
+            return stats.lomax.logpdf(y, nu + 1, scale=m)
+        case _:  # pareto, where log(y/scale) is exponential
+            return stats.lomax.logpdf(np.log(y / (constant or 1.0)), nu + 1, scale=m) - np.log(y)
