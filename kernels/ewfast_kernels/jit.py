@@ -66,7 +66,7 @@ def callback(function: Callable[..., Any], signature: Any) -> Any:
     Joining pieces by address makes compile time the sum of their variants, not the product.
     """
     options = {**OPTIONS, "_nrt": False}
-    compiled = ccallback.CFunc(
+    compiled: Any = ccallback.CFunc(
         name_variant(function), (signature.args, signature.return_type), {}, options
     )
     compiled._cache = SafeCache(function)

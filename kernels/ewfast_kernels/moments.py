@@ -9,21 +9,22 @@ from functools import cache
 from typing import NamedTuple
 
 from .jit import inline
-from .simd import Cells, Real, is_negative, skip, where
+from .simd import Cells, Mask, Real, skip, where
+
+# Whether the new weight is the heavier, and the lighter one's share, negative if it is the old one.
+Share = tuple[Mask, Real]
 
 
 @inline
-def share_of(old: Real, new: Real, total: Real) -> Real:
-    """The lighter weight as a share of the total, negative (even −0.0) if it is the old one.
-
-    Stepping from the heavier side keeps constants exact, and small values after large ones.
-    """
-    return where(new > 0.0, where(new > old, -old, new) / total, 0.0)
+def share_of(old: Real, new: Real) -> Share:
+    """Stepping from the heavier side keeps constants exact, and small values after large ones."""
+    heavier = new > old
+    return heavier, where(new > 0.0, where(heavier, -old, new) / (old + new), 0.0)
 
 
 @inline
-def blend(share: Real, old: Real, new: Real) -> Real:
-    return where(is_negative(share), new, old) + share * (new - old)
+def blend(share: Share, old: Real, new: Real) -> Real:
+    return where(share[0], new, old) + share[1] * (new - old)
 
 
 class Layout(NamedTuple):
@@ -44,7 +45,7 @@ def _unchanged(vector: Cells, start: Cells, end: Cells) -> None:
 @cache
 def plain(width: int) -> Layout:
     @inline
-    def merge(share: Real, old: Cells, new: Cells, out: Cells) -> None:
+    def merge(share: Share, old: Cells, new: Cells, out: Cells) -> None:
         for k in range(width):
             out[k] = blend(share, old[k], new[k])
 
@@ -62,8 +63,8 @@ def central(size: int) -> Layout:
     width = size + size * size
 
     @inline
-    def merge(share: Real, old: Cells, new: Cells, out: Cells) -> None:
-        between = abs(share) * (1.0 - abs(share))
+    def merge(share: Share, old: Cells, new: Cells, out: Cells) -> None:
+        between = abs(share[1]) * (1.0 - abs(share[1]))
         for i in range(size):
             for j in range(size):
                 k = size + i * size + j
@@ -103,7 +104,7 @@ def joined(first: Layout, second: Layout) -> Layout:
     offset, merge_first, merge_second = first.width, first.merge, second.merge
 
     @inline
-    def merge(share: Real, old: Cells, new: Cells, out: Cells) -> None:
+    def merge(share: Share, old: Cells, new: Cells, out: Cells) -> None:
         merge_first(share, old, new, out)
         merge_second(share, skip(old, offset), skip(new, offset), skip(out, offset))
 

@@ -9,15 +9,17 @@ from collections.abc import Callable
 from functools import cache
 from typing import NamedTuple
 
+import numpy as np
+
 from .jit import inline
 from .moments import Layout, share_of
 from .observe import CLOCK_WIDTH
 from .simd import Cells, Real, copy, skip, where
 from .simd.elementary import SMALLEST
 
-# A law is a model's parameters: these cells, the anchor (NaN if none), the family's constants.
-DISCOUNT, DATA_WEIGHT, ANCHOR = range(3)
-# A state is the clock, the weight, the size of the latest observation (0 before the first), the mean.
+# A law is a model's parameters, but for its anchor. A model with no anchor has an empty one.
+DISCOUNT, DATA_WEIGHT, CONSTANTS = range(3)
+# A state is the clock, the weight, the latest observed size (0 before the first), the mean.
 WEIGHT, LAST_SIZE, MEAN = range(CLOCK_WIDTH, CLOCK_WIDTH + 3)
 
 
@@ -27,8 +29,10 @@ def size_or(known: Real, otherwise: Real) -> Real:
 
 
 @inline
-def mass_of(size: Real, filler: Real, law: Cells, state: Cells) -> Real:
+def mass_of(size: Real, filler: Real, law: Cells, anchor: Cells, state: Cells) -> Real:
     """The weight that a step adds. `filler` is its size if it is missing."""
+    if len(anchor) == 0:
+        return size
     drift = where(state[LAST_SIZE] > 0.0, (1.0 - law[DATA_WEIGHT]) * filler, 0.0)
     return where(size > 0.0, size, drift)
 
@@ -40,7 +44,6 @@ def evidence(total: Real, known: Real, law: Cells, state: Cells) -> Real:
 
 
 class Recursion(NamedTuple):
-    begin: Callable[..., None]
     shrink: Callable[..., None]
     absorb: Callable[..., None]
     update: Callable[..., None]
@@ -54,23 +57,18 @@ def recursion(layout: Layout) -> Recursion:
     width, merge = layout.width, layout.merge
 
     @inline
-    def begin(law: Cells, anchor: Cells) -> None:
-        """Write the anchor as a finite point, which has no weight if the law has none."""
-        for k in range(width):
-            anchor[k] = size_or(law[ANCHOR + k], 0.0)
-
-    @inline
     def shrink(size: Real, law: Cells, anchor: Cells, x: Cells) -> None:
         """Turn the statistic x into the point at which its step adds weight."""
-        share = share_of(1.0 - law[DATA_WEIGHT], law[DATA_WEIGHT], 1.0)
-        merge(where(size > 0.0, share, 0.0), anchor, x, x)
+        if len(anchor) > 0:
+            heavier, step = share_of(1.0 - law[DATA_WEIGHT], law[DATA_WEIGHT])
+            merge((heavier & (size > 0.0), where(size > 0.0, step, 0.0)), anchor, x, x)
 
     @inline
     def absorb(old: Real, new: Real, size: Real, point: Cells, state: Cells) -> None:
         """Add weight `new` at `point` to the state, whose own weight has decayed to `old`."""
         state[WEIGHT] = old + new
         state[LAST_SIZE] = where(size > 0.0, size, state[LAST_SIZE])
-        merge(share_of(old, new, old + new), skip(state, MEAN), point, skip(state, MEAN))
+        merge(share_of(old, new), skip(state, MEAN), point, skip(state, MEAN))
 
     @inline
     def update(
@@ -78,14 +76,14 @@ def recursion(layout: Layout) -> Recursion:
     ) -> None:
         """One step of the filter. It overwrites x."""
         shrink(size, law, anchor, x)
-        new = mass_of(size, size_or(known, state[LAST_SIZE]), law, state)
+        new = mass_of(size, size_or(known, state[LAST_SIZE]), law, anchor, state)
         absorb(decay * state[WEIGHT], new, size, x, state)
 
     @inline
-    def report(mean: Cells, law: Cells, state: Cells, out: Cells) -> None:
-        """Write `mean`, or before any data the law's anchor."""
+    def report(mean: Cells, anchor: Cells, state: Cells, out: Cells) -> None:
+        """Write `mean`, or before any data the anchor."""
         for k in range(width):
-            out[k] = where(state[LAST_SIZE] > 0.0, mean[k], law[ANCHOR + k])
+            out[k] = where(state[LAST_SIZE] > 0.0, mean[k], anchor[k] if len(anchor) else np.nan)
 
     @inline
     def predict(
@@ -93,8 +91,9 @@ def recursion(layout: Layout) -> Recursion:
     ) -> Real:
         """Write the estimate after missing steps of discounted size `unseen`; return its weight."""
         old, new = decay * state[WEIGHT], (1.0 - law[DATA_WEIGHT]) * unseen
-        merge(share_of(old, new, old + new), skip(state, MEAN), anchor, out)
-        report(out, law, state, out)
+        if len(anchor) > 0:
+            merge(share_of(old, new), skip(state, MEAN), anchor, out)
+        report(out if len(anchor) > 0 else skip(state, MEAN), anchor, state, out)
         return old + new
 
     @inline
@@ -104,4 +103,4 @@ def recursion(layout: Layout) -> Recursion:
         for k in range(WEIGHT, MEAN + width):
             kept[k] = where(abs(state[k]) < SMALLEST, 0.0, state[k])
 
-    return Recursion(begin, shrink, absorb, update, report, predict, finish)
+    return Recursion(shrink, absorb, update, report, predict, finish)

@@ -54,7 +54,7 @@ def normal(key: Word) -> Real:
 
 @inline
 def log_gamma(key: Word, shape: Real) -> Real:
-    """The logarithm of a unit gamma draw (Marsaglia and Tsang), which tiny shapes cannot round off."""
+    """The logarithm of a unit gamma draw (Marsaglia and Tsang); tiny shapes would underflow."""
     d = where(shape < 1.0, shape + 1.0, shape) - 1 / 3
     c = 1.0 / sqrt(9.0 * d)
     draw, pending, attempt = spread(np.nan, d), d < np.inf, 0

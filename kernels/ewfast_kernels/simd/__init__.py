@@ -20,7 +20,7 @@ from .lanes import (
     sqrt,
     where,
 )
-from .views import Cells, Tile, copy, fill, local, skip
+from .views import Cells, Tile, copy, fill, foresee, held, local, skip
 
 __all__ = [
     "LANES",
@@ -37,6 +37,8 @@ __all__ = [
     "expm1",
     "fill",
     "floor",
+    "foresee",
+    "held",
     "is_negative",
     "local",
     "log",

@@ -22,7 +22,10 @@ Tile: TypeAlias = Any
 
 
 class View(types.Type):
-    """An address, then a length and a stride in bytes for each axis."""
+    """An address, then a length and a stride in bytes for each axis.
+
+    A tile also knows where the next one lies in memory, for `foresee`.
+    """
 
     def __init__(self, ndim: int, element: Any) -> None:
         self.ndim, self.element = ndim, element
@@ -37,6 +40,10 @@ class View(types.Type):
 class _ViewModel(models.StructModel):
     def __init__(self, manager: Any, kind: View) -> None:
         numbers = [(f"{name}{axis}", types.int64) for axis in range(kind.ndim) for name in "ns"]
+        if kind.ndim == 2:
+            numbers += [
+                (name, types.int64) for name in ("next", "per_lane", "per_block", "per_cell")
+            ]
         super().__init__(manager, kind, [("data", types.voidptr), *numbers])
 
 
@@ -56,7 +63,7 @@ def _check(context: Any, builder: Any, index: Any, length: Any) -> None:
 def _advance(context: Any, builder: Any, sig: Any, args: Any) -> tuple[Any, list[Any]]:
     """The index, and the view's fields with the address moved to it."""
     index = context.cast(builder, args[1], sig.args[1], types.int64)
-    data, *numbers = cgutils.unpack_tuple(builder, args[0], 1 + 2 * sig.args[0].ndim)
+    data, *numbers = cgutils.unpack_tuple(builder, args[0])
     return index, [builder.gep(data, [builder.mul(index, numbers[1])]), *numbers]
 
 
@@ -69,7 +76,7 @@ def _emit_get(context: Any, builder: Any, sig: Any, args: Any) -> Any:
     index, (data, length, _, *inner) = _advance(context, builder, sig, args)
     _check(context, builder, index, length)
     if inner:
-        return pack(context, builder, view.item, [data, *inner])
+        return pack(context, builder, view.item, [data, *inner[:2]])
     return builder.load(_element_pointer(context, builder, view, data), align=8)
 
 
@@ -105,6 +112,28 @@ def _emit_skip(context: Any, builder: Any, sig: Any, args: Any) -> Any:
 teach(skip, lambda view, count: view, _emit_skip, (View, types.Integer))
 
 
+def foresee(tile: Tile, t: int, width: int) -> None:
+    """Prefetch row t's share of the next tile, so that memory works while a stage computes."""
+
+
+def _emit_foresee(context: Any, builder: Any, sig: Any, args: Any) -> Any:
+    if isinstance(sig.args[0].element, Lanes):
+        *_, address, per_lane, per_block, per_cell = cgutils.unpack_tuple(builder, args[0])
+        t, lanes, i32 = args[1], args[1].type(LANES), cgutils.int32_t
+        address = builder.add(address, builder.mul(builder.urem(t, lanes), per_lane))
+        address = builder.add(address, builder.mul(builder.udiv(t, lanes), per_block))
+        prototype = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, i32, i32, i32])
+        prefetch = cgutils.get_or_insert_function(builder.module, prototype, "llvm.prefetch.p0")
+        read, keep, data = i32(0), i32(3), i32(1)
+        for _ in range(min(sig.args[2].literal_value, LANES)):
+            builder.call(prefetch, [builder.inttoptr(address, cgutils.voidptr_t), read, keep, data])
+            address = builder.add(address, per_cell)
+    return context.get_dummy_value()
+
+
+teach(foresee, lambda *_: types.none, _emit_foresee, (View, types.Integer, types.IntegerLiteral))
+
+
 def local(like: Any, count: int) -> Cells:
     """`count` uninitialised cells on the stack, of the same kind as the view `like`.
 
@@ -124,6 +153,27 @@ def _emit_local(context: Any, builder: Any, sig: Any, args: Any) -> Any:
 
 
 teach(local, lambda like, count: View(1, like.element), _emit_local, (View, types.IntegerLiteral))
+
+
+def held(tile: Tile, count: int) -> Cells:
+    """A `local` copy of a per-series tile's row, which is empty if the tile is."""
+    return tile[0].copy() if len(tile) else np.empty(0)
+
+
+def _emit_held(context: Any, builder: Any, sig: Any, args: Any) -> Any:
+    cells, kind = _emit_local(context, builder, sig, args), sig.return_type
+    data, rows, _, _, stride, *_ = cgutils.unpack_tuple(builder, args[0])
+    present = builder.icmp_signed(">", rows, rows.type(0))
+    count = builder.select(present, builder.extract_value(cells, 1), rows.type(0))
+    row = pack(context, builder, kind, [data, count, stride])
+    getting, setting = kind.element(kind, types.int64), types.none(kind, types.int64, kind.element)
+    with cgutils.for_range(builder, count) as loop:
+        value = _emit_get(context, builder, getting, [row, loop.index])
+        _emit_set(context, builder, setting, [cells, loop.index, value])
+    return builder.insert_value(cells, count, 1)
+
+
+teach(held, lambda tile, count: tile.item, _emit_held, (View, types.IntegerLiteral))
 
 
 @inline

@@ -2,12 +2,12 @@
 
 from ..families.base import Family
 from ..observe import data_roles
-from ..recursion import ANCHOR, MEAN
+from ..recursion import CONSTANTS, MEAN
 from ..traversal.stage import Kind, Role
 
 
 def law_width(family: Family) -> int:
-    return ANCHOR + family.layout.width + family.constants
+    return CONSTANTS + family.constants
 
 
 def state_width(family: Family) -> int:
@@ -15,9 +15,14 @@ def state_width(family: Family) -> int:
 
 
 def model_roles(family: Family) -> dict[str, Role]:
-    """The data, the law and the filter's state."""
+    """The data, the model and the filter's state."""
     law, state = Role(Kind.GIVEN, law_width(family)), Role(Kind.STATE, state_width(family))
-    return {**data_roles(family), "law": law, "state": state}
+    return {
+        **data_roles(family),
+        "law": law,
+        "anchor": Role(Kind.GIVEN, family.layout.width),
+        "state": state,
+    }
 
 
 def estimate_roles(family: Family) -> dict[str, Role]:

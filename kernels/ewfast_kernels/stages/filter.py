@@ -7,8 +7,8 @@ import numpy as np
 from ..families.base import Family
 from ..jit import inline
 from ..observe import CLOCK_WIDTH, decayer, stepper, tick
-from ..recursion import ANCHOR, DISCOUNT, LAST_SIZE, MEAN, WEIGHT, evidence, recursion, size_or
-from ..simd import Cells, Real, Tile, any_of, copy, local, skip, spread, where
+from ..recursion import CONSTANTS, DISCOUNT, LAST_SIZE, MEAN, WEIGHT, evidence, recursion, size_or
+from ..simd import Cells, Real, Tile, any_of, copy, foresee, held, local, skip, spread, where
 from ..traversal.stage import Kind, Role, Stage, stage
 from .common import estimate_roles, law_width, state_width
 
@@ -18,7 +18,7 @@ def filter_stage(family: Family, timed: bool, predicts: bool = False) -> Stage:
     """The filter or, with `predicts`, the one-step predictor."""
     width, n_law, n_state = family.layout.width, law_width(family), state_width(family)
     step, decay_over = stepper(family, timed), decayer(timed)
-    begin, _, _, update, report, predict, finish = recursion(family.layout)
+    _, _, update, report, predict, finish = recursion(family.layout)
 
     @stage(cost=width, **estimate_roles(family))
     def run(
@@ -27,32 +27,37 @@ def filter_stage(family: Family, timed: bool, predicts: bool = False) -> Stage:
         weights: Tile,
         times: Tile,
         law: Tile,
+        anchor: Tile,
         state: Tile,
         out: Tile,
         size: Tile,
     ) -> bool:
-        given, now, x, anchor = local(y, n_law), local(y, n_state), local(y, width), local(y, width)
-        copy(law[0], given, n_law)
-        copy(state[0], now, n_state)
-        begin(given, anchor)
-        data, c, failed = (y, exposure, weights, times), skip(given, ANCHOR + width), given[0] < 0.0
+        given, target, now = held(law, n_law), held(anchor, width), held(state, n_state)
+        x = local(y, width)
+        data, c, failed = (y, exposure, weights, times), skip(given, CONSTANTS), given[0] < 0.0
         for t in range(len(y)):
             n, weight, known, elapsed, bad = step(data, t, c, now, x)
             failed |= bad
             decay = decay_over(elapsed, given[DISCOUNT])
+            if len(out) > 0:
+                foresee(out, t, width)
             if predicts and len(out) > 0:
-                total = predict(decay, size_or(known, now[LAST_SIZE]), given, anchor, now, out[t])
+                total = predict(decay, size_or(known, now[LAST_SIZE]), given, target, now, out[t])
                 if len(size) > 0:
                     size[t][0] = evidence(total, known, given, now)
-            update(decay, n * weight, known, given, anchor, x, now)
+            update(decay, n * weight, known, given, target, x, now)
             if not predicts and len(out) > 0:
-                report(skip(now, MEAN), given, now, out[t])
+                report(skip(now, MEAN), target, now, out[t])
                 if len(size) > 0:
                     size[t][0] = evidence(now[WEIGHT], known, given, now)
         finish(now, state[0])
         return not any_of(failed)
 
     return run
+
+
+def predictor_stage(family: Family, timed: bool) -> Stage:
+    return filter_stage(family, timed, True)
 
 
 # A run of unseen steps: how much it discounts, then the discounted total of its exposures, then
@@ -79,7 +84,7 @@ def far_predictor_stage(family: Family, timed: bool) -> Stage:
     """
     width, n_law, n_state = family.layout.width, law_width(family), state_width(family)
     step, decay_over = stepper(family, timed), decayer(timed)
-    begin, _, _, update, _, predict, finish = recursion(family.layout)
+    _, _, update, _, predict, finish = recursion(family.layout)
 
     @stage(cost=2 * width, runs=Role(Kind.SCRATCH, 6, looks_ahead=True), **estimate_roles(family))
     def run(
@@ -88,15 +93,14 @@ def far_predictor_stage(family: Family, timed: bool) -> Stage:
         weights: Tile,
         times: Tile,
         law: Tile,
+        anchor: Tile,
         state: Tile,
         out: Tile,
         size: Tile,
         runs: Tile,
     ) -> bool:
-        given, now, x, anchor = local(y, n_law), local(y, n_state), local(y, width), local(y, width)
-        copy(law[0], given, n_law)
-        copy(state[0], now, n_state)
-        begin(given, anchor)
+        given, target, now = held(law, n_law), held(anchor, width), held(state, n_state)
+        x = local(y, width)
         lead, clock, one = len(runs) - len(y), local(y, CLOCK_WIDTH), spread(1.0, given[0])
         copy(now, clock, CLOCK_WIDTH)
         for t in range(len(runs)):  # each row alone
@@ -114,23 +118,24 @@ def far_predictor_stage(family: Family, timed: bool) -> Stage:
                 window = _then(_run_at(runs[t]), window)
                 runs[t][3], runs[t][4], runs[t][5] = window
 
-        data, c, failed = (y, exposure, weights, times), skip(given, ANCHOR + width), one < 0.0
+        data, c, failed = (y, exposure, weights, times), skip(given, CONSTANTS), one < 0.0
         beyond, next_block = nothing, 0
         for t in range(len(y)):
-            target = _run_at(runs[t + lead])
-            beyond = _then(beyond, target)
+            last = _run_at(runs[t + lead])
+            beyond = _then(beyond, last)
             if t == next_block:
                 beyond, next_block = nothing, t + lead + 1
             if len(out) > 0:
+                foresee(out, t, width)
                 decay, exposed, unknown = _then(_run_at(skip(runs[t], 3)), beyond)
                 total = predict(
-                    decay, exposed + unknown * now[LAST_SIZE], given, anchor, now, out[t]
+                    decay, exposed + unknown * now[LAST_SIZE], given, target, now, out[t]
                 )
                 if len(size) > 0:
-                    size[t][0] = evidence(total, target[1] + target[2], given, now)
+                    size[t][0] = evidence(total, last[1] + last[2], given, now)
             n, weight, known, _, bad = step(data, t, c, now, x)
             failed |= bad
-            update(runs[t][0], n * weight, known, given, anchor, x, now)
+            update(runs[t][0], n * weight, known, given, target, x, now)
         finish(now, state[0])
         return not any_of(failed)
 

@@ -4,7 +4,7 @@ from functools import cache
 
 from ..families.base import Family
 from ..observe import stepper
-from ..recursion import ANCHOR
+from ..recursion import CONSTANTS
 from ..simd import Tile, local, skip, where
 from ..traversal.stage import Kind, Role, Stage, stage
 from .common import model_roles
@@ -17,9 +17,16 @@ def locator_stage(family: Family, timed: bool) -> Stage:
 
     @stage(spoilt=Role(Kind.RESULT), **model_roles(family))
     def run(
-        y: Tile, exposure: Tile, weights: Tile, times: Tile, law: Tile, state: Tile, spoilt: Tile
+        y: Tile,
+        exposure: Tile,
+        weights: Tile,
+        times: Tile,
+        law: Tile,
+        anchor: Tile,
+        state: Tile,
+        spoilt: Tile,
     ) -> bool:
-        x, c, count = local(y, width), skip(law[0], ANCHOR + width), spoilt[0]
+        x, c, count = local(y, width), skip(law[0], CONSTANTS), spoilt[0]
         for t in range(len(y)):
             bad = step((y, exposure, weights, times), t, c, state[0], x)[4]
             count[0] += where(bad | (count[0] > 0.0), 1.0, 0.0)

@@ -10,10 +10,10 @@ import numpy as np
 
 from ..families.base import Family
 from ..jit import inline
-from ..moments import share_of
+from ..moments import Share, share_of
 from ..observe import decayer, stepper
 from ..recursion import (
-    ANCHOR,
+    CONSTANTS,
     DISCOUNT,
     LAST_SIZE,
     MEAN,
@@ -23,7 +23,21 @@ from ..recursion import (
     recursion,
     size_or,
 )
-from ..simd import Real, Tile, any_of, copy, exp, local, log, maximum, skip, spread, where
+from ..simd import (
+    Real,
+    Tile,
+    any_of,
+    copy,
+    exp,
+    foresee,
+    held,
+    local,
+    log,
+    maximum,
+    skip,
+    spread,
+    where,
+)
 from ..traversal.stage import Kind, Role, Stage, stage
 from .common import estimate_roles, law_width, state_width
 
@@ -50,21 +64,21 @@ def _fade(weight: Real, decay: Real, elapsed: Real, discount: Real) -> Real:
 
 
 @inline
-def _share_behind(ahead: Real, behind: Real) -> Real:
+def _share_behind(ahead: Real, behind: Real) -> Share:
     faint = (ahead < 0.0) | (behind < 0.0)
     if any_of(faint):
         log_ahead, log_behind = _log_of(ahead), _log_of(behind)
         top = maximum(log_ahead, log_behind)
         ahead = where(faint, exp(log_ahead - top), ahead)
         behind = where(faint, exp(log_behind - top), behind)
-    return share_of(ahead, behind, ahead + behind)
+    return share_of(ahead, behind)
 
 
 @cache
 def smoother_stage(family: Family, timed: bool) -> Stage:
     width, n_law, n_state = family.layout.width, law_width(family), state_width(family)
     step, decay_over, merge = stepper(family, timed), decayer(timed), family.layout.merge
-    begin, shrink, absorb, _, report, _, finish = recursion(family.layout)
+    shrink, absorb, _, report, _, finish = recursion(family.layout)
     point_at, time_at = _MEANS + width, _MEANS + 2 * width
 
     @stage(
@@ -79,17 +93,16 @@ def smoother_stage(family: Family, timed: bool) -> Stage:
         weights: Tile,
         times: Tile,
         law: Tile,
+        anchor: Tile,
         state: Tile,
         back: Tile,
         out: Tile,
         size: Tile,
         trail: Tile,
     ) -> bool:
-        given, now, x, anchor = local(y, n_law), local(y, n_state), local(y, width), local(y, width)
-        copy(law[0], given, n_law)
-        copy(state[0], now, n_state)
-        begin(given, anchor)
-        data, c, failed = (y, exposure, weights, times), skip(given, ANCHOR + width), given[0] < 0.0
+        given, target, now = held(law, n_law), held(anchor, width), held(state, n_state)
+        x = local(y, width)
+        data, c, failed = (y, exposure, weights, times), skip(given, CONSTANTS), given[0] < 0.0
         discount = given[DISCOUNT]
         for t in range(len(y)):
             n, weight, known, elapsed, bad = step(data, t, c, now, x)
@@ -97,8 +110,11 @@ def smoother_stage(family: Family, timed: bool) -> Stage:
             n *= weight
             decay = decay_over(elapsed, discount)
             filler = size_or(known, where(now[LAST_SIZE] > 0.0, now[LAST_SIZE], np.nan))
-            old, new = _fade(now[WEIGHT], decay, elapsed, discount), mass_of(n, filler, given, now)
-            shrink(n, given, anchor, x)
+            old, new = (
+                _fade(now[WEIGHT], decay, elapsed, discount),
+                mass_of(n, filler, given, target, now),
+            )
+            shrink(n, given, target, x)
             absorb(maximum(old, 0.0), new, n, x, now)
             now[WEIGHT] = where(new > 0.0, now[WEIGHT], old)
             if len(out) > 0:
@@ -116,18 +132,19 @@ def smoother_stage(family: Family, timed: bool) -> Stage:
         if not timed:
             now[_ELAPSED], now[_DECAY] = spread(1.0, discount), discount
         for t in range(len(y) - 1, -1, -1):
+            foresee(out, t, width)
             row = trail[t]
             old = _fade(now[WEIGHT], now[_DECAY], now[_ELAPSED], discount)
             merge(_share_behind(row[_WEIGHT], old), skip(row, _MEANS), skip(now, MEAN), x)
             n = maximum(spread(0.0, old), row[_SIZE])
-            new = mass_of(n, size_or(-row[_SIZE], now[LAST_SIZE]), given, now)
+            new = mass_of(n, size_or(-row[_SIZE], now[LAST_SIZE]), given, target, now)
             absorb(maximum(old, 0.0), new, n, skip(row, point_at), now)
             now[WEIGHT] = where(new > 0.0, now[WEIGHT], old)
             if timed:
                 now[_ELAPSED], now[_DECAY] = row[time_at + _ELAPSED], row[time_at + _DECAY]
             # Before the first observation, the backward recursion is the whole estimate.
             early = row[_WEIGHT] == 0.0
-            report(skip(now, MEAN), given, now, out[t])
+            report(skip(now, MEAN), target, now, out[t])
             for k in range(width):
                 out[t][k] = where(early, out[t][k], x[k])
             if len(size) > 0:

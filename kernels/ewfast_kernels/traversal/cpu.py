@@ -2,7 +2,6 @@
 
 import ctypes
 import math
-import os
 from collections.abc import Callable
 from functools import cache, lru_cache
 
@@ -15,15 +14,10 @@ from .driver import entry, traverse, working_bytes
 from .movers import VECTOR_BYTES, mover
 from .stage import Grid, Kind, Stage
 
-_TILE_BYTES = int(
-    os.environ.get("TB", 24 << 10)
-)  # all tiles of a stage together, so that they stay in the L1 cache
-_TWO_WAY_BYTES = int(
-    os.environ.get("TW", 512 << 10)
-)  # L2 is good enough where one tile saves a second sweep
-_ROW_STEPS = int(os.environ.get("RS", 16))  # rows that stream at once when time runs down the rows
-_STRIP = int(os.environ.get("ST", 256))  # groups across which such rows are followed
-_AH = int(os.environ.get("AH", 2))
+_TILE_BYTES = 24 << 10  # all tiles of a stage together, so that they stay in the L1 cache
+_TWO_WAY_BYTES = 768 << 10  # L2 is good enough where one tile saves a second sweep
+_ROW_STEPS = 64  # rows that stream at once when time runs down the rows
+_STRIP = 256  # groups across which such rows are followed
 _THREADED_NS = 100e3  # below this, waking a thread costs more than it saves
 _TASK_NS = 50e6  # Ctrl-C and progress are seen between tasks
 _DEEP_WIDTH = 256  # wider rows may not fit the stack of a caller's thread
@@ -53,7 +47,7 @@ class CpuPlan(P.Plan):
         if stage.whole:
             tile_steps = n_steps
         elif on_rows:
-            tile_steps = min(_ROW_STEPS * (1 + stage.two_way), max(_TWO_WAY_BYTES // row_bytes, 1))
+            tile_steps = min(_ROW_STEPS, max(_TWO_WAY_BYTES // row_bytes, 1))
         else:
             fitting = (_TWO_WAY_BYTES if stage.two_way else _TILE_BYTES) // row_bytes
             tile_steps = max(fitting // LANES, 1) * LANES
@@ -65,18 +59,24 @@ class CpuPlan(P.Plan):
         kept_bytes = self.table[P.KEPT_BYTES] * (n_steps // tile_steps if stage.two_way else 1)
         strip = min(_STRIP, -(-self.n_series // LANES), (2 << 20) // max(kept_bytes, 1))
         self.table[P.STRIP] = max(strip, 1) if on_rows else 1
-        self.table[[P.TWO_WAY, P.STAGE]] = stage.two_way, entry(stage).address
+        self.table[[P.TWO_WAY, P.STAGE]] = (
+            stage.two_way,
+            entry(stage, P.presence(stage, forms)).address,
+        )
+        self.table[P.LEAST_ROWS] = stage.whole
         for name, form in forms.items():
             record = self.records[name]
             record[P.MOVER] = _movers(form.dtype, roles[name].kind).ctypes.data
             side_by_side = record[P.SERIES_STRIDE] == 8 and not record[P.STARTS]
             record[P.DIRECT] = form.dtype == np.float64 and side_by_side and not stage.whole
+            step, across = record[P.STEP_STRIDE], record[P.SERIES_STRIDE]
             if on_rows:
-                record[P.AHEAD] = _AH * LANES * max(record[P.SERIES_STRIDE], 8)
-            elif tile_steps < n_steps or record[P.STARTS]:
-                record[P.AHEAD] = tile_steps * record[P.STEP_STRIDE]
+                coming = 2 * LANES * max(across, 8), step, LANES * step
+            elif tile_steps < n_steps:
+                coming = tile_steps * step, across, LANES * step
             else:
-                record[P.AHEAD] = LANES * record[P.SERIES_STRIDE]
+                coming = LANES * across, across, LANES * step
+            record[[P.AHEAD, P.PER_LANE, P.PER_BLOCK]] = coming
 
         rows = self.n_series * n_steps if grid.offsets is None else int(grid.offsets[-1])
         self.duration = stage.cost * rows
@@ -128,7 +128,7 @@ def _make_plan(stage: Stage, grid: Grid, *forms: tuple) -> CpuPlan:
     return CpuPlan(stage, grid, {name: P.Form(*form) for name, *form in forms})
 
 
-_recent_plan = lru_cache(256)(_make_plan)
+_recent_plan: Callable[..., CpuPlan] = lru_cache(256)(_make_plan)
 
 
 def scan(

@@ -8,7 +8,7 @@ from numba import types
 
 from ..jit import callback, inline, kernel
 from ..simd import LANES
-from .memory import TILE_WORDS, broadcast, call, load_lanes, prefetch, store, tiles_at, words
+from .memory import TILE_WORDS, broadcast, call, load_lanes, store, tiles_at, words
 from .movers import SPARE_BYTES, VECTOR_BYTES
 from .plan import (
     ADDRESS,
@@ -21,15 +21,20 @@ from .plan import (
     HEADER,
     KEPT_BYTES,
     KIND,
+    LEAST_ROWS,
     MOVER,
     N_OPERANDS,
     N_SERIES,
     N_STEPS,
     OFFSETS,
+    PER_BLOCK,
+    PER_LANE,
     PLACE,
     RECORD,
+    SERIES_STRIDE,
     SHIFT,
     STAGE,
+    STARTS,
     STEP_STRIDE,
     STRIP,
     TILE_BYTES,
@@ -45,12 +50,12 @@ LOAD, REMEMBER, RECALL, STORE_STATE, STORE_REST = range(5)
 
 
 @cache
-def entry(stage: Stage) -> Any:
+def entry(stage: Stage, presence: str) -> Any:
     """The stage as a callback that takes the address of its tiles' descriptions."""
-    function, count = stage.function, len(stage.roles)
+    function = stage.function
 
     def enter(tiles: int) -> int:
-        return function(*tiles_at(tiles, count, True))
+        return function(*tiles_at(tiles, presence, True))
 
     return callback(enter, types.int64(types.int64))
 
@@ -106,13 +111,15 @@ def _visit(
         elif record[DIRECT] and whole_group and rows <= ends_in <= header[N_STEPS]:
             row_stride, cell_stride = record[STEP_STRIDE], record[CELL_STRIDE]
             address = record[ADDRESS] + 8 * first + (header[N_STEPS] - ends_in) * row_stride
-            for k in range(width):
-                for row in range(rows):
-                    prefetch(address + record[AHEAD] + k * cell_stride + row * row_stride)
         elif kind == READ:
             call(words(record[MOVER])[0], (plan, at, first, ends_in, rows, address, spare))
         else:
             to_store |= 1 << number
+        if kind <= WRITE and rows > 0:
+            start = words(record[STARTS])[first] if record[STARTS] else first
+            origin = record[ADDRESS] + start * record[SERIES_STRIDE]
+            tile[5] = origin + (header[N_STEPS] - ends_in) * record[STEP_STRIDE] + record[AHEAD]
+            tile[6], tile[7], tile[8] = record[PER_LANE], record[PER_BLOCK], record[CELL_STRIDE]
         tile[0], tile[1], tile[2], tile[3], tile[4] = address, rows, row_stride, width, cell_stride
 
     if not call(header[STAGE], (tiles,)):
@@ -136,7 +143,7 @@ def traverse(plan: int, start: int, stop: int, work: int) -> bool:
     tile_steps, kept_bytes, strip = header[TILE_STEPS], header[KEPT_BYTES], header[STRIP]
     work += -work % VECTOR_BYTES
     spare = work + header[TILE_BYTES]
-    rows = spare + SPARE_BYTES + VECTOR_BYTES * header[N_OPERANDS]
+    rows = spare + SPARE_BYTES + 2 * VECTOR_BYTES * header[N_OPERANDS]
 
     while start < stop:
         end = min(start + strip * LANES, stop)
@@ -145,7 +152,7 @@ def traverse(plan: int, start: int, stop: int, work: int) -> bool:
             offsets = words(header[OFFSETS])
             for series in range(start, end):
                 n_steps = max(n_steps, offsets[series + 1] - offsets[series])
-        n_steps += header[BEFORE] - header[AFTER]
+        n_steps = max(n_steps + header[BEFORE] - header[AFTER], header[LEAST_ROWS])
         last = max(n_steps - 1, 0) // tile_steps
 
         final = 2 * last if header[TWO_WAY] else last
@@ -161,7 +168,7 @@ def traverse(plan: int, start: int, stop: int, work: int) -> bool:
                 if header[TWO_WAY] and turn != last:
                     _tend_rows(plan, REMEMBER if turn < last else RECALL, first, kept, saved, spare)
                 writing = turn >= last or not header[TWO_WAY]
-                if not _visit(plan, first, to_end, steps, writing, kept, work):
+                if steps and not _visit(plan, first, to_end, steps, writing, kept, work):
                     return False
                 if turn == last:
                     _tend_rows(plan, STORE_STATE, first, kept, saved, spare)
@@ -175,4 +182,4 @@ def working_bytes(table: np.ndarray) -> int:
     """The memory that `traverse` needs."""
     checkpoints = (table[N_STEPS] + table[BEFORE]) // table[TILE_STEPS] if table[TWO_WAY] else 0
     rows = (1 + checkpoints) * table[STRIP] * table[KEPT_BYTES]
-    return int(table[TILE_BYTES] + SPARE_BYTES + VECTOR_BYTES * (table[N_OPERANDS] + 1) + rows)
+    return int(table[TILE_BYTES] + SPARE_BYTES + VECTOR_BYTES * (2 * table[N_OPERANDS] + 1) + rows)

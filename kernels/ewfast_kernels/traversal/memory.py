@@ -120,21 +120,6 @@ teach(
 )
 
 
-def prefetch(address: int) -> None:
-    """Ask for a cache line. Any address is safe."""
-
-
-def _emit_prefetch(context: Any, builder: Any, sig: Any, args: Any) -> Any:
-    prototype = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, _I32, _I32, _I32])
-    function = cgutils.get_or_insert_function(builder.module, prototype, "llvm.prefetch.p0")
-    read, keep, data = _I32(0), _I32(3), _I32(1)
-    builder.call(function, [builder.inttoptr(args[0], cgutils.voidptr_t), read, keep, data])
-    return context.get_dummy_value()
-
-
-teach(prefetch, lambda address: types.none, _emit_prefetch, (types.Integer,))
-
-
 def call(function: int, arguments: tuple[int, ...]) -> int:
     """Call the `jit.callback` at address `function`."""
     raise NotImplementedError("for compiled code only")
@@ -148,29 +133,39 @@ def _emit_call(context: Any, builder: Any, sig: Any, args: Any) -> Any:
 
 teach(call, lambda *_: types.int64, _emit_call, (types.Integer, types.BaseTuple))
 
-TILE_WORDS = 5  # address, rows, row stride, cells, cell stride
+TILE_WORDS = 9  # the fields of a tile: see `View`
 
 
-def tiles_at(address: int, count: int, vector: bool) -> tuple[Any, ...]:
-    """The `count` tiles described by the int64 table at `address`."""
+ABSENT, PRESENT, SOMETIMES = "-+?"
+
+
+def tiles_at(address: int, presence: str, vector: bool) -> tuple[Any, ...]:
+    """The tiles described by the int64 table at `address`, one per letter of `presence`.
+
+    Knowing which tiles are empty, LLVM drops the code for options that a call does not use.
+    """
     raise NotImplementedError("for compiled code only")
 
 
-def _type_tiles(address: Any, count: Any, vector: Any) -> Any:
+def _type_tiles(address: Any, presence: Any, vector: Any) -> Any:
     element = _VECTOR if vector.literal_value else types.float64
-    return types.UniTuple(View(2, element), count.literal_value)
+    return types.UniTuple(View(2, element), len(presence.literal_value))
 
 
 def _emit_tiles(context: Any, builder: Any, sig: Any, args: Any) -> Any:
     table, tiles = _pointer(builder, args[0], _I64), []
-    for first in range(0, TILE_WORDS * len(sig.return_type), TILE_WORDS):
-        slots = [builder.gep(table, [_I64(first + word)]) for word in range(TILE_WORDS)]
-        address, *numbers = map(builder.load, slots)
+    for number, presence in enumerate(sig.args[1].literal_value):
+        words = range(TILE_WORDS * number, TILE_WORDS * (number + 1))
+        address, rows, *numbers = (builder.load(builder.gep(table, [_I64(at)])) for at in words)
+        if presence == ABSENT:
+            rows = _I64(0)
+        elif presence == PRESENT:
+            rows = builder.select(builder.icmp_signed(">", rows, _I64(1)), rows, _I64(1))
         data = builder.inttoptr(address, cgutils.voidptr_t)
-        tiles.append(pack(context, builder, sig.return_type.dtype, [data, *numbers]))
+        tiles.append(pack(context, builder, sig.return_type.dtype, [data, rows, *numbers]))
     return context.make_tuple(builder, sig.return_type, tiles)
 
 
 teach(
-    tiles_at, _type_tiles, _emit_tiles, (types.Integer, types.IntegerLiteral, types.BooleanLiteral)
+    tiles_at, _type_tiles, _emit_tiles, (types.Integer, types.StringLiteral, types.BooleanLiteral)
 )

@@ -9,10 +9,9 @@ from numba import types
 
 from ..jit import callback
 from ..simd import LANES
-from .memory import broadcast, load, load_lanes, prefetch, store, transpose, words
+from .memory import broadcast, load, load_lanes, store, transpose, words
 from .plan import (
     ADDRESS,
-    AHEAD,
     CELL_STRIDE,
     N_SERIES,
     N_STEPS,
@@ -40,7 +39,7 @@ def mover(dtype: np.dtype, back: bool) -> Any:
         """
         header, record = words(plan), words(at)
         width, step, cell = record[WIDTH], record[STEP_STRIDE], record[CELL_STRIDE]
-        across, ahead = record[SERIES_STRIDE], record[AHEAD]
+        across = record[SERIES_STRIDE]
         n_steps, offsets = header[N_STEPS], header[OFFSETS]
         if rows == 0:
             rows, n_steps, to_end, offsets = 1, 1, 1, 0
@@ -54,7 +53,6 @@ def mover(dtype: np.dtype, back: bool) -> Any:
             for k in range(width):
                 there, here = origin + k * cell, tile + k * VECTOR_BYTES
                 for _ in range(rows):
-                    prefetch(there + ahead)
                     if back:
                         store(there, stored, load_lanes(here, types.float64))
                     elif across == 0:
@@ -85,8 +83,6 @@ def mover(dtype: np.dtype, back: bool) -> Any:
         for k in range(width):
             for row in range(low, high, LANES):
                 offset = k * cell + row * size
-                for lane in range(LANES):
-                    prefetch(origins[lane] + offset + ahead)
                 here = tile + k * VECTOR_BYTES + row * row_bytes
                 transpose(origins, offset, stored, here, row_bytes, back)
 

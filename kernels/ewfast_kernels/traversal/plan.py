@@ -1,11 +1,14 @@
 """The int64 table that tells a compiled traversal where a stage's arrays lie."""
 
 import math
+from collections.abc import Container
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
-from .stage import Grid, Kind, Role
+from .memory import ABSENT, PRESENT, SOMETIMES
+from .stage import Grid, Kind, Role, Stage
 
 # The header, which is followed by one record per operand.
 (
@@ -15,6 +18,7 @@ from .stage import Grid, Kind, Role
     OFFSETS,  # address of a ragged panel's offsets, else 0
     BEFORE,  # rows before the first step
     AFTER,  # steps at the end that get no row
+    LEAST_ROWS,  # 1 if the stage must see even an empty series, as a row of NaN
     TILE_STEPS,
     STRIP,  # groups of series that advance together
     TWO_WAY,
@@ -22,7 +26,7 @@ from .stage import Grid, Kind, Role
     TILE_BYTES,  # of all per-step tiles
     KEPT_BYTES,  # of all per-series rows of one group
     HEADER,
-) = range(13)
+) = range(14)
 
 (
     KIND,
@@ -38,8 +42,10 @@ from .stage import Grid, Kind, Role
     MOVER,  # how to convert between the array and a tile; each traversal has its own meaning
     DIRECT,  # whether a stage can use the array in place
     AHEAD,  # bytes to the part of the array that will be needed next
+    PER_LANE,  # prefetching for row t reaches a further (t % 8)·PER_LANE + (t // 8)·PER_BLOCK
+    PER_BLOCK,
     RECORD,
-) = range(14)
+) = range(16)
 
 
 class Form(NamedTuple):
@@ -53,10 +59,21 @@ class Form(NamedTuple):
 def _series_stride(shape: tuple[int, ...], strides: list[int]) -> int | np.ndarray:
     """The one stride that walks these axes in C order, or else the offset of every series."""
     axes = [(length, stride) for length, stride in zip(shape, strides, strict=True) if length > 1]
-    if all(outer[1] == inner[0] * inner[1] for outer, inner in zip(axes, axes[1:], strict=False)):
+    if all(outer[1] == inner[0] * inner[1] for outer, inner in pairwise(axes)):
         return axes[-1][1] if axes else 0
     offsets = np.ix_(*(np.arange(length, dtype=np.int64) * stride for length, stride in axes))
     return np.ravel(sum(offsets))
+
+
+def presence(stage: Stage, given: Container[str]) -> str:
+    """Which of the stage's tiles have rows, for `memory.tiles_at`."""
+
+    def of(name: str, kind: Kind) -> str:
+        if name not in given and kind in (Kind.READ, Kind.WRITE, Kind.GIVEN):
+            return ABSENT
+        return SOMETIMES if stage.two_way and kind == Kind.WRITE else PRESENT
+
+    return "".join(of(name, role.kind) for name, role in stage.roles.items())
 
 
 class Plan:

@@ -72,7 +72,7 @@ class Stage:
         return any(role.kind == Kind.BACK_STATE for role in self.roles.values())
 
 
-def stage(*, whole: bool = False, cost: float = 1.0, **roles: Role) -> Callable[[Any], Stage]:
+def stage(*, whole: bool = False, cost: float = 1.0, **roles: Any) -> Callable[[Any], Stage]:
     def decorate(function: Any) -> Stage:
         ordered = {name: roles[name] for name in inspect.signature(function).parameters}
         return Stage(inline(function), ordered, whole, cost)

@@ -1,0 +1,89 @@
+"""Exponentially weighted filtering, prediction and smoothing for the exponential family."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from ewfast_kernels.threads import get_num_threads, set_num_threads
+
+from .estimate import Estimate
+from .families import (
+    Bernoulli,
+    Beta,
+    Binomial,
+    Categorical,
+    Dirichlet,
+    Exponential,
+    Family,
+    Gamma,
+    Gaussian,
+    GaussianMean,
+    GaussianVariance,
+    Lognormal,
+    Multinomial,
+    MultivariateGaussian,
+    NegativeBinomial,
+    Pareto,
+    Poisson,
+    Product,
+    VonMises,
+)
+from .forecast import Forecast
+from .model import Model
+from .score import Score
+from .stream import Stream
+
+if TYPE_CHECKING:
+    from . import reference
+    from .storage import load, save
+
+__version__ = "0.1.0"
+
+# Imported on first use, to keep start-up short. A name that maps to itself is a submodule.
+_LAZY = {
+    "load": "storage",
+    "reference": "reference",
+    "save": "storage",
+}
+
+__all__ = [
+    "Bernoulli",
+    "Beta",
+    "Binomial",
+    "Categorical",
+    "Dirichlet",
+    "Estimate",
+    "Exponential",
+    "Family",
+    "Forecast",
+    "Gamma",
+    "Gaussian",
+    "GaussianMean",
+    "GaussianVariance",
+    "Lognormal",
+    "Model",
+    "Multinomial",
+    "MultivariateGaussian",
+    "NegativeBinomial",
+    "Pareto",
+    "Poisson",
+    "Product",
+    "Score",
+    "Stream",
+    "VonMises",
+    "get_num_threads",
+    "load",
+    "reference",
+    "save",
+    "set_num_threads",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _LAZY:
+        raise AttributeError(f"module 'ewfast' has no attribute {name!r}")
+    module = import_module(f".{_LAZY[name]}", __name__)
+    return module if _LAZY[name] == name else getattr(module, name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,92 @@
+"""Checks of arguments, with errors that name the argument, the place and the remedy."""
+
+import math
+import numbers
+import os
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+_LOOK_FROM = 1 << 30  # bytes. Smaller requests are not worth a system call.
+
+
+def real_array(value: Any, name: str) -> np.ndarray:
+    """`value` as an array that the kernels can read, with NaN for None and masked entries.
+
+    Native floats, integers and booleans are not copied.
+    """
+    if type(value) is not np.ndarray:
+        if isinstance(value, np.ma.MaskedArray):
+            return np.where(np.ma.getmaskarray(value), np.nan, real_array(value.data, name))
+        try:
+            value = np.asarray(value)
+        except ValueError:
+            raise ValueError(f"{name} has rows of different lengths; pad them with NaN") from None
+    dtype = value.dtype
+    if dtype.kind in "biuf":
+        if dtype.kind == "f" and dtype.itemsize not in (4, 8):
+            return value.astype(np.float64)
+        return value if dtype.isnative else value.astype(dtype.newbyteorder("="))
+    if dtype.kind == "O":
+        odd = (x for x in value.flat if not (x is None or isinstance(x, numbers.Number | np.bool_)))
+        odd_one = next(odd, None)
+        if odd_one is None and not any(isinstance(x, complex) for x in value.flat):
+            return value.astype(np.float64)
+        dtype = type(odd_one or 1j).__name__
+    raise TypeError(f"{name} must hold real numbers, not {dtype}")
+
+
+def floats(value: Any, name: str) -> np.ndarray:
+    """A private, read-only float64 copy."""
+    array = real_array(value, name).astype(np.float64)
+    array.flags.writeable = False
+    return array
+
+
+def require(holds: Any, values: Any, name: str, rule: str) -> None:
+    """Raise unless `holds` everywhere. `values` has its shape, and perhaps a last axis more."""
+    if not np.all(holds):
+        index = tuple(int(i) for i in np.unravel_index(np.argmin(holds), np.shape(holds)))
+        place = f" at index {index[0] if len(index) == 1 else index}" if index else ""
+        raise ValueError(f"{name} must be {rule}, but is {np.squeeze(values[index])}{place}")
+
+
+def whole(value: Any, name: str, least: float = 0, most: float = math.inf) -> int:
+    if isinstance(value, bool) or not isinstance(value, numbers.Integral):
+        raise TypeError(f"{name} must be a whole number, not {value!r}")
+    if not least <= int(value) <= most:
+        limit = f"at least {least}" if int(value) < least else f"at most {most:,}"
+        raise ValueError(f"{name} must be {limit}, not {value}")
+    return int(value)
+
+
+def choice(value: Any, name: str, allowed: Iterable[str]) -> None:
+    if not isinstance(value, str) or value not in allowed:
+        raise ValueError(f"{name} must be one of {', '.join(map(repr, allowed))}, not {value!r}")
+
+
+def probability(value: Any, name: str) -> np.ndarray:
+    array = floats(value, name)
+    require((array >= 0) & (array <= 1), array, name, "between 0 and 1")
+    return array
+
+
+def tails(level: Any) -> tuple[float, float]:
+    """The two probabilities that bound a central interval of `level` percent."""
+    if not isinstance(level, numbers.Real):
+        raise TypeError(f"level must be a number, not {level!r}")
+    if not 1 <= float(level) < 100:
+        raise ValueError(f"level is a percentage from 1 to below 100, such as 95, not {level}")
+    return (100 - float(level)) / 200, (100 + float(level)) / 200
+
+
+def fits_in_memory(n_bytes: float, what: str) -> None:
+    """Refuse at once what the system would grant on credit and kill the process for later."""
+    if n_bytes > _LOOK_FROM and hasattr(os, "sysconf"):
+        installed = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+        if n_bytes > installed:
+            raise MemoryError(
+                f"{what} would take {n_bytes / 1e9:,.1f} GB, and this machine has "
+                f"{installed / 1e9:,.1f} GB; work on fewer series or steps at a time"
+            )

@@ -1,0 +1,206 @@
+"""Counts, successes and labels."""
+
+from typing import Any
+
+import numpy as np
+
+from ewfast_kernels.families import binomial, multinomial, negative_binomial, poisson
+
+from .base import Family, Params, Point, VectorFamily, diagonal
+from .laws import Law, beta_binomial, scipy_law, special
+
+
+class Poisson(Family):
+    """Counts at a `rate` per unit of exposure."""
+
+    name = "poisson"
+    support = "counts of 0 or more"
+    space = "a finite rate of 0 or more"
+    takes_exposure = mean_is_moment = True
+    cell_range = (0.0, np.inf)
+    kernel = poisson.FAMILY
+
+    def cells_of(self, rate: Any) -> np.ndarray:
+        return rate[..., None]
+
+    def params_at(self, point: Point) -> Params:
+        return {"rate": point[0]}
+
+    def natural_at(self, point: Point) -> np.ndarray:
+        return np.log(point[0])
+
+    def params_of_natural(self, theta: np.ndarray) -> Params:
+        return {"rate": np.exp(theta[..., 0])}
+
+    def variance_at(self, point: Point) -> np.ndarray:
+        return point[0]
+
+    def law_at(self, point: Point, n: np.ndarray, size: np.ndarray | None) -> Law:
+        if size is None:
+            return scipy_law("poisson", n * point[0])
+        return scipy_law("nbinom", size * point[0], size / (size + n))
+
+    def band_at(self, point: Point, size: np.ndarray, q: float) -> np.ndarray:
+        return scipy_law("gamma", size * point[0], scale=1 / size).quantile(q)
+
+
+class NegativeBinomial(Family):
+    """Counts with variance mean·(1 + mean/r) per unit of exposure. Filters do not need `r`."""
+
+    name = "negative_binomial"
+    support = Poisson.support
+    space = "a finite mean of 0 or more"
+    takes_exposure = mean_is_moment = True
+    cell_range = (0.0, np.inf)
+    kernel = negative_binomial.FAMILY
+
+    def __init__(self, r: Any = None) -> None:
+        self._set_constant("r", r)
+
+    def cells_of(self, mean: Any) -> np.ndarray:
+        return mean[..., None]
+
+    def params_at(self, point: Point) -> Params:
+        return {"mean": point[0]}
+
+    def natural_at(self, point: Point) -> np.ndarray:
+        return -np.log1p(point.constant / point[0])
+
+    def params_of_natural(self, theta: np.ndarray) -> Params:
+        self.check_constants()
+        return {"mean": self.constants["r"] / np.expm1(-theta[..., 0])}
+
+    def variance_at(self, point: Point) -> np.ndarray:
+        return point[0] * (1 + point[0] / point.constant)
+
+    def law_at(self, point: Point, n: np.ndarray, size: np.ndarray | None) -> Law:
+        r = point.constant
+        return scipy_law("nbinom", np.where(n == 0, 1, n * r), r / (r + point[0] * (n != 0)))
+
+    def band_at(self, point: Point, size: np.ndarray, q: float) -> np.ndarray:
+        return np.maximum(super().band_at(point, size, q), 0)
+
+
+def _successes(p: np.ndarray, n: np.ndarray, size: np.ndarray | None) -> Law:
+    return scipy_law("binom", n, p) if size is None else beta_binomial(n, size * p, size * (1 - p))
+
+
+def _chance_band(p: np.ndarray, size: np.ndarray, q: float) -> np.ndarray:
+    return scipy_law("beta", size * p, size * (1 - p)).quantile(q)
+
+
+class Binomial(Family):
+    """Successes with chance `p`, out of the trials given as exposure."""
+
+    name = "binomial"
+    support = "counts from 0 to the exposure"
+    space = "a chance from 0 to 1"
+    takes_exposure = needs_exposure = mean_is_moment = True
+    cell_range = (0.0, 1.0)
+    kernel = binomial.FAMILY
+
+    def cells_of(self, p: Any) -> np.ndarray:
+        return p[..., None]
+
+    def params_at(self, point: Point) -> Params:
+        return {"p": point[0]}
+
+    def natural_at(self, point: Point) -> np.ndarray:
+        return special().logit(point[0])
+
+    def params_of_natural(self, theta: np.ndarray) -> Params:
+        return {"p": special().expit(theta[..., 0])}
+
+    def variance_at(self, point: Point) -> np.ndarray:
+        return point[0] * (1 - point[0])
+
+    def law_at(self, point: Point, n: np.ndarray, size: np.ndarray | None) -> Law:
+        return _successes(point[0], n, size)
+
+    def band_at(self, point: Point, size: np.ndarray, q: float) -> np.ndarray:
+        return _chance_band(point[0], size, q)
+
+
+class Bernoulli(Binomial):
+    """Outcomes that are 1 with chance `p`, and otherwise 0."""
+
+    name = "bernoulli"
+    support = "only 0 and 1"
+    takes_exposure = needs_exposure = False
+    kernel = binomial.BERNOULLI
+
+
+class Multinomial(VectorFamily):
+    """Counts in k categories with chances `p`. A row's total is its size."""
+
+    name = "multinomial"
+    support = Poisson.support
+    space = "chances that sum to 1"
+    has_totals = True
+    cell_range = (0.0, 1.0)
+
+    @property
+    def kernel(self) -> Any:  # type: ignore[override]
+        return multinomial.family(self.size)
+
+    def cells_of(self, p: Any) -> np.ndarray:
+        return np.atleast_1d(p)
+
+    def params_at(self, point: Point) -> Params:
+        return {"p": point.cells}
+
+    def natural_at(self, point: Point) -> np.ndarray:
+        return np.log(point.cells)  # any constant could be added
+
+    def params_of_natural(self, theta: np.ndarray) -> Params:
+        return {"p": special().softmax(theta, axis=-1)}
+
+    def variance_at(self, point: Point) -> np.ndarray:
+        return point.cells * (1 - point.cells)
+
+    def information_at(self, point: Point) -> np.ndarray:
+        return diagonal(point.cells) - point.cells[..., None] * point.cells[..., None, :]
+
+    def law_at(self, point: Point, n: np.ndarray, size: np.ndarray | None) -> Law:
+        return _successes(point.cells, n[..., None], None if size is None else size[..., None])
+
+    def band_at(self, point: Point, size: np.ndarray, q: float) -> np.ndarray:
+        return _chance_band(point.cells, size[..., None], q)
+
+    def contains(self, cells: np.ndarray) -> np.ndarray:
+        return super().contains(cells) & (abs(cells.sum(axis=-1) - 1) < 1e-6)
+
+    def free_directions(self) -> np.ndarray:
+        return np.eye(self.size)[:-1] - np.eye(self.size)[-1]
+
+
+class Categorical(Multinomial):
+    """Labels 0 to k − 1 with chances `p`. The mean is that of the one-hot vector."""
+
+    name = "categorical"
+    is_vector = has_totals = is_additive = False
+
+    def __init__(self, k: int) -> None:
+        super().__init__(k)
+        self.support = f"the labels 0 to {self.size - 1}"
+
+    @property
+    def kernel(self) -> Any:  # type: ignore[override]
+        return multinomial.categorical(self.size)
+
+    def with_inputs(self, count: int) -> Family:
+        return self
+
+    def law_at(self, point: Point, n: np.ndarray, size: np.ndarray | None) -> Law:
+        p, labels = point.cells, np.arange(self.size)
+        if size is not None:  # integrating changes nothing, if the law is proper
+            p = np.where((size[..., None] * p > 0).all(axis=-1, keepdims=True), p, np.nan)
+
+        def chance(y: Any, side: Any) -> np.ndarray:
+            return np.where(y == y, (p * side(labels, y[..., None])).sum(axis=-1), np.nan)
+
+        return Law(
+            lambda y: chance(y, np.less_equal),
+            lambda y: chance(y, np.greater),
+            lambda q: (p.cumsum(axis=-1)[..., :-1] < q - 1e-13).sum(axis=-1) + 0 * p[..., 0],
+        )

@@ -1,0 +1,275 @@
+"""Gaussians with a moving mean, variance or both, and the lognormal."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from ewfast_kernels.families import (
+    gaussian,
+    gaussian_mean,
+    gaussian_variance,
+    lognormal,
+    multivariate_gaussian,
+)
+from ewfast_kernels.families.base import LARGEST_ROOT
+
+from .. import checks
+from .base import Family, Params, Point, VectorFamily, stacked
+from .laws import Law, normal, of_logarithm, scipy_law
+
+
+class GaussianMean(Family):
+    """Real values with a moving `mean` and a fixed variance, which filters do not need."""
+
+    name = "gaussian_mean"
+    support = "finite values"
+    space = "a finite mean"
+    mean_is_moment = True
+    kernel = gaussian_mean.FAMILY
+
+    def __init__(self, variance: Any = None) -> None:
+        self._set_constant("variance", variance)
+
+    def cells_of(self, mean: Any) -> np.ndarray:
+        return mean[..., None]
+
+    def params_at(self, point: Point) -> Params:
+        return {"mean": point[0]}
+
+    def natural_at(self, point: Point) -> np.ndarray:
+        return point[0] / point.constant
+
+    def params_of_natural(self, theta: np.ndarray) -> Params:
+        self.check_constants()
+        return {"mean": theta[..., 0] * self.constants["variance"]}
+
+    def variance_at(self, point: Point) -> np.ndarray:
+        return point.constant + 0 * point[0]
+
+    def law_at(self, point: Point, n: np.ndarray, size: np.ndarray | None) -> Law:
+        widening = 1 if size is None else np.where(size > 0, 1 + 1 / size, np.nan)
+        return normal(point[0], point.constant * widening)
+
+
+class GaussianVariance(Family):
+    """Real values with mean zero and a moving `variance`."""
+
+    name = "gaussian_variance"
+    support = f"values within ±{LARGEST_ROOT}"
+    space = "a finite variance of 0 or more"
+    cell_range = (0.0, np.inf)
+    kernel = gaussian_variance.FAMILY
+
+    def cells_of(self, variance: Any) -> np.ndarray:
+        return variance[..., None]
+
+    def params_at(self, point: Point) -> Params:
+        return {"variance": point[0]}
+
+    def natural_at(self, point: Point) -> np.ndarray:
+        return -0.5 / point[0]
+
+    def params_of_natural(self, theta: np.ndarray) -> Params:
+        return {"variance": -0.5 / theta[..., 0]}
+
+    def mean_at(self, point: Point) -> np.ndarray:
+        return 0 * point[0]
+
+    def variance_at(self, point: Point) -> np.ndarray:
+        return point[0]
+
+    def information_at(self, point: Point) -> np.ndarray:
+        return 2 * point[0] ** 2
+
+    def law_at(self, point: Point, n: np.ndarray, size: np.ndarray | None) -> Law:
+        if size is None:
+            return normal(0.0, point[0])
+        return scipy_law("t", size + 2, scale=np.sqrt(size * point[0] / (size + 2)))
+
+    def band_at(self, point: Point, size: np.ndarray, q: float) -> np.ndarray:
+        return scipy_law("invgamma", size / 2 + 1, scale=size * point[0] / 2).quantile(q)
+
+
+def _outer(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    return a[..., :, None] * b[..., None, :]
+
+
+class _FreeVariance(Family):
+    """The algebra of k Gaussian components, whose cells are the means and then the covariance."""
+
+    support = GaussianVariance.support
+
+    @property
+    def size(self) -> int:
+        return 1
+
+    def _split(self, cells: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        k = self.size
+        return cells[..., :k], cells[..., k:].reshape(*cells.shape[:-1], k, k)
+
+    @staticmethod
+    def _join(vector: np.ndarray, square: np.ndarray) -> np.ndarray:
+        k = vector.shape[-1]
+        if square.shape[-2:] != (k, k):
+            raise ValueError(f"the covariance of {k} means must be {k} by {k}, not {square.shape}")
+        shape = np.broadcast_shapes(vector.shape[:-1], square.shape[:-2])
+        square = np.broadcast_to(square, (*shape, k, k)).reshape(*shape, k * k)
+        return np.concatenate([np.broadcast_to(vector, (*shape, k)), square], axis=-1)
+
+    def centred(self, moments: np.ndarray) -> np.ndarray:
+        mean, raw = self._split(moments)
+        return self._join(mean, raw - _outer(mean, mean))
+
+    def uncentred(self, cells: np.ndarray) -> np.ndarray:
+        mean, covariance = self._split(cells)
+        return self._join(mean, covariance + _outer(mean, mean))
+
+    def natural_at(self, point: Point) -> np.ndarray:
+        """A direction without variance has infinite precision."""
+        mean, covariance = self._split(point.cells.astype(np.float64))
+        scale = np.sqrt(np.diagonal(covariance, axis1=-2, axis2=-1))
+        scales = _outer(*[np.where(scale > 0, scale, 1)] * 2)
+        values, vectors = np.linalg.eigh(np.nan_to_num(covariance / scales))
+        free = values > 1e-13
+
+        def natural(weights: np.ndarray) -> np.ndarray:
+            precision = (vectors * weights[..., None, :]) @ vectors.swapaxes(-1, -2) / scales
+            return self._join((precision @ mean[..., None])[..., 0], -0.5 * precision)
+
+        diverging = natural(~free)
+        return np.where(diverging != 0, diverging * np.inf, natural(np.where(free, 1 / values, 0)))
+
+    def _moments_of_natural(self, theta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        linear, quadratic = self._split(theta)
+        covariance = np.linalg.inv(-2 * quadratic)
+        return (covariance @ linear[..., None])[..., 0], covariance
+
+    def information_at(self, point: Point) -> np.ndarray:
+        m, s = self._split(point.cells)
+        mixed = np.einsum("...ij,...k->...ijk", s, m)
+        raw = s + 2 * _outer(m, m)
+        square = np.einsum("...ik,...jl->...ijkl", s, raw) + np.einsum(
+            "...ik,...jl->...ijkl", raw, s
+        )
+        mixed, square = mixed + mixed.swapaxes(-1, -2), (square + square.swapaxes(-1, -2)) / 2
+        k, shape = self.size, m.shape[:-1]
+        mixed, square = mixed.reshape(*shape, k, k * k), square.reshape(*shape, k * k, k * k)
+        return np.block([[s, mixed], [mixed.swapaxes(-1, -2), square]])
+
+    def contains(self, cells: np.ndarray) -> np.ndarray:
+        mean, covariance = self._split(cells)
+        finite = super().contains(cells) & (abs(mean) <= LARGEST_ROOT).all(axis=-1)
+        covariance = np.where(finite[..., None, None], covariance, 0)
+        slack = 1e-9 * abs(covariance).max(axis=(-2, -1))
+        symmetric = abs(covariance - covariance.swapaxes(-1, -2)).max(axis=(-2, -1)) <= slack
+        return finite & symmetric & (np.linalg.eigvalsh(covariance)[..., 0] >= -slack)
+
+    def free_directions(self) -> np.ndarray:
+        k, unit = self.size, np.eye(self.width)
+        i, j = np.triu_indices(k)
+        return np.vstack([unit[:k], np.maximum(unit[k + i * k + j], unit[k + j * k + i])])
+
+
+class Gaussian(_FreeVariance):
+    """Real values with a moving `mean` and `variance`. The anchor is (mean, variance)."""
+
+    name = "gaussian"
+    space = "a mean and a variance of 0 or more"
+    kernel = gaussian.FAMILY
+
+    def cells_of(self, mean: Any, variance: Any) -> np.ndarray:
+        return stacked(mean, variance)
+
+    def params_at(self, point: Point) -> Params:
+        return {"mean": point[0], "variance": point[1]}
+
+    def natural_at(self, point: Point) -> np.ndarray:
+        return stacked(np.where(point[0] == 0, 0, point[0] / point[1]), -0.5 / point[1])
+
+    def params_of_natural(self, theta: np.ndarray) -> Params:
+        variance = -0.5 / theta[..., 1]
+        return self.params_at(Point(self, stacked(theta[..., 0] * variance, variance), np.empty(0)))
+
+    def mean_at(self, point: Point) -> np.ndarray:
+        return point[0]
+
+    def variance_at(self, point: Point) -> np.ndarray:
+        return point[1]
+
+    def law_at(self, point: Point, n: np.ndarray, size: np.ndarray | None) -> Law:
+        return normal(point[0], point[1])
+
+    def read_anchor(self, anchor: Any) -> tuple[Family, np.ndarray]:
+        if isinstance(anchor, tuple) and len(anchor) == 2:
+            anchor = stacked(*(checks.floats(part, "anchor") for part in anchor))
+        return super().read_anchor(anchor)
+
+
+class Lognormal(Gaussian):
+    """Positive values whose logarithms have mean `mu` and deviation `sigma`.
+
+    The anchor is the mean and variance of the logarithm.
+    """
+
+    name = "lognormal"
+    support = "positive values"
+    space = "the logarithm's mean and its variance of 0 or more"
+    kernel = lognormal.FAMILY
+
+    def cells_of(self, mu: Any, sigma: Any) -> np.ndarray:
+        return stacked(mu, sigma * abs(sigma))
+
+    def params_at(self, point: Point) -> Params:
+        return {"mu": point[0], "sigma": np.sqrt(point[1])}
+
+    def mean_at(self, point: Point) -> np.ndarray:
+        return np.exp(point[0] + point[1] / 2)
+
+    def variance_at(self, point: Point) -> np.ndarray:
+        return np.expm1(point[1]) * self.mean_at(point) ** 2
+
+    def law_at(self, point: Point, n: np.ndarray, size: np.ndarray | None) -> Law:
+        return of_logarithm(normal(point[0], point[1]))
+
+    def band_at(self, point: Point, size: np.ndarray, q: float) -> np.ndarray:
+        variance = point[1] * (1 + point[1] / 2) / size
+        return np.exp(normal(point[0] + point[1] / 2, variance).quantile(q))
+
+
+class MultivariateGaussian(VectorFamily, _FreeVariance):
+    """Real vectors with a moving `mean` and `covariance`. The anchor is (mean, covariance)."""
+
+    name = "multivariate_gaussian"
+    space = "k means and a positive semidefinite covariance, by rows"
+    least, most = 1, 256
+
+    @property
+    def kernel(self) -> Any:  # type: ignore[override]
+        return multivariate_gaussian.family(self.size)
+
+    def with_width(self, width: int) -> Family:
+        return super().with_width(math.isqrt(width))
+
+    def cells_of(self, mean: Any, covariance: Any) -> np.ndarray:
+        return self._join(np.atleast_1d(mean), covariance)
+
+    def params_at(self, point: Point) -> Params:
+        return dict(zip(("mean", "covariance"), self._split(point.cells), strict=True))
+
+    def params_of_natural(self, theta: np.ndarray) -> Params:
+        return dict(zip(("mean", "covariance"), self._moments_of_natural(theta), strict=True))
+
+    def mean_at(self, point: Point) -> np.ndarray:
+        return point.cells[..., : self.size]
+
+    def variance_at(self, point: Point) -> np.ndarray:
+        return point.cells[..., self.size :: self.size + 1]
+
+    def law_at(self, point: Point, n: np.ndarray, size: np.ndarray | None) -> Law:
+        return normal(self.mean_at(point), self.variance_at(point))
+
+    def read_anchor(self, anchor: Any) -> tuple[Family, np.ndarray]:
+        if isinstance(anchor, tuple) and len(anchor) == 2 and np.ndim(anchor[1]) >= 2:
+            anchor = self.cells_of(*(checks.floats(part, "anchor") for part in anchor))
+        return super().read_anchor(anchor)

@@ -1,0 +1,125 @@
+"""Durations, sizes and heavy tails."""
+
+from typing import Any
+
+import numpy as np
+
+from ewfast_kernels.families import exponential, gamma, pareto
+
+from .base import Family, Params, Point, matrix, stacked
+from .laws import Law, of_logarithm, or_point, scipy_law, special
+
+
+class Exponential(Family):
+    """Durations at a `rate`. The anchor is their mean."""
+
+    name = "exponential"
+    support = "values of 0 or more"
+    space = "a finite mean of 0 or more"
+    mean_is_moment = True
+    cell_range = (0.0, np.inf)
+    kernel = exponential.FAMILY
+
+    def cells_of(self, rate: Any) -> np.ndarray:
+        return 1 / rate[..., None]
+
+    def params_at(self, point: Point) -> Params:
+        return {"rate": 1 / abs(point[0])}
+
+    def natural_at(self, point: Point) -> np.ndarray:
+        return -1 / abs(point[0])
+
+    def params_of_natural(self, theta: np.ndarray) -> Params:
+        return {"rate": -theta[..., 0]}
+
+    def variance_at(self, point: Point) -> np.ndarray:
+        return point[0] ** 2
+
+    def information_at(self, point: Point) -> np.ndarray:
+        return point[0] ** 2
+
+    def law_at(self, point: Point, n: np.ndarray, size: np.ndarray | None) -> Law:
+        if size is None:
+            return or_point(scipy_law("expon", scale=point[0]), point[0] == 0, 0.0)
+        return scipy_law("lomax", size + 1, scale=size * point[0])
+
+    def band_at(self, point: Point, size: np.ndarray, q: float) -> np.ndarray:
+        return scipy_law("invgamma", size + 1, scale=size * point[0]).quantile(q)
+
+
+class Pareto(Exponential):
+    """Values from `scale` up, with a power-law tail of index `shape`. The anchor is 1/shape."""
+
+    name = "pareto"
+    support = "values no smaller than its scale"
+    space = "1/shape, finite and 0 or more"
+    mean_is_moment = False
+    kernel = pareto.FAMILY
+
+    def __init__(self, scale: Any = 1.0) -> None:
+        self._set_constant("scale", 1.0 if scale is None else scale)
+
+    def cells_of(self, shape: Any) -> np.ndarray:
+        return super().cells_of(shape)
+
+    def params_at(self, point: Point) -> Params:
+        return {"shape": -self.natural_at(point)}
+
+    def params_of_natural(self, theta: np.ndarray) -> Params:
+        return {"shape": -theta[..., 0]}
+
+    def mean_at(self, point: Point) -> np.ndarray:
+        return point.constant / np.maximum(1 - point[0], 0)
+
+    def variance_at(self, point: Point) -> np.ndarray:
+        return (self.mean_at(point) * point[0]) ** 2 / np.maximum(1 - 2 * point[0], 0)
+
+    def law_at(self, point: Point, n: np.ndarray, size: np.ndarray | None) -> Law:
+        return of_logarithm(super().law_at(point, n, size), point.constant)
+
+    def band_at(self, point: Point, size: np.ndarray, q: float) -> np.ndarray:
+        return point.constant / np.maximum(1 - super().band_at(point, size, q), 0)
+
+
+class Gamma(Family):
+    """Positive values with a moving `shape` and `rate`. The anchor is (E[log y], E[y])."""
+
+    name = "gamma"
+    support = "positive values"
+    space = "E[log y] and E[y], as from ew.Gamma().anchor(shape=..., rate=...)"
+    kernel = gamma.FAMILY
+
+    def cells_of(self, shape: Any, rate: Any) -> np.ndarray:
+        return stacked(special().digamma(shape) - np.log(rate), shape / rate)
+
+    def params_at(self, point: Point) -> Params:
+        solved = point.solved(2)
+        return {"shape": solved[..., gamma.SHAPE], "rate": solved[..., gamma.RATE]}
+
+    def natural_at(self, point: Point) -> np.ndarray:
+        return stacked(point.params["shape"] - 1, -point.params["rate"])
+
+    def params_of_natural(self, theta: np.ndarray) -> Params:
+        return {"shape": theta[..., 0] + 1, "rate": -theta[..., 1]}
+
+    def mean_at(self, point: Point) -> np.ndarray:
+        return point[1]
+
+    def variance_at(self, point: Point) -> np.ndarray:
+        return point[1] / point.params["rate"]
+
+    def information_at(self, point: Point) -> np.ndarray:
+        shape, scale = point.params["shape"], 1 / point.params["rate"]
+        return matrix((special().polygamma(1, shape), scale), (scale, point[1] * scale))
+
+    def law_at(self, point: Point, n: np.ndarray, size: np.ndarray | None) -> Law:
+        shape = point.params["shape"]
+        return or_point(
+            scipy_law("gamma", shape, scale=point[1] / shape), shape == np.inf, point[1]
+        )
+
+    def band_at(self, point: Point, size: np.ndarray, q: float) -> np.ndarray:
+        return np.maximum(super().band_at(point, size, q), 0)
+
+    def contains(self, cells: np.ndarray) -> np.ndarray:
+        return super().contains(cells) & (cells[..., 0] <= np.log(cells[..., 1]) + 1e-12)

@@ -1,0 +1,216 @@
+"""Several families side by side."""
+
+from collections.abc import Callable, Iterator, Mapping
+from functools import reduce
+from typing import Any, Self
+
+import numpy as np
+
+from ewfast_kernels.families import product
+
+from .base import Family, Params, Point, family_of
+from .laws import Law
+
+_MOST_CHANNELS = 32
+
+
+def _slices(widths: list[int]) -> list[slice]:
+    ends = np.cumsum(widths).tolist()
+    return [slice(end - width, end) for end, width in zip(ends, widths, strict=True)]
+
+
+def _side_by_side(parts: list[np.ndarray]) -> np.ndarray:
+    shape = np.broadcast_shapes(*(part.shape[:-1] for part in parts))
+    return np.concatenate([np.broadcast_to(x, (*shape, x.shape[-1])) for x in parts], axis=-1)
+
+
+def _with_cells(values: np.ndarray, has_them: bool) -> np.ndarray:
+    return values if has_them else values[..., None]
+
+
+def _block_diagonal(blocks: list[np.ndarray]) -> np.ndarray:
+    rows, columns = (_slices([block.shape[axis] for block in blocks]) for axis in (-2, -1))
+    shape = np.broadcast_shapes(*(block.shape[:-2] for block in blocks))
+    whole = np.zeros((*shape, rows[-1].stop, columns[-1].stop))
+    for block, row, column in zip(blocks, rows, columns, strict=True):
+        whole[..., row, column] = block
+    return whole
+
+
+class Product(Family):
+    """Independent channels that share a discount: ``Product(sales="poisson", price="gamma")``.
+
+    The last axis of `y` holds the channels in order, and a step is missing if any of them is.
+    Anchors and `params` are dicts by channel. Other results have the channels on a last axis.
+    """
+
+    name = "product"
+    is_vector = True
+
+    def __init__(self, **channels: str | Family) -> None:
+        if not 2 <= len(channels) <= _MOST_CHANNELS:
+            raise ValueError(f"a Product takes 2 to {_MOST_CHANNELS} channels, not {len(channels)}")
+        self.channels = {name: family_of(family) for name, family in channels.items()}
+        members = self.channels.values()
+        for name, family in self.channels.items():
+            if family.needs_exposure or family.has_totals or isinstance(family, Product):
+                raise ValueError(
+                    f"channel {name} cannot be a {family.name}: channels are single families that "
+                    "share one size per step"
+                )
+        self.support = "; ".join(f"for {name}, {f.support}" for name, f in self.channels.items())
+        self.space = "; ".join(f"for {name}, {f.space}" for name, f in self.channels.items())
+        self.is_additive = all(family.is_additive for family in members)
+        self._inputs = _slices([family.kernel.inputs for family in members])
+        self._cells = _slices([family.width for family in members])
+        self._constants = _slices([len(family.constants) for family in members])
+
+    @property
+    def kernel(self) -> Any:  # type: ignore[override]
+        kernels = [family.kernel for family in reversed(self.channels.values())]
+        return reduce(lambda rest, first: product.pair(first, rest), kernels)
+
+    @property
+    def channel_names(self) -> tuple[str, ...]:
+        return tuple(self.channels)
+
+    @property
+    def constants(self) -> Mapping[str, np.ndarray]:  # type: ignore[override]
+        return {
+            f"{channel}.{name}": value
+            for channel, family in self.channels.items()
+            for name, value in family.constants.items()
+        }
+
+    def with_constants(self, constants: Mapping[str, np.ndarray]) -> Self:
+        merged = {**self.constants, **constants}
+        return type(self)(
+            **{
+                channel: family.with_constants(
+                    {name: merged[f"{channel}.{name}"] for name in family.constants}
+                )
+                for channel, family in self.channels.items()
+            }
+        )
+
+    def check_constants(self) -> None:
+        for family in self.channels.values():
+            family.check_constants()
+
+    def check_integrable(self) -> None:
+        for family in self.channels.values():
+            family.check_integrable()
+
+    def with_inputs(self, count: int) -> Family:
+        if count != self._inputs[-1].stop:
+            raise ValueError(
+                f"y has {count} components on its last axis, but the channels "
+                f"{', '.join(self.channels)} take {self._inputs[-1].stop}"
+            )
+        return self
+
+    def _each(self, cells: np.ndarray) -> Iterator[tuple[Family, np.ndarray]]:
+        return zip(self.channels.values(), (cells[..., own] for own in self._cells), strict=True)
+
+    def _points(self, point: Point) -> list[Point]:
+        each = zip(self._each(point.cells), self._constants, strict=True)
+        return [Point(family, cells, point.constants[..., own]) for (family, cells), own in each]
+
+    def _joined(self, point: Point, function: Callable[[Point], np.ndarray]) -> np.ndarray:
+        parts = map(function, self._points(point))
+        return _side_by_side([_with_cells(x, x.ndim == point.cells.ndim) for x in parts])
+
+    def _by_channel(self, given: Mapping[str, Any], what: str) -> list[tuple[Family, Any]]:
+        if given.keys() != self.channels.keys():
+            raise ValueError(
+                f"{what} must name the channels {list(self.channels)}, not {list(given)}"
+            )
+        return [(family, given[name]) for name, family in self.channels.items()]
+
+    def read_anchor(self, anchor: Any) -> tuple[Family, np.ndarray]:
+        if not isinstance(anchor, Mapping):
+            return super().read_anchor(anchor)
+        parts = self._by_channel(anchor, "anchor")
+        return self, _side_by_side([family.read_anchor(part)[1] for family, part in parts])
+
+    def _read_param(self, value: Any, name: str) -> Any:
+        if not isinstance(value, Mapping):
+            raise TypeError(f"{name} must be a dict of that channel's parameters")
+        return dict(value)
+
+    def cells_of(self, **params: Any) -> np.ndarray:
+        parts = self._by_channel(params, "the parameters")
+        return _side_by_side([family._point(own).cells for family, own in parts])
+
+    def params_at(self, point: Point) -> Params:
+        return {
+            name: own.params for name, own in zip(self.channels, self._points(point), strict=True)
+        }
+
+    def params_of_natural(self, theta: np.ndarray) -> Params:
+        parts = (family.params_of_natural(own) for family, own in self._each(theta))
+        return dict(zip(self.channels, parts, strict=True))
+
+    def natural_at(self, point: Point) -> np.ndarray:
+        return self._joined(point, lambda own: own.family.natural_at(own))
+
+    def mean_at(self, point: Point) -> np.ndarray:
+        return self._joined(point, lambda own: own.family.mean_at(own))
+
+    def variance_at(self, point: Point) -> np.ndarray:
+        return self._joined(point, lambda own: own.family.variance_at(own))
+
+    def band_at(self, point: Point, size: np.ndarray, q: float) -> np.ndarray:
+        return self._joined(point, lambda own: own.family.band_at(own, size, q))
+
+    def centres_at(self, point: Point) -> np.ndarray:
+        def centres(own: Point) -> np.ndarray:
+            found = own.family.centres_at(own)
+            shape = (*own.cells.shape[:-1], own.family.kernel.inputs)
+            return np.full(shape, np.nan) if found is None else found
+
+        return self._joined(point, centres)
+
+    def information_at(self, point: Point) -> np.ndarray:
+        blocks = [(own.family, own.family.information_at(own)) for own in self._points(point)]
+        return _block_diagonal([x[..., None, None] if f.is_scalar else x for f, x in blocks])
+
+    def law_at(self, point: Point, n: np.ndarray, size: np.ndarray | None) -> Law:
+        points = self._points(point)
+        laws = [(own.family.is_vector, own.family.law_at(own, n, size)) for own in points]
+
+        def chance(side: str, y: np.ndarray) -> np.ndarray:
+            y = np.broadcast_to(y, (*np.shape(y)[:-1], self._inputs[-1].stop))
+            return _side_by_side(
+                [
+                    _with_cells(getattr(law, side)(y[..., own if vector else own.start]), vector)
+                    for (vector, law), own in zip(laws, self._inputs, strict=True)
+                ]
+            )
+
+        return Law(
+            lambda y: chance("cdf", y),
+            lambda y: chance("sf", y),
+            lambda q: _side_by_side([_with_cells(law.quantile(q), vector) for vector, law in laws]),
+        )
+
+    def contains(self, cells: np.ndarray) -> np.ndarray:
+        return np.all([family.contains(own) for family, own in self._each(cells)], axis=0)
+
+    def centred(self, moments: np.ndarray) -> np.ndarray:
+        return _side_by_side([family.centred(own) for family, own in self._each(moments)])
+
+    def uncentred(self, cells: np.ndarray) -> np.ndarray:
+        return _side_by_side([family.uncentred(own) for family, own in self._each(cells)])
+
+    def free_directions(self) -> np.ndarray:
+        return _block_diagonal([family.free_directions() for family in self.channels.values()])
+
+    def cell_bounds(self) -> np.ndarray:
+        return np.hstack([family.cell_bounds() for family in self.channels.values()])
+
+    def _arguments(self) -> Params:
+        return dict(self.channels)
+
+    def __repr__(self) -> str:
+        return f"Product({', '.join(f'{name}={f!r}' for name, f in self.channels.items())})"

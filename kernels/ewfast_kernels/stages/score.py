@@ -1,0 +1,112 @@
+"""The one-step predictive log density."""
+
+from collections.abc import Callable
+from functools import cache
+
+import numpy as np
+
+from ..families.base import Family
+from ..jit import inline
+from ..observe import decayer, stepper
+from ..recursion import CONSTANTS, DISCOUNT, LAST_SIZE, evidence, recursion, size_or
+from ..simd import Cells, Real, Tile, any_of, copy, foresee, held, local, skip, spread, where
+from ..traversal.stage import Kind, Role, Stage, stage
+from .common import law_width, model_roles, state_width
+
+N_SCORED, N_RULED_OUT, TOTALS = range(3)  # the cells of `sums`; each channel has a total
+
+
+def count_channels(family: Family) -> int:
+    return sum(map(count_channels, family.channels)) or 1
+
+
+@cache
+def _log_densities(family: Family, integrated: bool) -> Callable[..., None]:
+    """A function that writes each channel's log density to `out`."""
+    if family.channels:
+        first, rest = (_log_densities(channel, integrated) for channel in family.channels)
+        head = family.channels[0]
+        ny, nx, nc = head.inputs, head.layout.width, head.constants
+
+        @inline
+        def both(
+            y: Cells, x: Cells, n: Real, mean: Cells, size: Real, c: Cells, out: Cells
+        ) -> None:
+            first(y, x, n, mean, size, c, out)
+            rest(skip(y, ny), skip(x, nx), n, skip(mean, nx), size, skip(c, nc), skip(out, 1))
+
+        return both
+
+    solve, log_kernel, log_base = family.solve, family.log_kernel, family.log_base
+    log_marginal, solved = family.log_marginal or log_kernel, family.solved
+
+    @inline
+    def one(y: Cells, x: Cells, n: Real, mean: Cells, size: Real, c: Cells, out: Cells) -> None:
+        if integrated:
+            out[0] = log_marginal(x, n, mean, size, c) + log_base(y, n, c)
+        else:
+            p = local(x, solved)
+            solve(mean, c, p)
+            out[0] = n * log_kernel(x, mean, c, p) + log_base(y, n, c)
+
+    return one
+
+
+@cache
+def score_stage(family: Family, timed: bool, integrated: bool) -> Stage:
+    """Steps where `counted` is 0 are filtered but not scored."""
+    width, n_law, n_state = family.layout.width, law_width(family), state_width(family)
+    step, decay_over = stepper(family, timed), decayer(timed)
+    _, _, update, _, predict, finish = recursion(family.layout)
+    log_densities, n_channels = _log_densities(family, integrated), count_channels(family)
+    n_sums = TOTALS + n_channels
+
+    @stage(
+        cost=2 * family.cost + width,
+        counted=Role(Kind.READ),
+        out=Role(Kind.WRITE),
+        sums=Role(Kind.RESULT, n_sums),
+        **model_roles(family),
+    )
+    def run(
+        y: Tile,
+        exposure: Tile,
+        weights: Tile,
+        times: Tile,
+        counted: Tile,
+        law: Tile,
+        anchor: Tile,
+        state: Tile,
+        out: Tile,
+        sums: Tile,
+    ) -> bool:
+        given, target, now = held(law, n_law), held(anchor, width), held(state, n_state)
+        x, mean, parts = local(y, width), local(y, width), local(y, n_channels)
+        data, c, failed = (y, exposure, weights, times), skip(given, CONSTANTS), given[0] < 0.0
+        running = held(sums, n_sums)
+        for t in range(len(y)):
+            n, weight, known, elapsed, bad = step(data, t, c, now, x)
+            failed |= bad
+            decay = decay_over(elapsed, given[DISCOUNT])
+            if len(out) > 0:
+                total = predict(decay, size_or(known, now[LAST_SIZE]), given, target, now, mean)
+                log_densities(y[t], x, n, mean, evidence(total, known, given, now), c, parts)
+                scored, ruled_out, value = weight > 0.0, given[0] < 0.0, spread(0.0, n)
+                if len(counted) > 0:
+                    scored &= counted[t][0] > 0.0
+                for k in range(n_channels):
+                    scored &= parts[k] == parts[k]
+                    ruled_out |= parts[k] == -np.inf
+                    value += weight * parts[k]
+                for k in range(n_channels):
+                    running[TOTALS + k] += where(scored, weight * parts[k], 0.0)
+                running[N_SCORED] += where(scored, 1.0, 0.0)
+                running[N_RULED_OUT] += where(scored & ruled_out, 1.0, 0.0)
+                foresee(out, t, 1)
+                out[t][0] = where(scored, where(ruled_out, -np.inf, value), np.nan)
+            update(decay, n * weight, known, given, target, x, now)
+        finish(now, state[0])
+        copy(running, sums[0], n_sums)
+        return not any_of(failed)
+
+    return run

@@ -1,0 +1,83 @@
+"""The model as a process: each step is drawn at its one-step prediction, then filtered."""
+
+from functools import cache
+
+import numpy as np
+
+from ..families.base import Family
+from ..observe import decayer, tick
+from ..recursion import CONSTANTS, DISCOUNT, LAST_SIZE, recursion, size_or
+from ..sampling import key_of
+from ..simd import Tile, any_of, copy, held, local, skip, spread, where
+from ..traversal.stage import Kind, Role, Stage, stage
+from .common import law_width, model_roles, state_width
+
+
+@cache
+def simulator_stage(family: Family, timed: bool, expected: bool = False) -> Stage:
+    """Draw paths. With `expected`, feed the predictor its own mean and write that instead.
+
+    `totals` are sizes that, unlike exposures, the predictor does not know in advance. With
+    neither, a step counts as much as the latest observation did.
+    """
+    width, n_law, n_state = family.layout.width, law_width(family), state_width(family)
+    _, _, update, _, predict, finish = recursion(family.layout)
+    solve, draw, statistic, decay_over = family.solve, family.draw, family.statistic, decayer(timed)
+    inputs, solved = family.inputs, family.solved
+
+    @stage(
+        cost=width if expected else 3 * family.cost + 2 * width,
+        totals=Role(Kind.READ),
+        seed=Role(Kind.GIVEN),
+        number=Role(Kind.GIVEN),  # of the series: with the seed, it decides every draw
+        position=Role(Kind.STATE),
+        out=Role(Kind.WRITE, width if expected else inputs),
+        **model_roles(family),
+    )
+    def run(
+        out: Tile,
+        exposure: Tile,
+        totals: Tile,
+        times: Tile,
+        law: Tile,
+        anchor: Tile,
+        seed: Tile,
+        number: Tile,
+        position: Tile,
+        state: Tile,
+    ) -> bool:
+        given, target, now = held(law, n_law), held(anchor, width), held(state, n_state)
+        x, mean, p, y = local(out, width), local(out, width), local(out, solved), local(out, inputs)
+        c, failed, one = skip(given, CONSTANTS), given[0] < 0.0, spread(1.0, given[0])
+        for t in range(len(out)):
+            n, known, elapsed = one, one * np.nan, one
+            size = where(now[LAST_SIZE] > 0.0, now[LAST_SIZE], 1.0)
+            if len(exposure) > 0:
+                n = size = known = exposure[t][0]
+            if len(totals) > 0:
+                n = size = totals[t][0]
+            if timed:
+                elapsed, bad = tick(times[t][0], now)
+                failed |= bad
+            decay = decay_over(elapsed, given[DISCOUNT])
+            predict(decay, size_or(known, now[LAST_SIZE]), given, target, now, mean)
+            if expected:
+                copy(mean, out[t], width)
+                copy(mean, x, width)
+            else:
+                solve(mean, c, p)
+                draw(key_of(seed[0][0], number[0][0], position[0][0] + t), n, mean, c, p, y)
+                statistic(y, c, x)
+                if len(exposure) > 0:
+                    x[0] /= n
+                for k in range(inputs):
+                    out[t][k] = where(mean[0] == mean[0], y[k], np.nan)
+            size = where(mean[0] == mean[0], size, 0.0)
+            for k in range(width):
+                x[k] = where(size > 0.0, x[k], 0.0)
+            update(decay, size, known, given, target, x, now)
+        position[0][0] += len(out)
+        finish(now, state[0])
+        return not any_of(failed)
+
+    return run

@@ -1,0 +1,31 @@
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import ewfast as ew
+
+DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(2512)
+
+
+@pytest.fixture
+def real_data():
+    """Load a CSV of other people's data without its first column, or skip where it is absent."""
+
+    def load(name):
+        if not DATA.is_dir():
+            pytest.skip("the real data sets are not distributed with the project")
+        return np.genfromtxt(DATA / f"{name}.csv", delimiter=",", skip_header=1)[:, 1:]
+
+    return load
+
+
+@pytest.fixture(autouse=True)
+def _default_threads():
+    yield
+    ew.set_num_threads(None)
