@@ -20,7 +20,7 @@ def filter_stage(family: Family, timed: bool, predicts: bool = False) -> Stage:
     step, decay_over = stepper(family, timed), decayer(timed)
     _, _, update, report, predict, finish = recursion(family.layout)
 
-    @stage(cost=width, **estimate_roles(family))
+    @stage(estimate_roles(family), cost=width)
     def run(
         y: Tile,
         exposure: Tile,
@@ -86,7 +86,7 @@ def far_predictor_stage(family: Family, timed: bool) -> Stage:
     step, decay_over = stepper(family, timed), decayer(timed)
     _, _, update, _, predict, finish = recursion(family.layout)
 
-    @stage(cost=2 * width, runs=Role(Kind.SCRATCH, 6, looks_ahead=True), **estimate_roles(family))
+    @stage(estimate_roles(family), cost=2 * width, runs=Role(Kind.SCRATCH, 6, looks_ahead=True))
     def run(
         y: Tile,
         exposure: Tile,

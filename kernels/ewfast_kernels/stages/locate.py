@@ -15,7 +15,7 @@ def locator_stage(family: Family, timed: bool) -> Stage:
     """`spoilt` is the number of steps from each series' first bad one to its end."""
     width, step = family.layout.width, stepper(family, timed)
 
-    @stage(spoilt=Role(Kind.RESULT), **model_roles(family))
+    @stage(model_roles(family), spoilt=Role(Kind.RESULT))
     def run(
         y: Tile,
         exposure: Tile,

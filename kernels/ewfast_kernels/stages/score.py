@@ -62,11 +62,11 @@ def score_stage(family: Family, timed: bool, integrated: bool) -> Stage:
     n_sums = TOTALS + n_channels
 
     @stage(
+        model_roles(family),
         cost=2 * family.cost + width,
         counted=Role(Kind.READ),
         out=Role(Kind.WRITE),
         sums=Role(Kind.RESULT, n_sums),
-        **model_roles(family),
     )
     def run(
         y: Tile,

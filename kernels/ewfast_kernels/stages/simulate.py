@@ -26,13 +26,13 @@ def simulator_stage(family: Family, timed: bool, expected: bool = False) -> Stag
     inputs, solved = family.inputs, family.solved
 
     @stage(
+        model_roles(family),
         cost=width if expected else 3 * family.cost + 2 * width,
         totals=Role(Kind.READ),
         seed=Role(Kind.GIVEN),
         number=Role(Kind.GIVEN),  # of the series: with the seed, it decides every draw
         position=Role(Kind.STATE),
         out=Role(Kind.WRITE, width if expected else inputs),
-        **model_roles(family),
     )
     def run(
         out: Tile,

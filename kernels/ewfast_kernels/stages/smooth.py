@@ -82,10 +82,10 @@ def smoother_stage(family: Family, timed: bool) -> Stage:
     point_at, time_at = _MEANS + width, _MEANS + 2 * width
 
     @stage(
+        estimate_roles(family),
         cost=3 * width,
         back=Role(Kind.BACK_STATE, n_state),
         trail=Role(Kind.SCRATCH, time_at + 2 * timed),
-        **estimate_roles(family),
     )
     def run(
         y: Tile,

@@ -72,7 +72,12 @@ class Stage:
         return any(role.kind == Kind.BACK_STATE for role in self.roles.values())
 
 
-def stage(*, whole: bool = False, cost: float = 1.0, **roles: Any) -> Callable[[Any], Stage]:
+def stage(
+    common: dict[str, Role] | None = None, /, *, whole: bool = False, cost: float = 1.0, **own: Role
+) -> Callable[[Any], Stage]:
+    """Make a stage of a function. Its arguments have their roles in `common` or in `own`."""
+    roles = (common or {}) | own
+
     def decorate(function: Any) -> Stage:
         ordered = {name: roles[name] for name in inspect.signature(function).parameters}
         return Stage(inline(function), ordered, whole, cost)
