@@ -1,0 +1,1 @@
+"""Benchmarks of ewfast against its peers. Run `python -m bench --help`."""

@@ -1,0 +1,129 @@
+"""The Markdown table and the JSON file."""
+
+import json
+import platform
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import asdict
+from datetime import UTC, datetime
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import llvmlite.binding as llvm
+import psutil
+from pytest_benchmark.plugin import get_cpu_info
+from pytest_benchmark.utils import get_commit_info
+
+import ewfast as ew
+
+from .chart import draw
+from .contest import CORES
+from .measure import Result, Timing, amount, duration
+
+
+def setting(results: Sequence[Result]) -> dict[str, Any]:
+    """The hardware and the software that the results are for."""
+    features, commit = llvm.get_host_cpu_features(), get_commit_info()
+    versions = {"Python": platform.python_version()}
+    versions |= {name: version(name) for name in ("ewfast", "numba", "numpy")}
+    versions |= sorted(pair for result in results for pair in result.versions.items())
+    return {
+        "date": datetime.now(UTC).isoformat(timespec="seconds"),
+        "commit": commit["id"][:7] + (" with changes" if commit["dirty"] else ""),
+        "cpu": f"{get_cpu_info().get('brand_raw', platform.machine())}"
+        f" ({llvm.get_host_cpu_name()})",
+        "simd": next((name for name in ("avx512f", "avx2", "neon") if features.get(name)), "none"),
+        "cores": CORES,
+        "threads": ew.get_num_threads(),
+        "memory_gib": round(psutil.virtual_memory().total / 2**30),
+        "system": f"{platform.system()} {platform.machine()}",
+        "versions": versions,
+    }
+
+
+def tally(results: Sequence[Result]) -> str:
+    counts = Counter(result.status for result in results)
+    return ", ".join(f"{count} {status}" for status, count in counts.most_common())
+
+
+def _table(head: Sequence[str], lines: Iterable[Sequence[str]]) -> str:
+    """Padded, so that it also reads well in a terminal."""
+    cells = [[" ".join(cell.split()).replace("|", r"\|") for cell in line] for line in lines]
+    widths = [max(map(len, column)) for column in zip(head, *cells, strict=True)]
+    ruled = [head, ["-" * width for width in widths], *cells]
+    return "\n".join(f"| {' | '.join(map(str.ljust, line, widths))} |" for line in ruled)
+
+
+def _time(timing: Timing) -> str:
+    sampled = timing.sample and timing.sample[0] < timing.sample[1]
+    return duration(timing.seconds) + "†" * (timing.divisor > 1) + "‡" * bool(sampled)
+
+
+def _verdict_lines(result: Result) -> Iterator[list[str]]:
+    ours = _time(result.timings[0]) if result.timings else ""
+    if not result.verdicts:
+        yield [result.row, ours, "", "", "", "", result.status]
+    for verdict in result.verdicts:
+        theirs = _time(verdict.timing) if verdict.timing else ""
+        copy = f"; {verdict.copy_ratio:.2f}× copy" if verdict.copy_ratio else ""
+        outcome = "met (copy)" if verdict.by_copy else "met" if verdict.met else "**missed**"
+        ratio = verdict.measured + copy
+        yield [result.row, ours, verdict.against, theirs, ratio, verdict.target, outcome]
+
+
+def verdict_table(results: Sequence[Result]) -> str:
+    head = "row", "ewfast", "against", "its time", "measured", "target", "result"
+    return _table(head, (line for result in results for line in _verdict_lines(result)))
+
+
+def _details(result: Result) -> list[str]:
+    def entry(timing: Timing) -> str:
+        done, total = timing.sample or (1, 1)
+        sample = f" (from {done:,} of {total:,})" if done < total else ""
+        return f"{timing.name} {_time(timing)}{sample}"
+
+    facts = (f"{fact.name} {amount(fact.value, fact.unit)}" for fact in result.facts)
+    return [result.row, "; ".join(map(entry, result.timings)), "; ".join(facts)]
+
+
+def _notes(results: Sequence[Result]) -> Iterator[str]:
+    rows_of = defaultdict(list)
+    for result in results:
+        for note in result.notes:
+            rows_of[" ".join(note.split())].append(result.row)
+    for note, rows in rows_of.items():
+        words = [row.split("/") for row in rows]
+        shared = [word for word in words[0][1:] if all(word in others for others in words)]
+        patterns = dict.fromkeys("/".join([group, *shared]) for group, *_ in words)
+        count = f" ({len(rows)} rows)" if len(rows) > 1 else ""
+        yield f"- {', '.join(f'`{pattern}`' for pattern in patterns)}{count}: {note}"
+
+
+def markdown(results: Sequence[Result], about: dict[str, Any]) -> str:
+    versions = ", ".join(f"{name} {number}" for name, number in about["versions"].items())
+    sections = [
+        "# ewfast benchmarks",
+        f"Rows: {tally(results)}.",
+        "- Hardware: {cpu}, {simd}, {cores} cores, {memory_gib} GiB, {system}\n"
+        "- Run: {date}, commit {commit}, ewfast on {threads} threads\n".format(**about)
+        + f"- Versions: {versions}",
+        "Times are medians. Shapes are steps x series. † Divided by the core count, as the peer "
+        "cannot use all cores. ‡ Timed on a sample of the series and scaled up.",
+        verdict_table(results),
+        "![The margin of each row over its target](chart.png)",
+        "## Every contestant",
+        _table(("row", "times", "other figures"), (_details(r) for r in results if r.timings)),
+    ]
+    if notes := "\n".join(_notes(results)):
+        sections += ["## Notes", notes]
+    return "\n\n".join(sections) + "\n"
+
+
+def write(results: Sequence[Result], folder: Path) -> None:
+    about = setting(results)
+    folder.mkdir(parents=True, exist_ok=True)
+    record = about | {"results": [asdict(result) for result in results]}
+    (folder / "results.json").write_text(json.dumps(record, indent=1, default=float))
+    (folder / "results.md").write_text(markdown(results, about), encoding="utf-8")
+    draw(results, f"{about['cpu']}, {about['cores']} cores", folder / "chart.png")

@@ -1,0 +1,30 @@
+"""The registry of peers: every library that a row may be measured against."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Library:
+    parallel: bool
+    """Whether it can use all cores. If not, its time is divided by their number."""
+    isolated: tuple[str, ...] = ()
+    """What to install in its own environment, if it cannot share ours."""
+
+
+# By distribution name, from which the report takes the version.
+LIBRARIES = {
+    "arch": Library(parallel=False),
+    "coreforecast": Library(parallel=True),
+    "dask": Library(parallel=True),
+    "ewfast": Library(parallel=True),
+    "numba-cuda": Library(parallel=True),
+    "numbagg": Library(parallel=True),
+    "numpy": Library(parallel=False),
+    "pandas": Library(parallel=False),
+    "polars": Library(parallel=True),
+    "polars-ols": Library(parallel=True),
+    "scipy": Library(parallel=False),
+    "scivol": Library(parallel=False),
+    "statsforecast": Library(parallel=True, isolated=("statsforecast",)),
+    "statsmodels": Library(parallel=False),
+}

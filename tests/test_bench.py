@@ -1,0 +1,160 @@
+"""The benchmark harness. Verdicts are tested on given times, so nothing here depends on speed."""
+
+import json
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from bench.harness import CORES, AtMost, Contest, Fact, Faster, Peer, agree, isolation, registry
+from bench.harness.measure import Disagreement, Timing, judge, race, verify
+
+ROOT = Path(__file__).resolve().parents[1]
+
+
+def one():
+    return 1.0
+
+
+def verdicts(contest, facts=(), **times):
+    timings = {name: Timing(name, seconds, [seconds]) for name, seconds in times.items()}
+    return [(verdict.against, verdict.met) for verdict in judge(contest, timings, facts)]
+
+
+@pytest.mark.parametrize(
+    ("target", "theirs", "met"),
+    [
+        (Faster(2), 2, True),
+        (Faster(2), 1.99, False),
+        (AtMost(2), 0.5, True),
+        (AtMost(2), 0.49, False),
+    ],
+)
+def test_a_ratio_is_judged_in_its_direction(target, theirs, met):
+    contest = Contest(one, [Peer("polars", one, target)])
+    assert verdicts(contest, ewfast=1, polars=theirs) == [("polars", met)]
+
+
+def test_each_target_is_held_against_its_fastest_peer():
+    targets = {"pandas": Faster(2), "polars": Faster(2), "arch": Faster(9), "scipy": None}
+    contest = Contest(one, [Peer(name, one, target) for name, target in targets.items()])
+    found = verdicts(contest, ewfast=1, pandas=30, polars=1.5, arch=10, scipy=0.1)
+    assert found == [("polars", False), ("arch", True)]
+
+
+@pytest.mark.parametrize(("ours", "met"), [(1.09, True), (1.11, False)])
+def test_the_copy_floor_meets_a_target(ours, met):
+    contest = Contest(one, [Peer("numbagg", one, Faster(2))], copy=one)
+    assert verdicts(contest, ewfast=ours, numbagg=1.5, copy=1) == [("numbagg", met)]
+
+
+def test_absolute_times_and_facts_are_judged():
+    facts = [Fact("a", 3, at_most=2), Fact("b", 3, at_least=2), Fact("c", np.nan, at_most=2)]
+    found = verdicts(Contest(one, seconds=0.1), [*facts, Fact("d", 1)], ewfast=0.11)
+    assert found == [("the clock", False), ("a", False), ("b", True), ("c", False)]
+    assert verdicts(Contest(one, seconds=0.1), ewfast=0.09) == [("the clock", True)]
+
+
+def test_peers_take_turns_and_their_times_are_scaled(monkeypatch):
+    calls = []
+
+    class Benchmark:
+        def pedantic(self, call, teardown, rounds, iterations):
+            self.stats = {"median": 1, "data": [1] * rounds}
+            for _ in range(rounds):
+                call()
+                teardown()
+
+    monkeypatch.setattr("bench.harness.measure.seconds", lambda call: call() or 6.0)
+    peers = [
+        Peer("pandas", lambda: calls.append("p"), None, sample=(10, 50)),
+        Peer("numbagg", lambda: calls.append("n"), None),
+    ]
+    timings = race(Contest(lambda: calls.append("e"), peers), Benchmark())
+    assert "".join(calls) == "e" + "epn" * 3
+    assert [timing.seconds for timing in timings] == pytest.approx([1, 30 / CORES, 6])
+
+
+@pytest.mark.parametrize("theirs", [[1, 2.001], [1, np.nan], [[1, 2]], 1])
+def test_a_different_result_is_caught(theirs):
+    peers = [Peer("numpy", lambda: [1, 2], None), Peer("pandas", lambda: theirs, None)]
+    with pytest.raises(Disagreement, match="with pandas"):
+        verify(Contest(lambda: [1, 2], peers))
+
+
+def test_results_with_no_number_do_not_agree():
+    with pytest.raises(AssertionError, match="no finite value"):
+        agree([np.nan], [np.nan])
+
+
+def test_rows_and_shapes_are_chosen():
+    rows = registry.discover()
+    chosen = registry.choose(rows, ["filter/F/int32", "filter/tiny"], [(5, 7)])
+    assert [row.id for row in chosen] == ["filter/int32/complete/F/5x7"]
+    with pytest.raises(ValueError, match="no row matches 'filter/int33'"):
+        registry.choose(rows, ["filter/int33"], [])
+    with pytest.raises(ValueError, match="take no shape"):
+        registry.choose(rows, ["filter/tiny"], [(5, 7)])
+    with pytest.raises(ValueError, match="such as 500x3000"):
+        registry.read_shape("0x5")
+
+
+def test_an_isolated_peer_answers_from_its_own_process(monkeypatch):
+    monkeypatch.setattr(isolation, "environment", lambda library: sys.executable)
+    with isolation.isolated("statsforecast", "functools:partial", print, "noise") as call:
+        assert call() is None
+    with isolation.isolated("statsforecast", "functools:partial", np.cumsum, [1, 2]) as call:
+        assert call().tolist() == [1, 3]
+        assert call.ask("seconds") > 0
+        assert call.ask("version", "numpy") == np.__version__
+
+
+EXTRA_ROWS = """
+from bench.__main__ import main
+from bench.harness import *
+
+def against(theirs, target):
+    return lambda: Contest(lambda: 1, [Peer("numpy", lambda: theirs, target)], max_rounds=3)
+
+row("toy/met")(against(1, Faster(1e-9)))
+row("toy/missed")(against(1, Faster(1e9)))
+row("toy/disagrees")(against(2, Faster(1e-9)))
+row("toy/skipped")(lambda: skip("no GPU"))
+row("toy/absent")(lambda: __import__("an_absent_peer"))
+row("toy/failed")(lambda: 1 / 0)
+raise SystemExit(main())
+"""
+
+
+def run(folder, *arguments):
+    command = [sys.executable, *arguments, "--output", folder]
+    done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=False)
+    assert (folder / "results.json").exists(), done.stdout + done.stderr
+    record = json.loads((folder / "results.json").read_text())
+    return done.returncode, {result["row"]: result for result in record["results"]}
+
+
+def test_every_outcome_reaches_the_reports(tmp_path):
+    code, results = run(tmp_path, "-c", EXTRA_ROWS, "--rows", "toy")
+    assert code == 1
+    statuses = [result["status"] for result in results.values()]
+    assert statuses == ["met", "missed", "disagrees", "skipped", "skipped", "failed"]
+    assert results["toy/disagrees"]["timings"] == []
+    table = (tmp_path / "results.md").read_text(encoding="utf-8")
+    assert re.search(r"toy/missed .* numpy .*≥ 1e\+09× .*\*\*missed\*\*", table)
+    for text in "no GPU", "an_absent_peer is not installed", f"numpy {np.__version__}":
+        assert text in table
+    assert (tmp_path / "chart.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_real_rows_agree_with_their_peers(tmp_path):
+    rows = "filter/float64/complete/C,filter/float64/nan/F"
+    code, results = run(tmp_path, "-m", "bench", "--rows", rows, "--shape", "40x24,300x1")
+    assert code == 0
+    assert len(results) == 4
+    assert {result["status"] for result in results.values()} <= {"met", "missed"}
+    names = [timing["name"] for timing in results["filter/float64/complete/C/40x24"]["timings"]]
+    assert names == ["ewfast", "numbagg", "polars", "pandas", "coreforecast", "copy"]
