@@ -9,6 +9,7 @@ from .harness import Shape
 
 DISCOUNT = 0.93
 ALPHA = 1 - DISCOUNT  # what pandas and its kin call alpha
+DATA_WEIGHT = 0.7  # of the models that have an anchor
 MISSING = 0.05
 
 
