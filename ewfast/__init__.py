@@ -34,12 +34,20 @@ from .stream import Stream
 
 if TYPE_CHECKING:
     from . import reference
+    from .fitting.fit import fit
+    from .fitting.monte_carlo import monte_carlo
+    from .fitting.result import Fit
+    from .fitting.study import Study
     from .storage import load, save
 
 __version__ = "0.1.0"
 
 # Imported on first use, to keep start-up short. A name that maps to itself is a submodule.
 _LAZY = {
+    "Fit": "fitting.result",
+    "Study": "fitting.study",
+    "fit": "fitting.fit",
+    "monte_carlo": "fitting.monte_carlo",
     "load": "storage",
     "reference": "reference",
     "save": "storage",
@@ -54,6 +62,7 @@ __all__ = [
     "Estimate",
     "Exponential",
     "Family",
+    "Fit",
     "Forecast",
     "Gamma",
     "Gaussian",
@@ -69,9 +78,12 @@ __all__ = [
     "Product",
     "Score",
     "Stream",
+    "Study",
     "VonMises",
+    "fit",
     "get_num_threads",
     "load",
+    "monte_carlo",
     "reference",
     "save",
     "set_num_threads",

@@ -100,6 +100,10 @@ class Observations:
         if not fine:
             self.explain(operands["law"], start)
 
+    def scan(self, stage: Stage, operands: Arrays, progress: Any = None) -> None:
+        """Run a stage on data that have been checked."""
+        cpu.scan(stage, self.batch.grid, self.arrays | operands, progress)
+
     def _memory(self, law: np.ndarray) -> float:
         """The number of steps in which the recursion forgets its state."""
         rate = -math.log(law[..., DISCOUNT].max())
@@ -113,7 +117,7 @@ class Observations:
         spoilt = np.empty((*self.batch.grid.shape, 1))
         operands = {"law": law, "spoilt": spoilt} | ({} if state is None else {"state": state})
         stage = locator_stage(self.family.kernel, self.timed)
-        cpu.scan(stage, self.batch.grid, self.arrays | operands)
+        self.scan(stage, operands)
         series = int(np.argmax(spoilt.ravel() > 0))
         index, step = self.batch.locate(series, int(spoilt.flat[series]))
         at = {

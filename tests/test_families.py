@@ -83,7 +83,10 @@ def test_toolkit(case, rng):
 
 def test_information_is_the_slope_of_the_mean(case):
     family = case.family
-    theta, unit = family.natural(**case.params), family.free_directions()
+    theta, unit = (
+        family.natural(**case.params),
+        family.free_directions(np.ravel(family.anchor(**case.params))),
+    )
     for direction in unit:
         step = 1e-6 * direction.reshape(np.shape(theta))
         above, below = (family.moments(**family.from_natural(theta + s)) for s in (step, -step))

@@ -77,6 +77,7 @@ class Family(ABC):
     is_additive = True  # a sum of observations means something
     mean_is_moment = False  # h(y) = y
     mean_needs_paths = False  # E[Y] is finite, but is not linear in E[h]
+    is_discrete = False
     cell_range = (-np.inf, np.inf)  # of each cell of the mean space
 
     def __init_subclass__(cls) -> None:
@@ -196,13 +197,16 @@ class Family(ABC):
         """This family, for a statistic of `width` cells, if its size is still open."""
         return self
 
-    def free_directions(self) -> np.ndarray:
-        """Rows that span the ways in which the cells can move."""
+    def free_directions(self, cells: np.ndarray) -> np.ndarray:
+        """Rows that span the ways in which `cells` can move, on the last two axes."""
         return np.eye(self.width)
 
-    def cell_bounds(self) -> np.ndarray:
-        """The lowest and highest value of each cell, in two rows."""
-        return np.repeat(np.array(self.cell_range)[:, None], self.width, axis=1)
+    def guess_constants(self, mean: np.ndarray, variance: np.ndarray) -> Params:
+        """For each constant that a fit can estimate: a start, the least and the greatest value.
+
+        `mean` and `variance` are the data's, for each cell.
+        """
+        return {}
 
     # Constants. One that is not given is NaN, and `ew.fit` estimates it.
 
@@ -239,6 +243,11 @@ class Family(ABC):
     @property
     def width(self) -> int:
         return self.kernel.layout.width
+
+    @property
+    def rank(self) -> int:
+        """The number of free parameters."""
+        return self.width
 
     @property
     def is_scalar(self) -> bool:

@@ -16,7 +16,7 @@ class Poisson(Family):
     name = "poisson"
     support = "counts of 0 or more"
     space = "a finite rate of 0 or more"
-    takes_exposure = mean_is_moment = True
+    takes_exposure = mean_is_moment = is_discrete = True
     cell_range = (0.0, np.inf)
     kernel = poisson.FAMILY
 
@@ -50,7 +50,7 @@ class NegativeBinomial(Family):
     name = "negative_binomial"
     support = Poisson.support
     space = "a finite mean of 0 or more"
-    takes_exposure = mean_is_moment = True
+    takes_exposure = mean_is_moment = is_discrete = True
     cell_range = (0.0, np.inf)
     kernel = negative_binomial.FAMILY
 
@@ -80,6 +80,11 @@ class NegativeBinomial(Family):
     def band_at(self, point: Point, size: np.ndarray, q: float) -> np.ndarray:
         return np.maximum(super().band_at(point, size, q), 0)
 
+    def guess_constants(self, mean: np.ndarray, variance: np.ndarray) -> Params:
+        scale = np.where(mean[..., 0] > 0, mean[..., 0], 1)
+        start = scale / np.clip(variance[..., 0] / scale - 1, 0.1, 1e11)
+        return {"r": (start, 1e-12 * scale, 1e8 * scale)}
+
 
 def _successes(p: np.ndarray, n: np.ndarray, size: np.ndarray | None) -> Law:
     return scipy_law("binom", n, p) if size is None else beta_binomial(n, size * p, size * (1 - p))
@@ -95,7 +100,7 @@ class Binomial(Family):
     name = "binomial"
     support = "counts from 0 to the exposure"
     space = "a chance from 0 to 1"
-    takes_exposure = needs_exposure = mean_is_moment = True
+    takes_exposure = needs_exposure = mean_is_moment = is_discrete = True
     cell_range = (0.0, 1.0)
     kernel = binomial.FAMILY
 
@@ -136,7 +141,7 @@ class Multinomial(VectorFamily):
     name = "multinomial"
     support = Poisson.support
     space = "chances that sum to 1"
-    has_totals = True
+    has_totals = is_discrete = True
     cell_range = (0.0, 1.0)
 
     @property
@@ -170,8 +175,15 @@ class Multinomial(VectorFamily):
     def contains(self, cells: np.ndarray) -> np.ndarray:
         return super().contains(cells) & (abs(cells.sum(axis=-1) - 1) < 1e-6)
 
-    def free_directions(self) -> np.ndarray:
-        return np.eye(self.size)[:-1] - np.eye(self.size)[-1]
+    @property
+    def rank(self) -> int:
+        return self.size - 1
+
+    def free_directions(self, cells: np.ndarray) -> np.ndarray:
+        """Each chance trades with the largest. One that is 0 stays so."""
+        unit, order = np.eye(self.size), cells.argsort(axis=-1)
+        possible = np.take_along_axis(cells, order[..., :-1], axis=-1) > 0
+        return (unit[order[..., :-1]] - unit[order[..., -1:]]) * possible[..., None]
 
 
 class Categorical(Multinomial):

@@ -51,6 +51,10 @@ class GaussianMean(Family):
         widening = 1 if size is None else np.where(size > 0, 1 + 1 / size, np.nan)
         return normal(point[0], point.constant * widening)
 
+    def guess_constants(self, mean: np.ndarray, variance: np.ndarray) -> Params:
+        start = variance[..., 0]
+        return {"variance": (start, 1e-30 * start, 1e30 * start)}
+
 
 class GaussianVariance(Family):
     """Real values with mean zero and a moving `variance`."""
@@ -165,7 +169,11 @@ class _FreeVariance(Family):
         symmetric = abs(covariance - covariance.swapaxes(-1, -2)).max(axis=(-2, -1)) <= slack
         return finite & symmetric & (np.linalg.eigvalsh(covariance)[..., 0] >= -slack)
 
-    def free_directions(self) -> np.ndarray:
+    @property
+    def rank(self) -> int:
+        return self.size * (self.size + 3) // 2
+
+    def free_directions(self, cells: np.ndarray) -> np.ndarray:
         k, unit = self.size, np.eye(self.width)
         i, j = np.triu_indices(k)
         return np.vstack([unit[:k], np.maximum(unit[k + i * k + j], unit[k + j * k + i])])

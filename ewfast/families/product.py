@@ -61,6 +61,7 @@ class Product(Family):
         self.support = "; ".join(f"for {name}, {f.support}" for name, f in self.channels.items())
         self.space = "; ".join(f"for {name}, {f.space}" for name, f in self.channels.items())
         self.is_additive = all(family.is_additive for family in members)
+        self.is_discrete = all(family.is_discrete for family in members)
         self._inputs = _slices([family.kernel.inputs for family in members])
         self._cells = _slices([family.width for family in members])
         self._constants = _slices([len(family.constants) for family in members])
@@ -203,11 +204,19 @@ class Product(Family):
     def uncentred(self, cells: np.ndarray) -> np.ndarray:
         return _side_by_side([family.uncentred(own) for family, own in self._each(cells)])
 
-    def free_directions(self) -> np.ndarray:
-        return _block_diagonal([family.free_directions() for family in self.channels.values()])
+    @property
+    def rank(self) -> int:
+        return sum(family.rank for family in self.channels.values())
 
-    def cell_bounds(self) -> np.ndarray:
-        return np.hstack([family.cell_bounds() for family in self.channels.values()])
+    def free_directions(self, cells: np.ndarray) -> np.ndarray:
+        return _block_diagonal([family.free_directions(own) for family, own in self._each(cells)])
+
+    def guess_constants(self, mean: np.ndarray, variance: np.ndarray) -> Params:
+        return {
+            f"{channel}.{name}": guess
+            for (channel, family), own in zip(self.channels.items(), self._cells, strict=True)
+            for name, guess in family.guess_constants(mean[..., own], variance[..., own]).items()
+        }
 
     def _arguments(self) -> Params:
         return dict(self.channels)

@@ -82,23 +82,23 @@ def for_each(task: Callable[[int], object], count: int, *, deep_stack: bool = Fa
     """Call `task(i)` for every i below `count`, across threads.
 
     The first exception, Ctrl-C included, stops new tasks and is raised once running ones end.
-    Calls nested in a task stay on its thread. With `deep_stack` the caller only waits, since
+    Calls nested in a task share the threads. With `deep_stack` the caller only waits, since
     its own stack may be small.
     """
     numbers = itertools.count()
-    stopped = False
+    stopped, available = False, get_num_threads()
 
     def work() -> None:
         nonlocal stopped
         try:
-            with thread_limit(1):
+            with thread_limit(max(available // max(count, 1), 1)):
                 while not stopped and (number := next(numbers)) < count:
                     task(number)
         except BaseException:
             stopped = True
             raise
 
-    n_threads = min(get_num_threads(), count)
+    n_threads = min(available, count)
     helpers: list[Future[None]] = []
     try:
         helpers.extend(_submit(work) for _ in range(n_threads - (not deep_stack)))

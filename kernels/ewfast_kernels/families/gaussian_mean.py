@@ -52,7 +52,8 @@ def constant_score(
     x: Cells, n: Real, mean: Cells, c: Cells, score: Cells, information: Cells
 ) -> None:
     score[0] = -0.5 - log_kernel(x, mean, c, mean)
-    information[0] = 0.5
+    # Halfway between the expected and the observed one, a scoring step is nearly exact.
+    information[0] = 0.5 + 0.5 * score[0]
 
 
 FAMILY = Family(

@@ -1,0 +1,1 @@
+"""Choosing parameters from data, and measuring how well that works."""

@@ -1,0 +1,100 @@
+"""The public call that fits a panel."""
+
+import math
+from typing import Any, Unpack
+
+import numpy as np
+
+from ..families import Family
+from ..observations import DataOptions, Observations
+from ..progress import progress_bar
+from . import pooling
+from .inference import Fitted, finish_pooled
+from .problem import Problem
+from .request import Request
+from .result import Fit
+
+_CALENDAR_UNITS = [np.timedelta64(1, code) for code in ("D", "h", "m", "s", "ms", "us", "ns")]  # type: ignore[call-overload]
+
+
+def fit(
+    y: Any,
+    family: str | Family,
+    *,
+    method: str = "two_step",
+    pool: str = "none",
+    discount: Any = None,
+    halflife: Any = None,
+    data_weight: Any = None,
+    anchor: Any = None,
+    time_unit: Any = None,
+    progress: bool | None = None,
+    **options: Unpack[DataOptions],
+) -> Fit:
+    """Choose a model's parameters by maximising the one-step predictive log-likelihood.
+
+    Parameters
+    ----------
+    y, family
+        As for `Model`. A constant of the family that is not given is estimated.
+    method
+        ``"two_step"`` takes the sample mean as the anchor; ``"joint"`` estimates it with the rest.
+    pool
+        ``"none"`` fits each series alone, ``"dynamics"`` shares the discount and the data weight,
+        and ``"all"`` shares every parameter. Short series need ``"all"``.
+    discount, halflife, data_weight, anchor
+        Give one to fix it.
+    time_unit
+        With `times`, what the discount is per. By default a round unit near their spacing.
+    progress
+        Whether to show a bar. By default, only for long calls on a terminal or in a notebook.
+
+    Examples
+    --------
+    >>> from ewfast import Model
+    >>> y = Model("poisson", discount=0.8, data_weight=0.9, anchor=5).simulate(20_000, seed=1)
+    >>> round(float(fit(y, "poisson").model.discount), 1)
+    0.8
+    """
+    request = Request.read(family, method, pool, discount, halflife, data_weight, anchor, time_unit)
+    return fit_request(y, request, progress, options)
+
+
+def fit_request(y: Any, request: Request, progress: bool | None, options: Any) -> Fit:
+    chooses_unit = request.time_unit is None and request.discount is None
+    data = Observations(
+        y, request.family, _round_unit if chooses_unit else request.time_unit, **options
+    )
+    with np.errstate(all="ignore"):  # degenerate series have NaN and ∞, and get a status
+        problem = Problem(data, request)
+        if request.pool == "none":
+            problem.begin()
+            with progress_bar(math.prod(problem.shape), "series", progress) as advance:
+                return Fit.of(Fitted(problem, None, advance), None)
+
+        def each(function: Any) -> list[Any]:
+            return [function(problem)]
+
+        with progress_bar(None, "passes", progress) as advance:
+            pooled = pooling.find_shared(each, pooling.find_common(each, problem.family), advance)
+        shares_anchor = request.pool == "all" and request.fits_anchor and not problem.n_free
+        sums = finish_pooled(each, pooled, shares_anchor)
+        return Fit.of(problem.fitted, sums)
+
+
+def _round_unit(data: Observations) -> Any:
+    """A unit of time in which a sensible discount is neither 0 nor 1 to rounding."""
+    times = data.times[data.times == data.times]
+    temporal = times.dtype.kind in "mM"
+    if not times.size or (temporal and np.datetime_data(times.dtype)[0] in "YMWD"):
+        return _CALENDAR_UNITS[0] if temporal and not times.size else None
+    span, n_gaps = times.max() - times.min(), max(data.batch.grid.n_steps - 1, 1)
+    if temporal:
+        fitting = (unit for unit in _CALENDAR_UNITS if span / unit >= n_gaps / 2)
+        return next(fitting, _CALENDAR_UNITS[0])
+    spacing = float(span) / n_gaps
+    return (
+        None
+        if 0.1 <= spacing <= 1e4 or not 0 < spacing < np.inf
+        else np.float64(10) ** round(math.log10(spacing))
+    )

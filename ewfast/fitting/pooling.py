@@ -1,0 +1,137 @@
+"""Parameters that series share: the same optimiser, fed with evaluations summed over the panel.
+
+A panel may come in parts. `Each` calls a function on every part's `Problem` and lists the
+results, which are small; nothing else here touches a part.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ewfast_kernels.fitting import objective, optimiser, summary
+from ewfast_kernels.traversal import cpu
+from ewfast_kernels.traversal.stage import Grid
+
+from ..families import Family
+from . import algebra
+from .problem import Common, Problem, Status
+
+Each = Callable[[Callable[[Problem], Any]], list[Any]]
+
+
+class Outline(NamedTuple):
+    """What is the same for all parts."""
+
+    start: np.ndarray
+    low: np.ndarray
+    high: np.ndarray
+    shared: np.ndarray
+    n_constants: int
+
+
+class Pooled(NamedTuple):
+    point: np.ndarray
+    status: Status
+
+
+def average(family: Family, rows: np.ndarray) -> np.ndarray:
+    """The total of the rows' first column, then the mean of their cells weighted by it."""
+    total = np.empty(1 + family.width)
+    cpu.scan(
+        summary.average_stage(family.kernel.layout),
+        Grid(len(rows), ()),
+        {"rows": rows, "total": total},
+    )
+    return total
+
+
+def _totals(problem: Problem) -> tuple[np.ndarray, np.ndarray]:
+    active = problem.active
+    rows = np.concatenate([problem.size[..., None], problem.mean], axis=-1)[active]
+    return average(problem.family, rows), problem.facts[active].sum(axis=0)
+
+
+def find_common(each: Each, family: Family) -> Common:
+    means, facts = (np.array(parts) for parts in zip(*each(_totals), strict=True))
+    total, facts = average(family, means), facts.sum(axis=0)
+    weight = facts[summary.TOTAL_WEIGHT]
+    mean = total[1:] if total[0] > 0 else np.full(family.width, np.nan)
+    # The spread within series can be 0, as when each has one observation.
+    between = sum(each(partial(_squares_about, mean=mean)))
+    variance = (facts[summary.SQUARES :] + between) / weight
+    pace = float(np.nan_to_num(facts[summary.SPAN] / facts[summary.SPAN_ROWS], nan=1.0))
+    return Common(mean, variance, pace, weight / facts[summary.COUNT])
+
+
+def _squares_about(problem: Problem, mean: np.ndarray) -> np.ndarray:
+    return problem.size[problem.active] @ (problem.mean[problem.active] - mean) ** 2
+
+
+def _begin(problem: Problem, common: Common) -> tuple[Outline | None, float, float]:
+    """Also returns the number of observations that take part, and their total unit."""
+    problem.begin(common)
+    if not problem.count.size:
+        return None, 0, 0
+    rows = (
+        array.reshape(-1, len(problem.free))[0]
+        for array in (problem.start, problem.low, problem.high)
+    )
+    outline = Outline(*rows, problem.shared, len(problem.constants))  # type: ignore[call-arg]
+    # A series with no finite score even near the static model would sink the others.
+    values = problem.search(_near_static(outline)).flags[..., optimiser.BEST_VALUE]
+    problem.status = np.where(problem.active & ~np.isfinite(values), Status.FAILED, problem.status)
+    count = problem.count[problem.active]
+    return outline, count.sum(), count @ problem.setup[..., objective.UNIT][problem.active]
+
+
+def _near_static(outline: Outline) -> np.ndarray:
+    return np.concatenate([[1.0, 0.0], outline.start[2:]])
+
+
+def _evaluate(problem: Problem, point: np.ndarray) -> np.ndarray:
+    """The part's evaluation, with each series' own coordinates at their best."""
+    solution, active = problem.search(point), problem.active
+    value, gradient, information = algebra.unpack(solution.evaluation[active], len(point))
+    gradient, information = (
+        np.where(problem.free, gradient, 0),
+        algebra.only(information, problem.free),
+    )
+    if (own := problem.free & ~problem.shared).any():
+        profiling = algebra.profiling(
+            information, own & ~problem.on_boundary(solution.point)[active]
+        )
+        gradient = (profiling @ gradient[..., None])[..., 0]
+        information = algebra.sandwiched(profiling, information)
+    return np.concatenate([[value.sum()], gradient.sum(axis=0), information.sum(axis=0).ravel()])
+
+
+def find_shared(each: Each, common: Common, progress: Any = None) -> Pooled | None:
+    """The shared coordinates at the best peak. None if there are no series."""
+    outlines, counts, units = zip(*each(partial(_begin, common=common)), strict=True)
+    outline = next((outline for outline in outlines if outline is not None), None)
+    if outline is None:
+        return None
+    if sum(counts) <= outline.shared.sum() + 1:
+        return Pooled(_near_static(outline), Status.TOO_SHORT)
+    if not common.variance.any():
+        return Pooled(_near_static(outline), Status.CONSTANT)
+
+    point = np.where(outline.shared, outline.start, 0.0)
+    bounds = np.concatenate(
+        [np.where(outline.shared, side, 0.0) for side in (outline.low, outline.high)]
+    )
+    stage = optimiser.advance_stage(len(point), outline.n_constants)
+    setup, state = np.zeros(objective.SETUP_CONSTANTS), np.zeros(stage.roles["state"].width)
+    setup[[objective.EXPLORES, objective.UNIT]] = outline.shared[0], sum(units) / sum(counts)
+    while not state[optimiser.DONE]:
+        evaluation = sum(each(partial(_evaluate, point=point.copy())))
+        operands: dict[str, Any] = {"setup": setup, "bounds": bounds, "evaluation": evaluation}
+        cpu.scan(stage, Grid(1, ()), operands | {"state": state, "point": point})
+        if progress:
+            progress(1)
+    if not state[optimiser.CONVERGED]:
+        return Pooled(_near_static(outline), Status.FAILED)
+    point[0] = point[0] if point[1] or not outline.shared[1] else 1.0  # not identified at α = 0
+    return Pooled(point, Status.CONVERGED)

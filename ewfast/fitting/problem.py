@@ -1,0 +1,222 @@
+"""One panel's fitting problem: which series can be fitted, from where, and within what bounds.
+
+Every array here has the series' shape and then a last axis. Coordinates are those of
+`ewfast_kernels.fitting.coordinates`: λ, ρ, the logarithms of constants, the anchor's offsets.
+"""
+
+from enum import IntEnum
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ewfast_kernels.fitting import objective as setups
+from ewfast_kernels.fitting import optimiser, summary
+from ewfast_kernels.fitting.search import search_stage
+from ewfast_kernels.recursion import CONSTANTS, MEAN, WEIGHT
+from ewfast_kernels.stages.common import state_width
+
+from ..families import Family, Point
+from ..families.base import stacked
+from ..observations import Observations
+from .request import Request
+
+MOST_JOINT = 65  # free numbers in an anchor: the work per step grows with their cube
+_START = 0.1  # of ρ
+_BELOW_ONE = 1 - 1e-6  # ρ in a joint fit, where the anchor's offset is divided by 1 − ρ
+
+
+class Status(IntEnum):
+    CONVERGED = 0
+    BOUNDARY = 1
+    CONSTANT = 2
+    TOO_SHORT = 3
+    FAILED = 4
+
+
+STATUS_NAMES = np.array([status.name.lower().replace("_", " ") for status in Status])
+
+
+class Common(NamedTuple):
+    """What all series of a pooled fit start from."""
+
+    mean: np.ndarray
+    variance: np.ndarray
+    pace: float
+    unit: float
+
+
+class Solution(NamedTuple):
+    point: np.ndarray
+    flags: np.ndarray  # the optimiser's
+    evaluation: np.ndarray
+    law: np.ndarray  # with the discount per pace
+    anchor: np.ndarray
+
+
+class Problem:
+    fitted: Any  # a pooled fit leaves its `inference.Fitted` here
+
+    def __init__(self, data: Observations, request: Request) -> None:
+        self.data, self.request, self.family = data, request, data.family
+        self.shape = data.batch.grid.shape
+        for name in ("discount", "data_weight"):
+            if (value := getattr(request, name)) is not None:
+                data.batch.per_series(value[..., None], name)
+        for name, value in self.family.constants.items():
+            data.batch.per_series(value[..., None], name)
+        if request.anchor is not None:
+            data.batch.per_series(request.anchor, "anchor")
+
+        self.rank = self.family.rank
+        self.n_free = self.rank if request.method == "joint" and request.fits_anchor else 0
+        if self.n_free > MOST_JOINT:
+            raise ValueError(
+                f"method='joint' takes anchors of up to {MOST_JOINT} free numbers, and this one "
+                f"has {self.n_free}; use method='two_step'"
+            )
+        self.constants = list(self.family.constants)[: setups.fitted_constants(self.family.kernel)]
+        static = request.data_weight is not None and not request.data_weight.any()
+        dynamics = [request.discount is None and not static, request.data_weight is None]
+        constants = [name in request.free_constants for name in self.constants]
+        self.free = np.array([*dynamics, *constants, *[True] * self.n_free])
+        n_shared = {"none": 0, "dynamics": 2, "all": len(self.free)}[request.pool]
+        self.shared = self.free & (np.arange(len(self.free)) < n_shared)
+        self.direct = not all(dynamics)
+        self._summarise()
+
+    def _summarise(self) -> None:
+        """Read the data once: check them, and find each series' mean, spread and status."""
+        request, kernel = self.request, self.family.kernel
+        unanchored = np.equal(0 if request.data_weight is None else request.data_weight, 1)
+        state = np.zeros((*self.shape, state_width(kernel)))
+        self.facts = facts = np.empty((*self.shape, summary.SQUARES + self.family.width))
+        constants = [np.nan_to_num(value, nan=1.0) for value in self.family.constants.values()]
+        operands = {"law": stacked(1.0, 1.0, *constants), "state": state, "facts": facts}
+        self.data.run(
+            summary.summary_stage(kernel, self.data.timed, bool(unanchored.any())), operands
+        )
+
+        self.count, self.size = facts[..., summary.COUNT], state[..., WEIGHT]
+        self.mean = np.where(self.count[..., None] > 0, state[..., MEAN:], np.nan)
+        self.left_out = np.where(unanchored, facts[..., summary.ON_EDGE], 0)
+        constant = facts[..., summary.VARIES] == 0
+        if request.pool == "all":  # a short series, or a run of zero counts, is evidence too
+            short, constant = (
+                self.count == 0,
+                constant & (self.count > 2) & (not self.family.is_discrete),
+            )
+        else:
+            short = self.count <= self.free[: 2 + len(self.constants)].sum() + request.fits_anchor
+        short = short | (~constant & (self.count == self.left_out))
+        self.status = np.select(
+            [short, constant], [Status.TOO_SHORT, Status.CONSTANT], Status.CONVERGED
+        )
+
+    @property
+    def active(self) -> np.ndarray:
+        return self.status <= Status.BOUNDARY
+
+    def begin(self, common: Common | None = None) -> None:
+        """Set the start, the bounds and the kernels' operands."""
+        request, family, facts = self.request, self.family, self.facts
+        mean, variance = (
+            self.mean,
+            facts[..., summary.SQUARES :] / facts[..., summary.TOTAL_WEIGHT, None],
+        )
+        unit = facts[..., summary.TOTAL_WEIGHT] / self.count
+        pace: Any = np.nan_to_num(facts[..., summary.SPAN] / facts[..., summary.SPAN_ROWS], nan=1.0)
+        if common is not None:
+            pace = common.pace
+            if request.pool == "all":
+                mean, variance = common.mean, common.variance
+        self.pace = pace if self.free[0] else 1.0
+        self.origin = mean if request.anchor is None else request.anchor
+
+        guesses = family.guess_constants(mean, variance)
+        rows: list[Any] = []
+        top = _BELOW_ONE if self.n_free and not self.direct else 1.0
+        fixed = (1.0 if request.discount is None else request.discount), request.data_weight
+        first = optimiser.LEAST_DISCOUNT
+        for free, value, row in zip(
+            self.free, fixed, [(first, first, 1.0), (_START, 0.0, top)], strict=False
+        ):
+            rows.append(row if free else (value,) * 3)
+        constants = dict(family.constants)
+        for name in self.constants:
+            guess = guesses[name] if name in request.free_constants else (constants[name],) * 3
+            constants[name] = guess[0]
+            rows.append(tuple(map(np.log, guess)))
+        rows += [(0.0, -np.inf, np.inf)] * self.n_free
+        shape = (*self.shape, len(rows))
+        self.start, self.low, self.high = (
+            np.broadcast_to(stacked(*x), shape) for x in zip(*rows, strict=True)
+        )
+
+        if family.is_scalar:  # data far tighter than their law make every difference small
+            information = family.information_at(
+                Point(family.with_constants(constants), mean, stacked(*constants.values(), 1.0))
+            )
+            unit = unit * np.clip(np.nan_to_num(variance[..., 0] / information, nan=1.0), 1e-100, 1)
+        setup: list[Any] = [0.0] * setups.SETUP_CONSTANTS
+        setup[setups.PACE], setup[setups.LEFT_OUT], setup[setups.UNIT] = (
+            self.pace,
+            self.left_out,
+            unit,
+        )
+        setup[setups.DIRECT], setup[setups.FITS_CONSTANTS] = (
+            self.direct,
+            bool(request.free_constants),
+        )
+        self.setup = stacked(*setup, *constants.values())
+        self.basis = family.free_directions(self.origin) if self.n_free else np.zeros((1, 1))
+
+    def operands(self) -> dict[str, np.ndarray]:
+        basis = self.basis.reshape(
+            *self.basis.shape[:-2], self.basis.shape[-2] * self.basis.shape[-1]
+        )
+        return {"setup": self.setup.copy(), "anchor": self.origin, "basis": basis}
+
+    def search(self, shared: np.ndarray | None = None, progress: Any = None) -> Solution:
+        """Find each series' best point, with the shared coordinates held at `shared`.
+
+        A series that is not active is left at the static model.
+        """
+        point, held = self.start.copy(), np.repeat(~self.active[..., None], len(self.free), axis=-1)
+        point[..., :2] = np.where(held[..., :2] & self.free[:2], [1.0, 0.0], point[..., :2])
+        if shared is not None:
+            point[..., self.shared], held[..., self.shared] = shared[self.shared], True
+        bounds = np.concatenate([np.where(held, point, side) for side in (self.low, self.high)], -1)
+        operands = self.operands()
+        operands["setup"][..., setups.EXPLORES] = self.free[0] & ~held[..., 0]
+        stage = search_stage(self.family.kernel, self.data.timed, self.n_free)
+        found, model = (
+            np.empty((*self.shape, stage.roles[name].width)) for name in ("found", "model")
+        )
+        self.data.scan(
+            stage,
+            operands | {"bounds": bounds, "point": point, "found": found, "model": model},
+            progress,
+        )
+        n_law = CONSTANTS + len(self.family.constants)
+        return Solution(
+            point, *np.split(found, [optimiser.N_FLAGS], -1), *np.split(model, [n_law], -1)
+        )
+
+    def settle(self, solution: Solution, failed: np.ndarray, shared: np.ndarray | None) -> None:
+        """Move the series that have just `failed` to the static model."""
+        status = self.status
+        self.status = np.full(self.shape, Status.FAILED)
+        for old, new in zip(solution, self.search(shared), strict=True):
+            old[failed] = new[failed]
+        self.status = status
+
+    def on_boundary(self, point: np.ndarray) -> np.ndarray:
+        """Which free coordinates are at a bound. A constant creeps up on its, so near will do."""
+        slack = np.where(np.arange(len(self.free)) < 2, 0, np.log(1e3))
+        return self.free & ((point <= self.low + slack) | (point >= self.high - slack))
+
+
+def with_fitted(family: Family, law: np.ndarray, names: list[str]) -> Family:
+    """The family with the constants `names` taken from a law."""
+    columns = dict(zip(family.constants, np.moveaxis(law[..., CONSTANTS:], -1, 0), strict=True))
+    return family.with_constants({name: np.array(columns[name]) for name in names})

@@ -1,0 +1,59 @@
+"""The checked arguments of a fit."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from .. import checks
+from ..families import Family, family_of
+from ..model import read_dynamics
+
+METHODS = ("two_step", "joint")
+POOLS = ("none", "dynamics", "all")
+
+
+@dataclass(frozen=True)
+class Request:
+    """A parameter that is None is to be estimated. The anchor has a last axis of cells."""
+
+    family: Family
+    method: str
+    pool: str
+    discount: np.ndarray | None
+    data_weight: np.ndarray | None
+    anchor: np.ndarray | None
+    time_unit: Any
+
+    @classmethod
+    def read(
+        cls,
+        family: str | Family,
+        method: str = "two_step",
+        pool: str = "none",
+        discount: Any = None,
+        halflife: Any = None,
+        data_weight: Any = None,
+        anchor: Any = None,
+        time_unit: Any = None,
+    ) -> "Request":
+        family = family_of(family)
+        checks.choice(method, "method", METHODS)
+        checks.choice(pool, "pool", POOLS)
+        discount, time_unit = read_dynamics(discount, halflife, time_unit)
+        if data_weight is not None:
+            data_weight = checks.probability(data_weight, "data_weight")
+        if anchor is not None:
+            family, anchor = family.read_anchor(anchor)
+        return cls(family, method, pool, discount, data_weight, anchor, time_unit)
+
+    @property
+    def fits_anchor(self) -> bool:
+        """With all the weight on the data there is no anchor to estimate."""
+        return self.anchor is None and (
+            self.data_weight is None or bool((self.data_weight < 1).any())
+        )
+
+    @property
+    def free_constants(self) -> list[str]:
+        return [name for name, x in self.family.constants.items() if x.ndim == 0 and np.isnan(x)]

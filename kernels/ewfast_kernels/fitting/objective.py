@@ -1,0 +1,258 @@
+"""The plug-in score of whole series, with its gradient and its Fisher information.
+
+Parameters come in the order λ, α, the logarithms of the family's constants, and then, in a joint
+fit, how far the anchor moves along each row of a basis.
+
+With D the filter's weight, each parameter's tangent is kept as D·∂mean, which follows the same
+linear recursion as the sums themselves.
+"""
+
+from collections.abc import Callable
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+
+from ..families.base import Family
+from ..jit import inline
+from ..observe import CLOCK_WIDTH, stepper
+from ..recursion import (
+    CONSTANTS,
+    DATA_WEIGHT,
+    DISCOUNT,
+    LAST_SIZE,
+    MEAN,
+    WEIGHT,
+    recursion,
+    size_or,
+)
+from ..simd import (
+    Cells,
+    Real,
+    Tile,
+    any_of,
+    copy,
+    exp,
+    fill,
+    local,
+    log,
+    maximum,
+    minimum,
+    skip,
+    spread,
+    where,
+)
+from ..stages.common import state_width
+
+# How to treat a series. The family's constants follow.
+(
+    PACE,  # the stretch of time that the discount is per
+    LEFT_OUT,  # leading observations that are filtered but not scored
+    FITS_CONSTANTS,
+    DIRECT,  # the optimiser works on the parameters themselves; see `coordinates`
+    EXPLORES,
+    UNIT,  # what a difference of 1 in an ordinary log-likelihood comes to in this one
+    SETUP_CONSTANTS,
+) = range(7)
+
+# A step in the trail: its size (negative if it is left out), its statistic, then with `times` the
+# time elapsed and its exposure.
+SIZE, X = range(2)
+# An evaluation is the value, the gradient, and the information by rows.
+VALUE, GRADIENT = range(2)
+
+
+class Objective(NamedTuple):
+    n_parameters: int
+    trail_width: int
+    prepare: Callable[..., Real]
+    evaluate: Callable[..., None]
+
+
+def evaluation_width(n_parameters: int) -> int:
+    return GRADIENT + n_parameters * (n_parameters + 1)
+
+
+def fitted_constants(family: Family) -> int:
+    return family.constants if family.constant_score else 0
+
+
+@inline
+def _no_constant_score(
+    x: Cells, n: Real, mean: Cells, c: Cells, score: Cells, information: Cells
+) -> None:
+    pass
+
+
+@inline
+def _no_witness(
+    t: int, notes: Tile, report: Cells, scalars: tuple[Real, ...], vectors: tuple[Cells, ...]
+) -> None:
+    pass
+
+
+@inline
+def dot(a: Cells, b: Cells, count: int) -> Real:
+    total = a[0] * b[0]
+    for k in range(1, count):
+        total += a[k] * b[k]
+    return total
+
+
+@cache
+def objective(
+    family: Family, timed: bool, n_free: int, witness: Callable[..., None] = _no_witness
+) -> Objective:
+    """`n_free` is the number of basis rows. `witness` is shown every step; see `sandwich`."""
+    width, n_state, solved = family.layout.width, state_width(family), family.solved
+    n_constants = fitted_constants(family)
+    n_parameters, n_moving, first_free = 2 + n_constants + n_free, 2 + n_free, 2 + n_constants
+    n_cells, n_tangents, n_dynamic = evaluation_width(n_parameters), n_moving * width, 2 * width
+    information_at, elapsed_at, known_at = GRADIENT + n_parameters, X + width, X + width + 1
+    step, (_, _, update, _, predict, _) = stepper(family, timed), recursion(family.layout)
+    difference, transport = family.layout.difference, family.layout.transport
+    solve, log_kernel, log_base = family.solve, family.log_kernel, family.log_base
+    precision, constant_score = family.precision, family.constant_score or _no_constant_score
+
+    @inline
+    def prepare(data: tuple[Tile, Tile, Tile, Tile], setup: Cells, trail: Tile) -> Real:
+        """Fill the trail. Returns the part of the score that no parameter changes."""
+        clock, c, y = local(setup, CLOCK_WIDTH), skip(setup, SETUP_CONSTANTS), data[0]
+        base = count = spread(0.0, setup[0])
+        fill(clock, count, CLOCK_WIDTH)
+        for t in range(len(y)):
+            row = trail[t]
+            n, weight, known, elapsed, _ = step(data, t, c, clock, skip(row, X))
+            count += where(weight > 0.0, 1.0, 0.0)
+            scored = (weight > 0.0) & (count > setup[LEFT_OUT])
+            row[SIZE] = where(scored, n * weight, -n * weight)
+            base += where(scored, weight * log_base(y[t], n, c), 0.0)
+            if timed:
+                row[elapsed_at], row[known_at] = elapsed / setup[PACE], known
+        return where(setup[FITS_CONSTANTS] > 0.0, 0.0, base)
+
+    @inline
+    def recentre(
+        sums: Cells, slopes: tuple[Real, Real], start: Cells, end: Cells, work: Cells
+    ) -> None:
+        """Restate the tangents of λ and α about `end`; `slopes` are their derivatives of D."""
+        difference(end, start, work)
+        transport(sums, start, end)
+        transport(skip(sums, width), start, end)
+        for k in range(width):
+            sums[k] += slopes[0] * work[k]
+            sums[width + k] += slopes[1] * work[k]
+
+    @inline
+    def pull(sums: Cells, mass: Real, point: Cells, mean: Cells, work: Cells) -> None:
+        """Let α's tangent gain weight `mass` at `point`."""
+        difference(mean, point, work)
+        for k in range(width):
+            sums[width + k] += mass * work[k]
+
+    @inline
+    def evaluate(
+        y: Tile,
+        exposure: Tile,
+        trail: Tile,
+        setup: Cells,
+        law: Cells,
+        anchor: Cells,
+        basis: Cells,
+        result: Cells,
+        notes: Tile,
+        report: Cells,
+    ) -> None:
+        now, sums, total = local(y, n_state), local(y, n_dynamic), local(y, n_cells)
+        mean, before, work, x = local(y, width), local(y, width), local(y, width), local(y, width)
+        tangents, covectors, p = local(y, n_tangents), local(y, n_tangents), local(y, solved)
+        scores, curvatures = local(y, n_parameters), local(y, n_parameters)
+        discount, c, zero = law[DISCOUNT], skip(law, CONSTANTS), spread(0.0, law[0])
+        fill(now, zero, n_state)
+        fill(sums, zero, n_dynamic)
+        fill(total, zero, n_cells)
+        fill(scores, zero, n_parameters)
+        by_discount = by_weight = on_anchor = zero  # ∂D/∂λ, ∂D/∂α, and the anchor's part of D
+        fits_constants = any_of(setup[FITS_CONSTANTS] > 0.0)
+        for t in range(len(y)):
+            row = trail[t]
+            size, counted = abs(row[SIZE]), maximum(row[SIZE], 0.0)
+            decay, rise, known = discount, zero + 1.0, zero * np.nan
+            if len(exposure) > 0:
+                known = exposure[t][0]
+            if timed:
+                decay, known = exp(row[elapsed_at] * log(discount)), row[known_at]
+                rise = decay * row[elapsed_at] / discount
+            by_discount, by_weight = decay * by_discount + rise * now[WEIGHT], decay * by_weight
+            for k in range(n_dynamic):
+                sums[k] *= decay
+            started = now[LAST_SIZE] > 0.0
+            unseen = where(started, size_or(known, now[LAST_SIZE]), 0.0)
+            copy(skip(now, MEAN), before, width)
+            copy(skip(row, X), x, width)
+
+            # The prediction and its tangents
+            weight = predict(decay, unseen, law, anchor, now, mean)
+            scale = minimum(1.0 / weight, 1e50)
+            share = (decay * on_anchor + (1.0 - law[DATA_WEIGHT]) * unseen) * scale
+            share = where(started, share, 1.0)
+            copy(sums, tangents, n_dynamic)
+            recentre(tangents, (by_discount, by_weight), before, mean, work)
+            pull(tangents, -unseen, anchor, mean, work)
+            for k in range(n_dynamic):
+                tangents[k] *= scale
+            for j in range(n_free):
+                for k in range(width):
+                    tangents[(2 + j) * width + k] = share * basis[j * width + k]
+                transport(skip(tangents, (2 + j) * width), anchor, mean)
+
+            # The step's terms
+            scored = counted > 0.0
+            solve(mean, c, p)
+            total[VALUE] += where(scored, counted * log_kernel(x, mean, c, p), 0.0)
+            difference(mean, x, work)
+            for j in range(n_moving):
+                i = j if j < 2 else first_free + j - 2
+                covector = skip(covectors, j * width)
+                precision(skip(tangents, j * width), mean, c, p, covector)
+                for k in range(width):
+                    covector[k] = where(scored, counted * covector[k], 0.0)
+                scores[i] = dot(covector, work, width)
+                total[GRADIENT + i] += scores[i]
+                for m in range(j + 1):
+                    at = information_at + i * n_parameters + (m if m < 2 else first_free + m - 2)
+                    total[at] += dot(covector, skip(tangents, m * width), width)
+            if n_constants > 0 and fits_constants:
+                n = where(scored, size_or(known, 1.0), 1.0)
+                repeats = where(setup[FITS_CONSTANTS] > 0.0, counted / n, 0.0)
+                constant_score(x, n, mean, c, skip(scores, 2), skip(curvatures, 2))
+                total[VALUE] += where(repeats > 0.0, repeats * log_base(y[t], n, c), 0.0)
+                for i in range(2, first_free):
+                    scores[i] = where(repeats > 0.0, repeats * scores[i], 0.0)
+                    total[GRADIENT + i] += scores[i]
+                    curvature = where(repeats > 0.0, repeats * curvatures[i], 0.0)
+                    total[information_at + i * (n_parameters + 1)] += curvature
+            witness(
+                t,
+                notes,
+                report,
+                (counted, decay, weight, share),
+                (mean, anchor, c, p, work, covectors, scores),
+            )
+
+            # The filter and its tangents
+            update(decay, size, known, law, anchor, x, now)
+            anchored = where(size > 0.0, size, unseen)
+            recentre(sums, (by_discount, by_weight), before, skip(now, MEAN), work)
+            pull(sums, size, skip(row, X), skip(now, MEAN), work)
+            pull(sums, -anchored, anchor, skip(now, MEAN), work)
+            by_weight += size - anchored
+            on_anchor = decay * on_anchor + (1.0 - law[DATA_WEIGHT]) * anchored
+
+        copy(total, result, n_cells)
+        for i in range(n_parameters):
+            for j in range(i):
+                lower = total[information_at + i * n_parameters + j]
+                result[information_at + j * n_parameters + i] = lower
+
+    return Objective(n_parameters, X + width + 2 * timed, prepare, evaluate)
