@@ -1,0 +1,8 @@
+"""CSV and Parquet files as people save them. This needs the extra `files`."""
+
+from .reading import read_table
+from .style import Style
+from .table import Table
+from .writing import write_table
+
+__all__ = ["Style", "Table", "read_table", "write_table"]
