@@ -34,8 +34,8 @@ class Case:
         return ew.Model(self.family, discount=DISCOUNT, data_weight=DATA_WEIGHT, anchor=anchor)
 
     def simulate(self, shape: Shape) -> np.ndarray:
-        totals: dict[str, Any] = {"exposure": TRIALS} if self.family.has_totals else {}
-        return self.model.simulate(*shape, seed=0, **self.options, **totals)
+        exposure = TRIALS if self.family.has_totals else self.options.get("exposure")
+        return self.model.simulate(*shape, seed=0, exposure=exposure)
 
     def repeating(self, shape: Shape, order: Any = "C") -> np.ndarray:
         """A large panel made quickly from a small one, for work that is blind to the values."""

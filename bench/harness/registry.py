@@ -67,8 +67,9 @@ def discover() -> list[Row]:
 
 
 def read_shape(text: str) -> Shape:
-    if not (match := re.fullmatch(r"([1-9]\d*)x([1-9]\d*)", text)):
-        raise ValueError(f"a shape is STEPSxSERIES, such as 500x3000, not {text!r}")
+    match = re.fullmatch(r"(\d+)x([1-9]\d*)", text)
+    if not match or int(match[1]) < 2:
+        raise ValueError(f"a shape is 2 or more steps x the series, such as 500x3000, not {text!r}")
     return int(match[1]), int(match[2])
 
 

@@ -16,6 +16,12 @@ from ..harness import AtMost, Contest, Fact, Peer, Shape, agree, row, skip
 MB = 1e6
 PER_THREAD = 2 * MB
 PER_SERIES = 128
+PER_FIT_THREAD, PER_FIT_STEP, PER_FIT_SERIES = 16 * MB, 1000, 900
+FIT_NOTE = (
+    f"A fit or a study may hold {PER_FIT_SERIES} bytes a series and, for each thread, "
+    f"{PER_FIT_THREAD / MB:g} MB and {PER_FIT_STEP} bytes a step. On two threads, that keeps a "
+    "million replications of 2,000 steps under 1 GB."
+)
 # The smoother of a tenth of the steps lacks the later data, whose weight is gone this far back.
 FORGOTTEN = 500
 
@@ -32,6 +38,10 @@ def peak_bytes(call: Callable[[], Any]) -> int:
 
 def a_tenth(call: Callable[[], Any], check: Callable[[Any, Any], None]) -> Peer:
     return Peer("ewfast", call, AtMost(11), check=check, label="a tenth of the data")
+
+
+def same_start(whole: np.ndarray, tenth: np.ndarray) -> None:
+    agree(whole[: len(tenth)], tenth, rtol=1e-6)
 
 
 def tenth_of(count: int, what: str) -> int:
@@ -75,3 +85,42 @@ GROWTH = [
 ]
 for method, (more, order, shape) in product(["filter", "predict", "smooth"], GROWTH):
     row(f"scale/{method}/{more}/{order}", shape, method=method, more=more, order=order)(estimator)
+
+
+def fit_allowance(shape: Shape) -> float:
+    """In MB: the results, and a block of whole series for each thread."""
+    per_thread = PER_FIT_THREAD + PER_FIT_STEP * shape[0]
+    return (per_thread * ew.get_num_threads() + PER_FIT_SERIES * shape[1]) / MB
+
+
+@row("scale/fit", (2000, 10_000))
+def fit(shape: Shape) -> Contest:
+    y = CASES["poisson"].simulate(shape)
+    part = y[:, : tenth_of(shape[1], "series")].copy()
+
+    def discounts(y: np.ndarray) -> np.ndarray:
+        return ew.fit(y, "poisson", progress=False).model.discount
+
+    def facts(_: Any) -> list[Fact]:
+        peak = peak_bytes(lambda: discounts(y)) / MB
+        return [Fact("extra memory", peak, "MB", at_most=fit_allowance(shape))]
+
+    tenth = a_tenth(lambda: discounts(part), same_start)
+    return Contest(lambda: discounts(y), [tenth], facts=facts, note=FIT_NOTE)
+
+
+@row("scale/monte_carlo", (2000, 10_000))
+def monte_carlo(shape: Shape) -> Contest:
+    (n_steps, many), model = shape, CASES["gaussian_variance"].model
+    few = tenth_of(many, "replications")
+
+    def discounts(replications: int) -> np.ndarray:
+        study = ew.monte_carlo(model, n_steps, replications, seed=0, progress=False)
+        return study.estimates[n_steps]["discount"]
+
+    def facts(_: Any) -> list[Fact]:
+        peak = peak_bytes(lambda: discounts(many)) / MB
+        return [Fact("extra memory", peak, "MB", at_most=fit_allowance(shape))]
+
+    tenth = a_tenth(lambda: discounts(few), same_start)
+    return Contest(lambda: discounts(many), [tenth], facts=facts, note=FIT_NOTE)
