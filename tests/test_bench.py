@@ -9,10 +9,24 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from bench import textbook
+from bench.families import CASES, SHARES, TRIALS
 from bench.harness import CORES, AtMost, Contest, Fact, Faster, Peer, agree, isolation, registry
 from bench.harness.measure import Disagreement, Timing, judge, race, verify
+from ewfast import reference
 
 ROOT = Path(__file__).resolve().parents[1]
+
+DRAWS = dict.fromkeys(CASES, lambda rng: rng.uniform(0.1, 0.9, 12))
+DRAWS |= dict.fromkeys(
+    ["bernoulli", "binomial", "poisson", "negative_binomial", "categorical"],
+    lambda rng: rng.integers(0, 2, 12) * 1.0,
+)
+DRAWS |= dict.fromkeys(
+    ["dirichlet", "multivariate_gaussian"], lambda rng: rng.dirichlet(SHARES, 12)
+)
+DRAWS["multinomial"] = lambda rng: rng.multinomial(TRIALS, SHARES, 12)
+DRAWS["pareto"] = lambda rng: rng.uniform(1, 3, 12)
 
 
 def one():
@@ -100,6 +114,23 @@ def test_rows_and_shapes_are_chosen():
         registry.choose(rows, ["filter/tiny"], [(5, 7)])
     with pytest.raises(ValueError, match="such as 500x3000"):
         registry.read_shape("0x5")
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_scipys_likelihood_is_the_familys(name, rng):
+    """Up to a constant, so the two are compared between two models."""
+    case = CASES[name]
+    y = DRAWS[name](rng)
+    h, constant = case.statistic(y), next(iter(case.family.constants.values()), None)
+    options = {"constant": 3 if name == "categorical" else constant, **case.options}
+    gaps = []
+    for discount in 0.8, 0.95:
+        mean = textbook.predictor(h, case.family.moments(**case.params), discount, 0.6)
+        exact = reference.score(
+            y, name, discount=discount, data_weight=0.6, anchor=case.model.anchor, **options
+        )
+        gaps.append(case.loglik(h, mean) - exact.sum())
+    assert gaps[0] == pytest.approx(gaps[1], abs=1e-7)
 
 
 def test_an_isolated_peer_answers_from_its_own_process(monkeypatch):

@@ -7,6 +7,8 @@ from importlib.metadata import version
 from statistics import median
 from typing import Any
 
+from threadpoolctl import ThreadpoolController
+
 from ..stopwatch import repeats, seconds
 from .contest import AtMost, Contest, Fact, Peer, yardstick
 from .isolation import RemoteCall
@@ -86,12 +88,21 @@ def race(contest: Contest, benchmark: Any) -> list[Timing]:
         peers.append(Peer("numpy", contest.copy, None, check=yardstick, label="copy", divide=False))
     rounds: dict[str, list[float]] = {peer.name: [] for peer in peers}
 
+    pools = ThreadpoolController()
+
+    def turn(peer: Peer) -> float:
+        if isinstance(peer.call, RemoteCall):
+            return peer.call.ask("seconds")
+        # A peer that is charged for one core gets one. BLAS's idle threads would only slow it.
+        with pools.limit(limits=1 if peer.divisor > 1 else None, user_api="blas"):
+            return seconds(peer.call)
+
     def take_turns() -> None:
         for peer in peers:
-            taken, call = rounds[peer.name], peer.call
+            taken = rounds[peer.name]
             if len(taken) < peer.min_rounds or sum(taken) < BUDGET:
                 time.sleep(PAUSE)
-                taken.append(call.ask("seconds") if isinstance(call, RemoteCall) else seconds(call))
+                taken.append(turn(peer))
         time.sleep(PAUSE)
 
     trial = seconds(contest.ours)

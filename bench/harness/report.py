@@ -22,7 +22,7 @@ from .contest import CORES
 from .measure import Result, Timing, amount, duration
 
 
-def setting(results: Sequence[Result]) -> dict[str, Any]:
+def setting(results: Sequence[Result], load: float) -> dict[str, Any]:
     """The hardware and the software that the results are for."""
     features, commit = llvm.get_host_cpu_features(), get_commit_info()
     versions = {"Python": platform.python_version()}
@@ -35,6 +35,7 @@ def setting(results: Sequence[Result]) -> dict[str, Any]:
         f" ({llvm.get_host_cpu_name()})",
         "simd": next((name for name in ("avx512f", "avx2", "neon") if features.get(name)), "none"),
         "cores": CORES,
+        "load_before": round(load, 1),
         "threads": ew.get_num_threads(),
         "memory_gib": round(psutil.virtual_memory().total / 2**30),
         "system": f"{platform.system()} {platform.machine()}",
@@ -106,7 +107,8 @@ def markdown(results: Sequence[Result], about: dict[str, Any]) -> str:
         "# ewfast benchmarks",
         f"Rows: {tally(results)}.",
         "- Hardware: {cpu}, {simd}, {cores} cores, {memory_gib} GiB, {system}\n"
-        "- Run: {date}, commit {commit}, ewfast on {threads} threads\n".format(**about)
+        "- Run: {date}, commit {commit}, ewfast on {threads} threads, "
+        "load average {load_before} beforehand\n".format(**about)
         + f"- Versions: {versions}",
         "Times are medians. Shapes are steps x series. † Divided by the core count, as the peer "
         "cannot use all cores. ‡ Timed on a sample of the series and scaled up.",
@@ -120,8 +122,8 @@ def markdown(results: Sequence[Result], about: dict[str, Any]) -> str:
     return "\n\n".join(sections) + "\n"
 
 
-def write(results: Sequence[Result], folder: Path) -> None:
-    about = setting(results)
+def write(results: Sequence[Result], load: float, folder: Path) -> None:
+    about = setting(results, load)
     folder.mkdir(parents=True, exist_ok=True)
     record = about | {"results": [asdict(result) for result in results]}
     (folder / "results.json").write_text(json.dumps(record, indent=1, default=float))

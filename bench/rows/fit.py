@@ -33,7 +33,7 @@ def scivol_fits(series: np.ndarray) -> np.ndarray:
     """Only its `qmle` method gives standard errors."""
     from scivol import GARCH, Normal
 
-    spec = GARCH(1, 1) + Normal()
+    spec: Any = GARCH(1, 1) + Normal()
     fits = (spec.fit(y, method="qmle") for y in series)
     return np.array([(fit.params, fit.std_errors_robust) for fit in fits])
 
@@ -41,7 +41,7 @@ def scivol_fits(series: np.ndarray) -> np.ndarray:
 def arch_fits(series: np.ndarray) -> np.ndarray:
     from arch import arch_model
 
-    fits = (arch_model(y, mean="Zero", rescale=False).fit(disp="off") for y in series)
+    fits = (arch_model(y, mean="zero", rescale=False).fit(disp="off") for y in series)
     return np.array([(fit.params, fit.std_err) for fit in fits])
 
 
