@@ -34,6 +34,7 @@ from .stream import Stream
 
 if TYPE_CHECKING:
     from . import reference
+    from .containers.panel import Panel
     from .fitting.fit import fit
     from .fitting.monte_carlo import monte_carlo
     from .fitting.result import Fit
@@ -48,6 +49,7 @@ _LAZY = {
     "Study": "fitting.study",
     "fit": "fitting.fit",
     "monte_carlo": "fitting.monte_carlo",
+    "Panel": "containers.panel",
     "load": "storage",
     "reference": "reference",
     "save": "storage",
@@ -73,6 +75,7 @@ __all__ = [
     "Multinomial",
     "MultivariateGaussian",
     "NegativeBinomial",
+    "Panel",
     "Pareto",
     "Poisson",
     "Product",

@@ -81,6 +81,13 @@ def tails(level: Any) -> tuple[float, float]:
     return (100 - float(level)) / 200, (100 + float(level)) / 200
 
 
+def levels(level: Any) -> tuple[Any, ...]:
+    """None, one percentage or several, as a tuple."""
+    if isinstance(level, numbers.Real | str):
+        return (level,)
+    return tuple(() if level is None else level)
+
+
 def fits_in_memory(n_bytes: float, what: str) -> None:
     """Refuse at once what the system would grant on credit and kill the process for later."""
     if n_bytes > _LOOK_FROM and hasattr(os, "sysconf"):

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import cached_property
+from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -129,6 +130,25 @@ class Estimate:
         """P(Y > y), accurate far in the tail. The chance of a count of y or more is sf(y − 1)."""
         return self._derive(lambda _: self._law(integrated, exposure).sf(self._data.like_y(y)))
 
+    def to_frame(self, *, level: Any = None) -> Any:
+        """A long table: the series, the time, `observed`, `mean` and the usual parameters.
+
+        With `level`, one percentage or several, also the band's ends, as `lower_95` and so on.
+        """
+        family, point, values = self.family, self._point, self._batch.values
+        columns = columns_at(point)
+        with np.errstate(all="ignore"):
+            for each in checks.levels(level):
+                for side, q in zip(("lower", "upper"), checks.tails(each), strict=True):
+                    columns[f"{side}_{each:g}"] = family.band_at(point, self._size, q)
+        columns = {name: x.astype(self._batch.dtype, copy=False) for name, x in columns.items()}
+        observed = values if family.is_vector else values[..., 0]
+        return self._batch.step_table({"observed": observed} | columns)
+
+    def plot(self, *args: Any, **kwargs: Any) -> Any:
+        """Draw the data, the path and its band. See `ewfast.plots.plot_estimate`."""
+        return import_module("ewfast.plots").plot_estimate(self, *args, **kwargs)
+
     def _law(self, integrated: bool, exposure: Any) -> Law:
         arrays = self._data.arrays
         if exposure is not None:
@@ -141,6 +161,21 @@ class Estimate:
             self.family.check_integrable()
         size = self._size if integrated else None
         return self.family.law_at(self._point, n[..., 0].astype(np.float64), size)
+
+
+def columns_at(point: Point) -> Arrays:
+    """The mean and the usual parameters, by their names in a table."""
+    with np.errstate(all="ignore"):
+        return {"mean": point.family.mean_at(point), **_flat(point.params)}
+
+
+def _flat(params: dict[str, Any], prefix: str = "") -> Arrays:
+    """Parameters with their channel, if any, in front of their names."""
+    columns: Arrays = {}
+    for name, value in params.items():
+        is_channel = isinstance(value, dict)
+        columns |= _flat(value, f"{name}_") if is_channel else {prefix + name: value}
+    return columns
 
 
 def _fresh(operands: Arrays) -> Arrays:

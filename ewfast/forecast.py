@@ -1,8 +1,8 @@
 """A forecast, whatever model it comes from."""
 
-import numbers
 from collections.abc import Callable, Sequence
 from functools import cached_property
+from importlib import import_module
 from typing import Any, Protocol, TypedDict
 
 import numpy as np
@@ -54,14 +54,12 @@ class Forecast:
     All is computed on first use, so a caller who takes only `mean` pays for no simulation.
     """
 
-    def __init__(self, batch: Batch, source: Source, level: Any) -> None:
-        """`batch` comes from `Batch.future`."""
-        self._batch, self._source = batch, source
-        self.level = (
-            (level,)
-            if isinstance(level, numbers.Real | str)
-            else tuple(() if level is None else level)
-        )
+    def __init__(
+        self, batch: Batch, source: Source, level: Any, history: Batch | None = None
+    ) -> None:
+        """`batch` comes from `Batch.future`. The data in `history` are only for plots."""
+        self._batch, self._source, self._history = batch, source, history
+        self.level = checks.levels(level)
         self._chances = [chance for each in self.level for chance in checks.tails(each)]
         self.horizon = batch.grid.n_steps
 
@@ -105,6 +103,19 @@ class Forecast:
         chances = checks.probability(q, "q")
         found = self._compute(self._source.quantiles, chances.ravel().tolist())
         return list(map(self._batch.wrap, found)) if chances.ndim else self._batch.wrap(found[0])
+
+    def to_frame(self) -> Any:
+        """A long table: the series, the date, `mean`, then `lower_80`, `upper_80` and so on.
+
+        If the steps have no dates, `horizon` counts them from 1.
+        """
+        names = [f"{side}_{each:g}" for each in self.level for side in ("lower", "upper")]
+        bounds = dict(zip(names, self._bounds, strict=True))
+        return self._batch.step_table({"mean": self._mean} | bounds)
+
+    def plot(self, *args: Any, **kwargs: Any) -> Any:
+        """Draw a fan chart. See `ewfast.plots.plot_forecast`."""
+        return import_module("ewfast.plots").plot_forecast(self, *args, **kwargs)
 
     @cached_property
     def paths(self) -> np.ndarray:

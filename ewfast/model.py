@@ -1,5 +1,6 @@
 """The model: a family and three parameters."""
 
+import math
 from collections.abc import Callable
 from typing import Any, Self, Unpack
 
@@ -7,20 +8,22 @@ import numpy as np
 
 from ewfast_kernels.stages.filter import far_predictor_stage, filter_stage, predictor_stage
 from ewfast_kernels.stages.smooth import smoother_stage
-from ewfast_kernels.traversal.stage import Stage
+from ewfast_kernels.traversal.stage import Grid, Stage
 
 from . import checks
 from .clock import as_temporal
-from .containers import Batch
+from .containers import Batch, Labels
 from .estimate import Estimate
 from .families import Family, family_of
 from .forecast import Forecast, ForecastOptions
 from .observations import Arrays, DataOptions, Observations
+from .parameters import LabelReader
 from .score import Score, score_of
 from .simulation import simulate
 from .stream import Stream
 
 _SAVED = "family", "discount", "data_weight", "anchor", "time_unit"
+_SAVED_LABELS = "labels", "components", "fallback"
 
 
 def read_dynamics(discount: Any, halflife: Any, time_unit: Any) -> tuple[np.ndarray | None, Any]:
@@ -70,12 +73,14 @@ class Model:
     time_unit
         With `times`, the stretch of time that `discount` is per. By default it is 1.
 
-    Each of the first four is one value for all series, or an array with one per series.
+    Each of the first four is one value for all series, or an array with one per series. A
+    pandas Series, a dict or a DataArray gives them by label, and they are matched by label.
 
     Every method that takes `y` also takes these keywords:
 
     axis
-        The axis of time, 0 by default. The last axis of a vector family holds its components.
+        The axis of time, 0 by default, or the name of an xarray dimension. The last axis of a
+        vector family holds its components.
     exposure
         For counts, the size of each step, known in advance: trials, a population, a season.
     weights
@@ -99,7 +104,15 @@ class Model:
         anchor: Any = None,
         time_unit: Any = None,
     ) -> None:
-        family = family_of(family)
+        family, reader = family_of(family), LabelReader()
+        discount, halflife = (
+            reader.series(discount, "discount"),
+            reader.series(halflife, "halflife"),
+        )
+        data_weight, anchor = (
+            reader.series(data_weight, "data_weight"),
+            reader.anchor(anchor, family),
+        )
         discount, time_unit = read_dynamics(discount, halflife, time_unit)
         if discount is None:
             raise ValueError("give discount or halflife, or let ew.fit choose")
@@ -110,7 +123,8 @@ class Model:
         data_weight = checks.probability(1 if data_weight is None else data_weight, "data_weight")
         if anchor is None and (data_weight < 1).any():
             raise ValueError("a data_weight below 1 needs an anchor; give one, or use ew.fit")
-        self._assemble(family, discount, data_weight, anchor, time_unit)
+        labels = reader.labels, reader.components
+        self._assemble(family, discount, data_weight, anchor, time_unit, *labels)
 
     @classmethod
     def _unchecked(cls, *parts: Any) -> Self:
@@ -126,8 +140,11 @@ class Model:
         data_weight: np.ndarray,
         anchor: np.ndarray | None,
         time_unit: Any,
+        labels: Labels | None = None,
+        components: Labels | None = None,
+        fallback: "Model | None" = None,
     ) -> None:
-        """The anchor has a last axis of cells here."""
+        """The anchor has a last axis of cells here. Series that `labels` lacks take `fallback`."""
         self._family, self._discount, self._data_weight = family, discount, data_weight
         self._anchor, self._time_unit = anchor, time_unit
         columns = {"discount": discount, "data_weight": data_weight, **family.constants}
@@ -141,6 +158,10 @@ class Model:
             raise ValueError(
                 f"the parameters are for different numbers of series: {shapes}"
             ) from None
+        self._labels = labels if self._shape else None
+        self._components, self._fallback = components, fallback
+        if self._labels is not None and math.prod(self._shape) != len(self._labels):
+            raise ValueError(f"the parameters are for different numbers of series: {shapes}")
         self._arrays = {"law": np.stack(np.broadcast_arrays(*columns.values()), axis=-1)}
         if anchor is not None:
             self._arrays["anchor"] = anchor
@@ -151,15 +172,49 @@ class Model:
 
     @property
     def discount(self) -> Any:
-        return self._discount[()]
+        return self._shown(self._discount)
 
     @property
     def data_weight(self) -> Any:
-        return self._data_weight[()]
+        return self._shown(self._data_weight)
 
     @property
     def anchor(self) -> Any:
-        return None if self._anchor is None else self._family.shown(self._anchor)[()]
+        if self._anchor is None:
+            return None
+        return self._shown(self._family.shown(self._anchor), self._anchor.shape[:-1])
+
+    @property
+    def labels(self) -> list[Any] | None:
+        """The series that the parameters are for, in their order, if they have labels."""
+        return None if self._labels is None else list(self._labels.keys)
+
+    def _shown(self, array: np.ndarray, shape: tuple[int, ...] | None = None) -> Any:
+        """A parameter with series of this shape, under its labels if they came from pandas."""
+        labels, shape = self._labels, np.shape(array) if shape is None else shape
+        if labels is None or labels.library != "pandas" or shape != (len(labels),):
+            return array[()]
+        from .containers.wide import labelled_series
+
+        return labelled_series(self._form(), np.array(array))
+
+    def _form(self) -> Batch:
+        form = Batch(np.empty((0, *self._shape, 1)), Grid(0, self._shape))
+        named = self._labels or self._components
+        return form.replaced(
+            labels=self._labels, components=self._components, library=named and named.library
+        )
+
+    def to_frame(self) -> Any:
+        """A table of the parameters, with a row for each series."""
+        columns = {
+            name: np.broadcast_to(array, (*self._shape, array.shape[-1]))
+            for name, array in self._parameters.items()
+        }
+        shown = {
+            k: self._family.shown(x) if k == "anchor" else x[..., 0] for k, x in columns.items()
+        }
+        return self._form().series_table(shown)
 
     @property
     def time_unit(self) -> Any:
@@ -169,19 +224,20 @@ class Model:
     def halflife(self) -> Any:
         """In steps, or in units of `time_unit`."""
         with np.errstate(divide="ignore"):
-            return np.log(2) / abs(np.log(self._discount))
+            return self._shown(np.log(2) / abs(np.log(self._discount)))
 
     @property
     def persistence(self) -> Any:
         """The share of a forecast's distance from the anchor that is left after one more step."""
-        return self._discount / (1 - self._data_weight + self._data_weight * self._discount)
+        discount, data_weight = self._discount, self._data_weight
+        return self._shown(discount / (1 - data_weight + data_weight * discount))
 
     def __repr__(self) -> str:
-        names = "discount", "data_weight", "anchor", "time_unit"
+        anchor = None if self._anchor is None else self._family.shown(self._anchor)
+        parts = {"discount": self._discount, "data_weight": self._data_weight, "anchor": anchor}
+        parts |= {"time_unit": self._time_unit, "labels": self._labels}  # type: ignore[dict-item]
         with np.printoptions(threshold=6, precision=5):
-            shown = [
-                f"{name}={getattr(self, name)}" for name in names if getattr(self, name) is not None
-            ]
+            shown = [f"{name}={part}" for name, part in parts.items() if part is not None]
         return f"Model({', '.join([repr(self._family), *shown])})"
 
     def filter(self, y: Any, *, out: Any = None, **options: Unpack[DataOptions]) -> Estimate:
@@ -223,8 +279,10 @@ class Model:
             name: options.pop(name) for name in ForecastOptions.__annotations__ & options.keys()
         }
         stream = self.stream()
-        stream.advance(y, **options)
-        return stream.forecast(horizon, **ahead)
+        history = stream._consume(y, options)
+        forecast = stream.forecast(horizon, **ahead)
+        forecast._history = history
+        return forecast
 
     def simulate(
         self,
@@ -246,15 +304,43 @@ class Model:
         """A filter that takes the data chunk by chunk."""
         return Stream(self)
 
-    def _observe(self, y: Any, options: Any, clock: Any = None) -> Observations:
-        return Observations(y, self._family, self._time_unit, clock, **options)
+    def _observe(self, y: Any, options: Any) -> Observations:
+        return Observations(y, self._family, self._time_unit, None, self._components, **options)
 
     def _operands(self, batch: Batch) -> Arrays:
         """The law and the anchor, matched to the series of `batch`."""
+        if self._labels is not None and batch.labels is not None:
+            return self._by_label(self._labels, batch)
         if self._shape:
             for name, array in self._parameters.items():
                 batch.per_series(array, name)
         return self._arrays
+
+    def _by_label(self, labels: Labels, batch: Batch) -> Arrays:
+        assert batch.labels is not None
+        found = labels.find(batch.labels).reshape(batch.grid.shape)
+        if self._fallback is None and (found < 0).any():
+            raise ValueError(
+                f"the model has no parameters for series {batch.labels.keys[found.argmin()]!r}, "
+                f"only for {labels}; give it some, or fit with pool='all'"
+            )
+        matched = {}
+        for name, array in self._arrays.items():
+            if array.ndim > 1:
+                rows = np.broadcast_to(array, (*self._shape, array.shape[-1]))
+                array = rows.reshape(len(labels), -1)[found]
+                if self._fallback is not None:
+                    array = np.where(found[..., None] < 0, self._fallback._arrays[name], array)
+            matched[name] = array
+        return matched
+
+    def _with_labels(self, batch: Batch, fallback: "Model | None" = None) -> Self:
+        """This model, whose parameters are in the order of the series of `batch`."""
+        parts = [getattr(self, f"_{name}") for name in _SAVED]
+        labels = batch.labels if self._shape == batch.grid.shape else None
+        if labels is not None and self._shape:
+            labels.check_distinct()
+        return self._unchecked(*parts, labels, batch.components, fallback)
 
     def _estimate(
         self, stage_for: Callable[..., Stage], data: Observations, out: Any, extra: Any = None
@@ -263,8 +349,8 @@ class Model:
         return Estimate(data, stage_for, operands | extra if extra else operands, out)
 
     def _to_record(self) -> dict[str, Any]:
-        return {name: getattr(self, f"_{name}") for name in _SAVED}
+        return {name: getattr(self, f"_{name}") for name in _SAVED + _SAVED_LABELS}
 
     @classmethod
     def _from_record(cls, record: dict[str, Any]) -> Self:
-        return cls._unchecked(*(record[name] for name in _SAVED))
+        return cls._unchecked(*(record[name] for name in _SAVED + _SAVED_LABELS))

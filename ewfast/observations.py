@@ -14,8 +14,9 @@ from ewfast_kernels.traversal.stage import Stage
 
 from . import checks
 from .clock import Clock, read_times
-from .containers import unwrap
-from .families import Family
+from .containers import Batch, Labels, unwrap
+from .containers.labels import by_label
+from .families import Family, Product
 
 Arrays = dict[str, Any]
 _FORGOTTEN = 80.0  # after a decay of exp(−80), two filters that see the same data agree bit for bit
@@ -30,6 +31,15 @@ class DataOptions(TypedDict, total=False):
     times: Any
 
 
+def _in_order(batch: Batch, family: Family, components: Labels | None) -> Batch:
+    """With named components where the model, or else a product's channels, expect them."""
+    assert batch.components is not None
+    by_channel = isinstance(family, Product) and set(batch.components.keys) == {*family.channels}
+    if by_channel and not components:
+        components = Labels(list(family.channel_names))
+    return batch.with_components(components) if components else batch
+
+
 class Observations:
     """`y` with its exposure, weights and times, in `arrays` as the kernels name them."""
 
@@ -39,9 +49,10 @@ class Observations:
         family: Family,
         unit: Any = None,
         clock: Clock | None = None,
+        components: Labels | None = None,
         /,
         *,
-        axis: Any = 0,
+        axis: Any = None,
         exposure: Any = None,
         weights: Any = None,
         times: Any = None,
@@ -49,7 +60,8 @@ class Observations:
     ) -> None:
         if unknown:
             raise TypeError(f"unexpected keyword argument {next(iter(unknown))!r}")
-        self.batch = batch = unwrap(y, axis, family.is_vector)
+        batch = unwrap(y, axis, family.is_vector)
+        self.batch = batch = _in_order(batch, family, components) if batch.components else batch
         self._axis = axis
         self.family = family.with_inputs(batch.values.shape[-1])
         self.arrays: Arrays = {"y": batch.values, **batch.implied()}
@@ -80,11 +92,17 @@ class Observations:
         """Values of Y, one for all steps or in the form of `y`. Only a vector has a last axis."""
         if not self.family.is_vector:
             return self.aligned(value, "y")[..., 0]
-        if np.ndim(value) <= 1:
-            return checks.real_array(value, "y")
-        values = unwrap(value, self._axis, True).values
+        if (
+            not isinstance(value, Batch)
+            and len(getattr(value, "shape", None) or np.shape(value)) <= 1
+        ):
+            labels, values = by_label(value)
+            if labels is not None and self.batch.components is not None:
+                values = np.asarray(values)[labels.require(self.batch.components, "y")]
+            return checks.real_array(values, "y")
+        values = self.batch.matched(unwrap(value, self._axis, True), "y")
         if values.shape != self.batch.values.shape:
-            raise ValueError(f"y has shape {np.shape(value)}, unlike the data")
+            raise ValueError(f"y has shape {values.shape}, unlike the data")
         return values
 
     def run(self, stage: Stage, operands: Arrays) -> None:

@@ -1,5 +1,6 @@
 """The predictive log-likelihood of data under a model."""
 
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -28,17 +29,40 @@ class Score:
         self, batch: Batch, per_step: Any, n_scored: np.ndarray, channels: dict[str, np.ndarray]
     ) -> None:
         """The arrays are in the batch's inner form, with no axis of cells."""
-        self._batch, self._per_step = batch, per_step
-        self.per_step = batch.wrap(per_step)
-        self.n_scored = batch.wrap_series(n_scored.astype(np.int64))
-        self.channels = {name: batch.wrap_series(part) for name, part in channels.items()}
+        self._batch, self._per_step, self._channels = batch, per_step, channels
+        self._n_scored = n_scored.astype(np.int64)
         ruled_out = np.any([part == -np.inf for part in channels.values()], axis=0)
         with np.errstate(invalid="ignore"):
-            self.total = batch.wrap_series(np.where(ruled_out, -np.inf, sum(channels.values())))
+            self._total = np.where(ruled_out, -np.inf, sum(channels.values()))
+
+    @cached_property
+    def per_step(self) -> Any:
+        return self._batch.wrap(self._per_step)
+
+    @cached_property
+    def total(self) -> Any:
+        return self._batch.wrap_series(self._total)
+
+    @cached_property
+    def n_scored(self) -> Any:
+        return self._batch.wrap_series(self._n_scored)
+
+    @cached_property
+    def channels(self) -> dict[str, Any]:
+        return {name: self._batch.wrap_series(part) for name, part in self._channels.items()}
+
+    def to_frame(self, *, per_step: bool = False) -> Any:
+        """A table with a row for each series or, with `per_step`, for each series and time."""
+        if per_step:
+            return self._batch.step_table({"score": self._per_step})
+        parts = {
+            f"total_{name}": x for name, x in self._channels.items() if len(self._channels) > 1
+        }
+        return self._batch.series_table({"total": self._total, "n_scored": self._n_scored} | parts)
 
     def __repr__(self) -> str:
         with np.printoptions(threshold=6):
-            return f"<Score: total {self.total}, of {self.n_scored} steps>"
+            return f"<Score: total {self._total}, of {self._n_scored} steps>"
 
 
 def counted_from(batch: Batch, start: int) -> Arrays:

@@ -59,7 +59,7 @@ def simulate(
 ) -> np.ndarray:
     """The series numbered from `first`. See `Model.simulate`."""
     family = model.family
-    if model.anchor is None:
+    if model._anchor is None:
         raise ValueError("a path starts at the anchor, so simulate needs a model that has one")
     family.check_constants()
     if exposure is None and (family.needs_exposure or family.has_totals):

@@ -6,9 +6,12 @@ import secrets
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from datetime import date, datetime
+from decimal import Decimal
 from importlib import import_module
 from pathlib import Path
 from typing import Any
+from uuid import UUID
 
 import numpy as np
 
@@ -16,11 +19,21 @@ FORMAT_VERSION = 1
 _MANIFEST = "ewfast.json"
 # What can be saved, by its name in the file. Each class has `_to_record` and `_from_record`.
 _KINDS = {
+    "calendar": ("containers.calendar", "Calendar"),
     "family": ("families", "Family"),
     "fit": ("fitting.result", "Fit"),
     "form": ("containers", "Batch"),
+    "labels": ("containers", "Labels"),
     "model": ("model", "Model"),
     "stream": ("stream", "Stream"),
+}
+# Labels that JSON cannot hold, with the functions that write and read them as text.
+_LABEL_TYPES: dict[str, tuple[type, Any, Any]] = {
+    "datetime": (datetime, datetime.isoformat, datetime.fromisoformat),
+    "date": (date, date.isoformat, date.fromisoformat),
+    "bytes": (bytes, bytes.hex, bytes.fromhex),
+    "decimal": (Decimal, str, Decimal),
+    "uuid": (UUID, str, UUID),
 }
 
 
@@ -47,7 +60,28 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
         draft.unlink(missing_ok=True)
 
 
+def _encode_label(label: Any) -> Any:
+    label = label.item() if isinstance(label, np.generic) else label
+    if isinstance(label, tuple):
+        return [_encode_label(part) for part in label]
+    if label is None or isinstance(label, str | int | float):
+        return label
+    for name, (kind, write, _) in _LABEL_TYPES.items():
+        if isinstance(label, kind):
+            return {name: write(label)}
+    raise TypeError(f"cannot save the label {label!r}; convert the labels to text or numbers")
+
+
+def _decode_label(label: Any) -> Any:
+    if isinstance(label, dict):
+        ((name, text),) = label.items()
+        return _LABEL_TYPES[name][2](text)
+    return tuple(map(_decode_label, label)) if isinstance(label, list) else label
+
+
 def _encode(value: Any, arrays: list[np.ndarray]) -> Any:
+    if isinstance(value, np.ndarray) and value.dtype.kind == "O":
+        return {"labels": [_encode_label(label) for label in value]}
     if isinstance(value, np.ndarray | np.generic):
         arrays.append(np.asarray(value))
         return {"scalar" if isinstance(value, np.generic) else "array": f"{len(arrays) - 1}.npy"}
@@ -68,6 +102,8 @@ def _decode(value: Any, archive: zipfile.ZipFile) -> Any:
         return [_decode(item, archive) for item in value]
     if not isinstance(value, dict):
         return value
+    if "labels" in value:
+        return np.fromiter(map(_decode_label, value["labels"]), object)
     if "fields" in value:
         record = {name: _decode(item, archive) for name, item in value["fields"].items()}
         return _class_of(value["kind"])._from_record(record) if "kind" in value else record

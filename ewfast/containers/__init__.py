@@ -2,13 +2,29 @@
 
 from typing import Any
 
-from .batch import Batch
+import numpy as np
 
-__all__ = ["Batch", "unwrap"]
+from .batch import Aligned, Batch
+from .labels import Labels, library_of
+
+__all__ = ["Aligned", "Batch", "Labels", "unwrap"]
 
 
-def unwrap(y: Any, axis: Any = 0, vector: bool = False) -> Batch:
-    """`y` as a batch with time along `axis`. With `vector`, an observation has components."""
-    if isinstance(y, Batch):
-        return y
-    return Batch.of_array(y, axis, vector)
+def unwrap(y: Any, axis: Any = None, vector: bool = False) -> Batch:
+    """`y` as a batch with time along `axis`. With `vector`, an observation has components.
+
+    By default time is the first axis or, in xarray, the dimension that holds it.
+    """
+    if type(y) is not np.ndarray:
+        if isinstance(y, Batch):
+            return y.taken_as(axis, vector)
+        library = library_of(y)
+        if library == "xarray":
+            from .cube import Cube
+
+            return Cube.of(y, axis, vector)
+        if library:
+            from .wide import Wide
+
+            return Wide.of(y, library, axis, vector)
+    return Batch.of_array(y, 0 if axis is None else axis, vector)

@@ -2,15 +2,23 @@
 
 import copy
 import math
-from typing import Any, Self
+from collections.abc import Mapping
+from importlib import import_module
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 
 from ewfast_kernels.traversal.stage import Grid
 
 from .. import checks
+from .labels import Labels, library_of
+
+if TYPE_CHECKING:
+    from .calendar import Calendar
 
 _LINE = 64  # bytes in a cache line
+_KEPT_TIMES = 1000  # by a stream, to tell the frequency from
+_FORMS = "batch.Batch", "wide.Wide", "cube.Cube", "panel.Panel", "panel.Events"
 
 
 def move_axis(array: np.ndarray, source: int, target: int) -> np.ndarray:
@@ -22,12 +30,26 @@ def move_axis(array: np.ndarray, source: int, target: int) -> np.ndarray:
     return array.transpose(order)
 
 
+class Aligned(NamedTuple):
+    """A per-step argument that `per_step` has already matched to its batch."""
+
+    array: np.ndarray
+
+
 class Batch:
     """Inside ewfast, time is the first axis and cells (components) are the last.
 
     `values` has shape (steps, *grid.shape, inputs), or (rows, inputs) if the grid is ragged. It is
     a view of the user's memory where that is possible.
     """
+
+    labels: Labels | None = None  # of the series, in C order
+    components: Labels | None = None  # of the inputs, for a vector family
+    calendar: "Calendar | None" = None
+    library: str | None = None  # that the data came from
+    ahead = False  # the steps are those of a forecast
+    _shown: np.ndarray | None = None  # the components in the user's order, if that differs
+    _SAVED: tuple[str, ...] = "axis", "labels", "components", "calendar", "library", "_shown"
 
     def __init__(self, values: Any, grid: Grid, axis: int = 0) -> None:
         self.values, self.grid, self.axis = values, grid, axis
@@ -47,11 +69,37 @@ class Batch:
         values = move_axis(values if vector else values[..., None], axis, 0)
         return cls(values, Grid(len(values), values.shape[1:-1]), axis)
 
+    def taken_as(self, axis: Any, vector: bool) -> "Batch":
+        """This batch in the role of `y`."""
+        return self
+
+    def replaced(self, **attributes: Any) -> Self:
+        changed = copy.copy(self)
+        vars(changed).update(attributes)
+        return changed
+
     # From the user to the kernels
 
     def per_step(self, value: Any, name: str) -> np.ndarray:
         """`value` in a form that broadcasts against `values`, with one cell. Its dtype is kept."""
-        array = value if isinstance(value, np.ndarray) else np.asarray(value)
+        if isinstance(value, Aligned):
+            return value.array
+        if isinstance(value, Batch):
+            return self.matched(value.taken_as(None, False), name)
+        if isinstance(value, Mapping) or library_of(value):
+            return self._labelled_per_step(value, name)
+        return self._array_per_step(
+            value if isinstance(value, np.ndarray) else np.asarray(value), name
+        )
+
+    def _labelled_per_step(self, value: Any, name: str) -> np.ndarray:
+        if isinstance(value, Mapping):
+            raise TypeError(f"{name} is given by label, but y has no labels")
+        column = _tables().column_of(value)
+        array = np.asarray(value) if column is None else _tables().plain(column, name)
+        return self._array_per_step(array, name)
+
+    def _array_per_step(self, array: np.ndarray, name: str) -> np.ndarray:
         n_steps, shape = self.grid.n_steps, self.grid.shape
         if array.ndim == 0:
             return array.reshape((1,) * self.values.ndim)
@@ -89,6 +137,25 @@ class Batch:
                 "check axis, or give one value for all"
             )
         return array
+
+    def with_components(self, wanted: Labels) -> Self:
+        """With its components in the order of `wanted`. Results keep the user's order."""
+        own = self.components
+        if own is None or own.keys == wanted.keys:
+            return self
+        order = own.find(wanted)
+        if len(own) != len(wanted) or (order < 0).any():
+            raise ValueError(f"y has the components {own}, but the model has {wanted}")
+        shown = np.argsort(order)[slice(None) if self._shown is None else self._shown]
+        return self.replaced(values=self.values[..., order], components=wanted, _shown=shown)
+
+    def matched(self, other: "Batch", name: str) -> np.ndarray:
+        """The values of a batch with the same steps, in the order of these series."""
+        values = other.with_components(self.components).values if self.components else other.values
+        if other.labels is not None and self.labels is not None and other.grid.shape:
+            order = other.labels.require(self.labels, name).reshape(self.grid.shape)
+            values = values.reshape(len(values), -1, values.shape[-1])[:, order]
+        return values
 
     def by_step(self, array: np.ndarray) -> np.ndarray:
         """A `per_series` array in a form that broadcasts against `values`."""
@@ -138,25 +205,178 @@ class Batch:
         """A result per series."""
         return array[()]
 
+    def named_cells(self, array: np.ndarray, first: int) -> tuple[np.ndarray, list[list[Any]]]:
+        """`array` with components in the user's order, and names along its axes from `first`."""
+        names, own = [], self.components
+        for axis in range(first, array.ndim):
+            if own is None or array.shape[axis] != len(own):
+                names.append(list(range(array.shape[axis])))
+            elif self._shown is None:
+                names.append(own.keys)
+            else:
+                array = array.take(self._shown, axis)
+                names.append(own.take(self._shown).keys)
+        return array, names
+
+    def series_table(self, columns: Mapping[str, Any]) -> Any:
+        """A table with a row per series: its label, then `columns`, which are per-series arrays.
+
+        A scalar is repeated, and components become columns such as `anchor_0`.
+        """
+        shape, arrays = self.grid.shape, {}
+        for name, column in columns.items():
+            cells = np.shape(column)[len(shape) :]
+            arrays[name] = np.broadcast_to(column, shape + cells).reshape(math.prod(shape), *cells)
+        return self.table(self.series_columns(), arrays)
+
+    def step_table(self, columns: Mapping[str, np.ndarray]) -> Any:
+        """A long table: the label, the time, then `columns`, which are arrays as `wrap` takes."""
+        return self.table(self.step_keys(), {name: self.listed(x) for name, x in columns.items()})
+
+    def step_keys(self) -> dict[Any, Any]:
+        """The label and time columns of a `step_table`."""
+        tables, (series, periods) = _tables(), self.rows()
+        keys = {name: column[series] for name, column in self.series_columns().items()}
+        name, times = self.time_column(periods)
+        if name in keys:
+            raise ValueError(f"the series and the times are both named {name!r}; rename one")
+        if isinstance(times, np.ndarray):
+            times = tables.new_column(times, tables.chosen(self.library))
+        return keys | {name: times}
+
+    def table(self, keys: Mapping[Any, Any], arrays: Mapping[str, np.ndarray]) -> Any:
+        """A table of the columns `keys` and of `arrays`, whose later axes are components."""
+        tables = _tables()
+        parts = [tables.flattened(name, *self.named_cells(x, 1)) for name, x in arrays.items()]
+        return tables.build(tables.chosen(self.library), keys, *parts)
+
+    def series_columns(self) -> dict[Any, Any]:
+        """The columns that name the series. A lone series has none."""
+        tables, shape = _tables(), self.grid.shape
+        library = tables.chosen(self.library)
+        if self.labels is not None and shape:
+            return tables.label_columns(self.labels, library)
+        return {
+            "series" if len(shape) == 1 else f"series_{axis}": tables.new_column(x.ravel(), library)
+            for axis, x in enumerate(np.indices(shape))
+        }
+
+    def rows(self) -> tuple[np.ndarray, np.ndarray]:
+        """The series and the period of each row of a `step_table`."""
+        n_series, n_steps = math.prod(self.grid.shape), self.grid.n_steps
+        return np.repeat(np.arange(n_series), n_steps), np.tile(np.arange(n_steps), n_series)
+
+    def listed(self, array: np.ndarray) -> np.ndarray:
+        """A result per step, in the order of `rows`."""
+        last = len(self.grid.shape)
+        count = math.prod(array.shape[: last + 1])
+        return np.array(move_axis(array, 0, last), order="C").reshape(
+            count, *array.shape[last + 1 :]
+        )
+
+    def time_column(self, periods: np.ndarray) -> tuple[Any, Any]:
+        """The name and the column of these rows' times."""
+        if self.calendar is None:
+            return ("horizon", periods + 1) if self.ahead else ("step", periods)
+        name = self.calendar.name
+        return "time" if name is None else name, self.calendar.column()[periods]
+
+    # Along the calendar. In a dense batch, its periods are the steps.
+
+    @property
+    def n_periods(self) -> int:
+        return self.grid.n_steps
+
+    def steps(self, stop: int) -> Self:
+        """The batch of the first `stop` periods, with all the series."""
+        values, calendar = self.values[:stop], self.calendar
+        return self.replaced(
+            values=values,
+            grid=self.grid._replace(n_steps=len(values)),
+            calendar=calendar and calendar.at(calendar.times[:stop]),
+        )
+
+    def cut(self, value: Any, name: str, stop: int) -> Aligned:
+        """A per-step argument of this batch as one of `steps(stop)`."""
+        return Aligned(self.per_step(value, name)[:stop])
+
+    def dense(self, array: np.ndarray | None = None) -> np.ndarray:
+        """`values`, or an array that broadcasts against them, as (periods, *series, cells).
+
+        It is NaN where a series has no step.
+        """
+        if array is None:
+            return self.values
+        return np.broadcast_to(
+            array, (*self.values.shape[:-1], *array.shape[self.values.ndim - 1 :])
+        )
+
+    @property
+    def behind(self) -> np.ndarray | None:
+        """In a ragged batch, the periods between each series' last step and the calendar's."""
+        return None
+
+    def to_end(self) -> Self:
+        """With the missing steps, if any, that lie between the data and a forecast."""
+        return self
+
     def future(self, horizon: int, times: Any = None) -> "Batch":
-        """A dense batch of the next `horizon` steps, which aligns and wraps a forecast's arrays."""
+        """A dense batch of the next `horizon` steps, which aligns and wraps a forecast's arrays.
+
+        They are dated by `times` or else, if it is regular, by the calendar.
+        """
         values = np.broadcast_to(self.dtype.type(np.nan), (horizon, *self.grid.shape, 1))
-        return Batch(values, Grid(horizon, self.grid.shape), self.axis)
+        calendar = self.calendar
+        if calendar is not None and times is not None:
+            given = calendar.read(times, "future_times")
+            calendar = calendar.at(given) if given.shape == (horizon,) else None
+        elif calendar is not None:
+            longer = calendar.extended(horizon)
+            calendar = longer and longer.at(longer.times[-horizon:])
+        grid = Grid(horizon, self.grid.shape)
+        return self.replaced(values=values, grid=grid, calendar=calendar, ahead=True)
+
+    # For streams
+
+    def after(self, form: "Batch") -> Self:
+        """This batch as the next chunk of a stream whose past is `form`."""
+        if self.calendar and form.calendar:
+            form.calendar.followed_by(self.calendar)
+        return self
 
     def without_values(self) -> Self:
         """What `future` and `wrap_series` need, without keeping the data alive."""
-        bare = copy.copy(self)
-        bare.values = np.empty((0, *self.values.shape[1:]), self.dtype)
-        return bare
+        return self.replaced(values=np.empty((0, *self.values.shape[1:]), self.dtype))
+
+    def as_past(self, before: "Batch | None", labels: Labels | None) -> Self:
+        """The form of a stream that had the form `before`, took this chunk and knows `labels`."""
+        form, calendar = self.without_values(), self.calendar
+        if before is not None and before.calendar and (calendar or not self.grid.n_steps):
+            calendar = before.calendar.followed_by(calendar) if calendar else before.calendar
+        form.calendar = calendar and calendar.at(calendar.times[-_KEPT_TIMES:].copy())
+        if labels is not None and labels is not self.labels:
+            form.labels = Labels(labels.keys, labels.names, self.library)
+            if len(self.grid.shape) == 1:
+                form.grid = Grid(0, (len(labels),))
+        return form
 
     def _to_record(self) -> dict[str, Any]:
         """A batch is saved `without_values`."""
-        return {"shape": self.grid.shape, "axis": self.axis, "dtype": self.dtype.name}
+        record = {name: getattr(self, name) for name in self._SAVED}
+        form = f"{type(self).__module__.rpartition('.')[2]}.{type(self).__name__}"
+        return record | {"form": form, "shape": self.grid.shape, "dtype": self.dtype.name}
 
     @classmethod
     def _from_record(cls, record: dict[str, Any]) -> "Batch":
-        shape = tuple(record["shape"])
-        return Batch(np.empty((0, *shape, 1), record["dtype"]), Grid(0, shape), record["axis"])
+        checks.choice(record["form"], "the form", _FORMS)
+        module, name = record["form"].split(".")
+        kind, shape = (
+            getattr(import_module(f".{module}", __package__), name),
+            tuple(record["shape"]),
+        )
+        batch = kind.__new__(kind)
+        Batch.__init__(batch, np.empty((0, *shape, 1), record["dtype"]), Grid(0, shape))
+        return batch.replaced(**{name: record[name] for name in kind._SAVED})
 
     # For messages
 
@@ -170,4 +390,16 @@ class Batch:
 
     def describe(self, series: int, step: int) -> str:
         index = tuple(map(int, np.unravel_index(series, self.grid.shape))) or (0,)
-        return f"series {index[0] if len(index) == 1 else index}, position {step}"
+        name = self.labels.keys[series] if self.labels else index[0] if len(index) == 1 else index
+        period = self._period_of(series, step)
+        return f"series {name!r}, position {step}" + (
+            f" ({self.calendar.show(period)})" if self.calendar else ""
+        )
+
+    def _period_of(self, series: int, step: int) -> int:
+        return step
+
+
+def _tables() -> Any:
+    """That module, which loads narwhals."""
+    return import_module(".tables", __package__)

@@ -1,0 +1,258 @@
+"""Frames with a column per series or component, and single columns."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from importlib import import_module
+from typing import Any, Self
+
+import narwhals as nw
+import numpy as np
+
+from .. import checks
+from . import tables
+from .batch import Batch
+from .calendar import Calendar, Frequency
+from .labels import Labels, by_label, library_of
+
+_LONG_TABLES = "for a long table, use ew.Panel.from_long"
+
+
+class Wide(Batch):
+    """A pandas index, or else one column of dates, labels the steps."""
+
+    library: str
+    index: Any = None  # of the steps, if the data came from pandas
+    time_place: int | None = None  # of the column of dates among the others
+    _SAVED = (*Batch._SAVED, "time_place")
+
+    @classmethod
+    def of(cls, y: Any, library: str, axis: Any, vector: bool, ordered: bool = True) -> Self:
+        axis = {None: 0, "index": 0, "columns": 1}.get(axis, axis)
+        index, dates, place = None, None, None
+        if (column := tables.column_of(y)) is not None:
+            values = tables.numbers(column, "y")
+            name = getattr(y, "name", None)
+            names = None if name in (None, "") else Labels([name], library=library)
+        else:
+            values, names, dates, place = _read_columns(y, library)
+        array = Batch.of_array(values, axis, vector)
+        batch = cls(array.values, array.grid, array.axis)
+        if library == "pandas":
+            index = getattr(y, "index", None)
+        if batch.axis:
+            if library != "pandas" or dates is not None:
+                raise ValueError(f"axis={axis} needs a pandas frame of numbers; transpose y")
+            index, names = y.columns, Labels.of_index(y.index)
+        if dates is not None:
+            batch.calendar = Calendar.of_column(dates, dates.name, library)
+        elif index is not None:
+            batch.calendar = calendar_of(index, library)
+        if ordered:
+            check_order(batch.calendar)
+        batch.library, batch.index, batch.time_place = library, index, place
+        batch.labels, batch.components = (None, names) if vector else (names, None)
+        return batch
+
+    def _labelled_per_step(self, value: Any, name: str) -> np.ndarray:
+        library = library_of(value)
+        if library in tables.LIBRARIES and hasattr(value, "columns"):
+            other = Wide.of(value, library, self.axis, False, ordered=False)
+            if self.labels is None and other.grid.shape != (1,):
+                raise ValueError(f"{name} has several columns, and y is a single series")
+            values = other.values[:, 0] if self.labels is None else self.matched(other, name)
+            return self._on_steps(values, other.index, other.calendar, name)
+        if isinstance(value, Mapping) or (library == "pandas" and hasattr(value, "index")):
+            labels, values = by_label(value)
+            assert labels is not None
+            if not (isinstance(value, Mapping) or self._is_by_series(value.index, name)):
+                values = self._on_steps(values, value.index, calendar_of(value.index), name)
+                return values.reshape(-1, *(1,) * (self.values.ndim - 1))
+            if self.labels is not None:
+                values = np.asarray(values)[labels.require(self.labels, name)]
+                return values.reshape(1, *self.grid.shape, 1)
+        return super()._labelled_per_step(value, name)
+
+    def _is_by_series(self, index: Any, name: str) -> bool:
+        """Whether a pandas Series with this index holds a value per series, and not per step."""
+        if name == "times" or not self.grid.shape or self.labels is None:
+            return False
+        by_step = self.index is not None and index.equals(self.index)
+        if by_step and len(index) != len(self.labels):
+            return False
+        found = Labels.of_index(index).find(self.labels) >= 0 if index.is_unique else np.zeros(1)
+        if by_step and found.all() and len(index) > 1:
+            raise ValueError(
+                f"{name} could hold a value per step or per series, as both have its labels; give "
+                "a dict by series, or a frame like y"
+            )
+        covers_steps = self.index is not None and self.index.isin(index).all()
+        return bool(found.any()) and not covers_steps
+
+    def matched(self, other: Batch, name: str) -> np.ndarray:
+        values = super().matched(other, name)
+        if isinstance(other, Wide) and other.components is not None:
+            return self._on_steps(values, other.index, other.calendar, name)
+        return values
+
+    def _on_steps(
+        self, values: np.ndarray, index: Any, calendar: Calendar | None, name: str
+    ) -> np.ndarray:
+        """`values`, whose rows have this index or calendar, on the steps of this batch."""
+        if self.calendar and calendar and name != "times":
+            return values[rows_at(self.calendar, calendar, name)]
+        if self.index is not None and index is not None and not index.equals(self.index):
+            return values[Labels.of_index(index).require(Labels.of_index(self.index), name)]
+        if len(values) != self.grid.n_steps:
+            raise ValueError(
+                f"{name} has {len(values)} steps, where {self.grid.n_steps} are needed"
+            )
+        return values
+
+    def wrap(self, array: Any) -> Any:
+        array, cells = self.named_cells(array, 1 + len(self.grid.shape))
+        name = self.labels.keys[0] if self.labels and not self.grid.shape else None
+        if self.library == "pandas":
+            return self._in_pandas(array, cells, name)
+        if array.ndim == 1:
+            return tables.new_column(array, self.library).alias(name or "").to_native()
+        if self.labels is not None and self.grid.shape:
+            cells = [self.labels.keys, *cells]
+        if array.ndim == 2 and self.labels is not None and self.grid.shape:
+            frame = _frame_of_columns(array, self.labels.keys, self.library)
+        else:
+            frame = tables.build(self.library, tables.flattened(name, array, cells))
+        if self.time_place is None or self.calendar is None:
+            return frame
+        place, dates = min(self.time_place, frame.shape[1]), self.calendar.column().to_native()
+        if self.library == "polars":
+            return frame.insert_column(place, dates.alias(self.calendar.name))
+        return frame.add_column(place, self.calendar.name, dates)
+
+    def _in_pandas(self, array: np.ndarray, cells: list[list[Any]], name: Any) -> Any:
+        pandas, index = import_module("pandas"), self._index()
+        if self.labels is None or not self.grid.shape:
+            result = tables.indexed(array, index, cells, name)
+        else:
+            columns = tables.pandas_index(self.labels)
+            if cells:
+                rows = np.indices(array.shape[1:]).reshape(array.ndim - 1, -1)
+                outer = [columns.get_level_values(k)[rows[0]] for k in range(columns.nlevels)]
+                inner = [pandas.Index(own)[at] for own, at in zip(cells, rows[1:], strict=True)]
+                columns = pandas.MultiIndex.from_arrays(outer + inner)
+            flat = array.reshape(len(array), len(columns))
+            result = pandas.DataFrame(flat, index, columns, copy=False)
+        if self.time_place is not None and self.calendar is not None and result.ndim == 2:
+            place, dates = min(self.time_place, result.shape[1]), self.calendar.column()
+            result.insert(place, self.calendar.name, dates.to_native().array)
+        return result.T if self.axis else result
+
+    def _index(self) -> Any:
+        if self.index is not None or not self.ahead:
+            return self.index
+        if self.calendar is not None and self.time_place is None:
+            return tables.index_of([self.calendar.column()], [self.calendar.name])
+        return import_module("pandas").RangeIndex(1, self.grid.n_steps + 1, name="horizon")
+
+    def wrap_series(self, array: Any) -> Any:
+        return labelled_series(self, array)
+
+    def time_column(self, periods: np.ndarray) -> tuple[Any, Any]:
+        if self.calendar is None and self.index is not None:
+            column = nw.from_native(self.index.to_flat_index().to_series(), series_only=True)
+            return "step" if self.index.name is None else self.index.name, column[periods]
+        return super().time_column(periods)
+
+    def steps(self, stop: int) -> Self:
+        return super().steps(stop).replaced(index=None if self.index is None else self.index[:stop])
+
+    def future(self, horizon: int, times: Any = None) -> Batch:
+        return super().future(horizon, times).replaced(index=None)
+
+    def without_values(self) -> Self:
+        return super().without_values().replaced(index=None)
+
+
+def labelled_series(batch: Batch, array: np.ndarray) -> Any:
+    """A result per series under its labels or, for one series, under those of its components."""
+    array, cells = batch.named_cells(np.asarray(array), len(batch.grid.shape))
+    if batch.grid.shape and batch.labels is not None:
+        return tables.labelled(array, batch.labels, tables.chosen(batch.library), cells)
+    if cells and batch.components is not None and batch.library == "pandas":
+        return tables.indexed(array, cells[0], cells[1:])
+    return array[()]
+
+
+def calendar_of(index: Any, library: str = "pandas") -> Calendar | None:
+    """The times in a pandas index. Numbers count as times only if the index has a name."""
+    if index.nlevels > 1:
+        return None
+    is_period = str(index.dtype).startswith("period")
+    counts = index.dtype.kind in "iuf" and index.name is not None and index.is_monotonic_increasing
+    if not (index.dtype.kind in "mM" or is_period or counts or index.inferred_type == "date"):
+        return None
+    column = nw.from_native(index.to_series(), series_only=True)
+    calendar = Calendar.of_column(column, index.name, library)
+    if getattr(index, "freq", None) is not None and not is_period:
+        try:
+            return replace(calendar, frequency=Frequency.read(index.freq))
+        except ValueError:  # one of pandas' own, such as business hours
+            pass
+    return calendar
+
+
+def check_order(calendar: Calendar | None) -> None:
+    if calendar is not None and (back := calendar.times[1:] < calendar.times[:-1]).any():
+        row = int(back.argmax())
+        raise ValueError(
+            f"y goes back in time at position {row + 1}, from {calendar.show(row)} to "
+            f"{calendar.show(row + 1)}; sort it by time or, {_LONG_TABLES}"
+        )
+
+
+def rows_at(wanted: Calendar, given: Calendar, name: str) -> Any:
+    """The row of `given` for each time of `wanted`."""
+    if (wanted.times.dtype.kind in "mM") != (given.times.dtype.kind in "mM"):
+        raise ValueError(f"{name} has times such as {given.show(0)}, and y has {wanted.show(0)}")
+    if np.array_equal(wanted.times, given.times):
+        return slice(None)
+    order = np.argsort(given.times, kind="stable")
+    low, high = (np.searchsorted(given.times[order], wanted.times, s) for s in ("left", "right"))
+    if (odd := high - low != 1).any():
+        row = int(odd.argmax())
+        raise ValueError(
+            f"{name} has {high[row] - low[row]} rows for the time {wanted.show(row)}; it is "
+            "matched by time, and needs one"
+        )
+    return order[low]
+
+
+def _read_columns(y: Any, library: str) -> tuple[Any, Labels, Any, int | None]:
+    """A frame's numbers and their labels, and its column of dates with its place."""
+    if library == "pandas":
+        dtypes = set(y.dtypes)
+        if all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in dtypes):
+            values = y.to_numpy(None if len(dtypes) == 1 else np.float64)
+            return values, Labels.of_index(y.columns), None, None
+        columns = [nw.from_native(column, series_only=True) for _, column in y.items()]
+    else:
+        columns = list(tables.frame_of(y, "y").iter_columns())
+    dated = [place for place, column in enumerate(columns) if tables.is_temporal(column)]
+    if len(dated) > 1:
+        shown = " and ".join(repr(columns[place].name) for place in dated[:2])
+        raise TypeError(f"y has the time columns {shown}; keep one")
+    place = dated[0] if dated else None
+    dates = None if place is None else columns.pop(place)
+    try:
+        arrays = [tables.numbers(column, f"y's column {column.name!r}") for column in columns]
+    except TypeError as error:
+        raise TypeError(f"{error}; drop or convert it or, {_LONG_TABLES}") from None
+    single = bool(arrays) and all(array.dtype == np.float32 for array in arrays)
+    checks.fits_in_memory(8 * len(y) * len(arrays), "y")
+    values = np.array(arrays, np.float32 if single else np.float64).reshape(len(arrays), len(y)).T
+    if library == "pandas":
+        return values, Labels.of_index(y.columns.delete(dated)), dates, place
+    return values, Labels([column.name for column in columns], library=library), dates, place
+
+
+def _frame_of_columns(array: np.ndarray, names: list[Any], library: Any) -> Any:
+    return tables.build(library, dict(zip(names, np.asfortranarray(array).T, strict=True)))
