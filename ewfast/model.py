@@ -23,7 +23,7 @@ from .simulation import simulate
 from .stream import Stream
 
 _SAVED = "family", "discount", "data_weight", "anchor", "time_unit"
-_SAVED_LABELS = "labels", "components", "fallback"
+_SAVED_LABELS = "labels", "components"
 
 
 def read_dynamics(discount: Any, halflife: Any, time_unit: Any) -> tuple[np.ndarray | None, Any]:
@@ -105,13 +105,8 @@ class Model:
         time_unit: Any = None,
     ) -> None:
         family, reader = family_of(family), LabelReader()
-        discount, halflife = (
-            reader.series(discount, "discount"),
-            reader.series(halflife, "halflife"),
-        )
-        data_weight, anchor = (
-            reader.series(data_weight, "data_weight"),
-            reader.anchor(anchor, family),
+        discount, halflife, data_weight, anchor = reader.parameters(
+            family, discount, halflife, data_weight, anchor
         )
         discount, time_unit = read_dynamics(discount, halflife, time_unit)
         if discount is None:
@@ -142,9 +137,8 @@ class Model:
         time_unit: Any,
         labels: Labels | None = None,
         components: Labels | None = None,
-        fallback: "Model | None" = None,
     ) -> None:
-        """The anchor has a last axis of cells here. Series that `labels` lacks take `fallback`."""
+        """The anchor has a last axis of cells here."""
         self._family, self._discount, self._data_weight = family, discount, data_weight
         self._anchor, self._time_unit = anchor, time_unit
         columns = {"discount": discount, "data_weight": data_weight, **family.constants}
@@ -159,7 +153,7 @@ class Model:
                 f"the parameters are for different numbers of series: {shapes}"
             ) from None
         self._labels = labels if self._shape else None
-        self._components, self._fallback = components, fallback
+        self._components = components
         if self._labels is not None and math.prod(self._shape) != len(self._labels):
             raise ValueError(f"the parameters are for different numbers of series: {shapes}")
         self._arrays = {"law": np.stack(np.broadcast_arrays(*columns.values()), axis=-1)}
@@ -319,7 +313,7 @@ class Model:
     def _by_label(self, labels: Labels, batch: Batch) -> Arrays:
         assert batch.labels is not None
         found = labels.find(batch.labels).reshape(batch.grid.shape)
-        if self._fallback is None and (found < 0).any():
+        if (found < 0).any():
             raise ValueError(
                 f"the model has no parameters for series {batch.labels.keys[found.argmin()]!r}, "
                 f"only for {labels}; give it some, or fit with pool='all'"
@@ -329,18 +323,14 @@ class Model:
             if array.ndim > 1:
                 rows = np.broadcast_to(array, (*self._shape, array.shape[-1]))
                 array = rows.reshape(len(labels), -1)[found]
-                if self._fallback is not None:
-                    array = np.where(found[..., None] < 0, self._fallback._arrays[name], array)
             matched[name] = array
         return matched
 
-    def _with_labels(self, batch: Batch, fallback: "Model | None" = None) -> Self:
+    def _with_labels(self, batch: Batch) -> Self:
         """This model, whose parameters are in the order of the series of `batch`."""
         parts = [getattr(self, f"_{name}") for name in _SAVED]
         labels = batch.labels if self._shape == batch.grid.shape else None
-        if labels is not None and self._shape:
-            labels.check_distinct()
-        return self._unchecked(*parts, labels, batch.components, fallback)
+        return self._unchecked(*parts, labels, batch.components)
 
     def _estimate(
         self, stage_for: Callable[..., Stage], data: Observations, out: Any, extra: Any = None

@@ -6,16 +6,31 @@ from typing import Any
 
 import numpy as np
 
+from .containers import Batch
 from .containers.labels import Labels, by_label, library_of
 from .families import Family, Product
 
 
 class LabelReader:
-    """Strips the labels from arguments, and puts their values in the order of the first."""
+    """Strips the labels from arguments, and puts their values in the order of the first.
 
-    def __init__(self) -> None:
-        self.labels: Labels | None = None
-        self.components: Labels | None = None
+    Given a batch, it puts them in the order of that batch's series instead.
+    """
+
+    def __init__(self, batch: Batch | None = None) -> None:
+        self.labels: Labels | None = batch.labels if batch else None
+        self.components: Labels | None = batch.components if batch else None
+        self._shape = batch.grid.shape if batch and batch.labels else None
+
+    def parameters(
+        self, family: Family, discount: Any, halflife: Any, data_weight: Any, anchor: Any
+    ) -> tuple[Any, Any, Any, Any]:
+        return (
+            self.series(discount, "discount"),
+            self.series(halflife, "halflife"),
+            self.series(data_weight, "data_weight"),
+            self.anchor(anchor, family),
+        )
 
     def series(self, value: Any, name: str) -> Any:
         labels, values = by_label(value)
@@ -25,10 +40,10 @@ class LabelReader:
         if self.labels is None:
             self.labels = labels
             return values
-        if len(labels) > len(self.labels):
+        if self._shape is None and len(labels) > len(self.labels):
             self.labels.require(labels, "another parameter")
         order = labels.require(self.labels, name)
-        return [values[i] for i in order] if isinstance(values, list) else values[order]
+        return np.asarray(values)[order if self._shape is None else order.reshape(self._shape)]
 
     def anchor(self, value: Any, family: Family) -> Any:
         """A dict is one of usual parameters or channels if its keys say so, else one by label."""

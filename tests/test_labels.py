@@ -163,3 +163,35 @@ def test_a_stream_of_data_arrays(rng, reloaded, shape):
     xr.testing.assert_allclose(found, MODEL.filter(cube).mean[20:, ::-1].T)
     found, expected = reloaded(stream).forecast(2).mean, MODEL.forecast(cube, 2).mean
     xr.testing.assert_allclose(found.transpose(*cube.dims), expected)
+
+
+@pytest.mark.parametrize("convert", [lambda x: x, pl.from_pandas])
+def test_a_fit_keeps_each_columns_parameters(frame, reloaded, convert):
+    frame = frame.cumsum() // 9 * [1, 5, 25]
+    plain, fit = ew.fit(frame.to_numpy(), "poisson"), ew.fit(convert(frame), "poisson")
+    expected = plain.model.filter(frame.to_numpy()).mean[:, [2, 0, 1]]
+    for each in fit, reloaded(fit):
+        assert_allclose(each.model.filter(convert(frame[list("cab")])).mean, expected)
+        table = each.to_frame()
+        assert type(table) is type(convert(frame))
+        assert list(table["series"]) == list(each.summary()["series"]) == list("abc")
+        assert_allclose(table["loglik"], plain.loglik)
+    with pytest.raises(ValueError, match="no parameters for series 'z'"):
+        fit.model.filter(frame.assign(z=1))
+    pooled = ew.fit(frame, "poisson", pool="all").model
+    assert_array_equal(
+        pooled.filter(frame.assign(z=frame["b"])).mean["z"], pooled.filter(frame).mean["b"]
+    )
+    fixed = ew.fit(frame[list("ca")], "poisson", discount=DISCOUNTS)
+    assert fixed.model.discount.to_dict() == {"c": 0.9, "a": 0.5}
+
+
+@pytest.mark.parametrize("absent", ["zero", "missing"])
+@pytest.mark.parametrize("pool", ["none", "all"])
+def test_a_fit_of_a_long_table_equals_that_of_its_pivot(rng, absent, pool, reloaded):
+    wide, long = sales(rng, absent)
+    found = reloaded(ew.fit(from_long(long, absent=absent, freq="MS"), "poisson", pool=pool))
+    expected = ew.fit(wide, "poisson", pool=pool)
+    assert_allclose(found.loglik, expected.loglik, rtol=1e-6)
+    assert found.status.equals(expected.status)
+    assert_allclose(means_ahead(found.model, wide), means_ahead(expected.model, wide), rtol=1e-3)

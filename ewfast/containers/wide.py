@@ -234,6 +234,8 @@ def _read_columns(y: Any, library: str) -> tuple[Any, Labels, Any, int | None]:
             values = y.to_numpy(None if len(dtypes) == 1 else np.float64)
             return values, Labels.of_index(y.columns), None, None
         columns = [nw.from_native(column, series_only=True) for _, column in y.items()]
+    elif library == "polars" and (read := _read_plain_polars(tables.frame_of(y, "y").to_native())):
+        return read
     else:
         columns = list(tables.frame_of(y, "y").iter_columns())
     dated = [place for place, column in enumerate(columns) if tables.is_temporal(column)]
@@ -254,5 +256,23 @@ def _read_columns(y: Any, library: str) -> tuple[Any, Labels, Any, int | None]:
     return values, Labels([column.name for column in columns], library=library), dates, place
 
 
-def _frame_of_columns(array: np.ndarray, names: list[Any], library: Any) -> Any:
-    return tables.build(library, dict(zip(names, np.asfortranarray(array).T, strict=True)))
+def _read_plain_polars(y: Any) -> tuple[Any, Labels, Any, int | None] | None:
+    """As `_read_columns` for numbers of one dtype, without a Python call for each column."""
+    dtypes, names, dates, place = y.dtypes, y.columns, None, None
+    if dtypes and dtypes[0].is_temporal() and dtypes[0] != import_module("polars").Time:
+        dates, place = nw.from_native(y.to_series(0), series_only=True), 0
+        y, dtypes, names = y.drop(names[0]), dtypes[1:], names[1:]
+    kinds = {kind.__name__ for kind in set(map(type, dtypes))}
+    if len(kinds) != 1 or not kinds < {"Float64", "Float32", "Int64", "Int32"}:
+        return None
+    return y.to_numpy(), Labels(names, library="polars"), dates, place
+
+
+def _frame_of_columns(array: np.ndarray, names: list[Any], library: str) -> Any:
+    """Its columns are slices of one buffer, which is not copied if `array` is in Fortran order."""
+    module, count = import_module(library), len(array)
+    whole = tables.new_column(array.ravel("F"), library).to_native()
+    columns = [whole.slice(place * count, count) for place in range(len(names))]
+    if library == "pyarrow":
+        return module.table(columns, names)
+    return module.DataFrame([x.alias(name) for x, name in zip(columns, names, strict=True)])

@@ -5,8 +5,10 @@ from typing import Any, Unpack
 
 import numpy as np
 
-from ..families import Family
+from ..containers import unwrap
+from ..families import Family, family_of
 from ..observations import DataOptions, Observations
+from ..parameters import LabelReader
 from ..progress import progress_bar
 from . import pooling
 from .inference import Fitted, finish_pooled
@@ -43,7 +45,7 @@ def fit(
         ``"none"`` fits each series alone, ``"dynamics"`` shares the discount and the data weight,
         and ``"all"`` shares every parameter. Short series need ``"all"``.
     discount, halflife, data_weight, anchor
-        Give one to fix it.
+        Give one to fix it, for all series, by position or by label.
     time_unit
         With `times`, what the discount is per. By default a round unit near their spacing.
     progress
@@ -56,8 +58,11 @@ def fit(
     >>> round(float(fit(y, "poisson").model.discount), 1)
     0.8
     """
-    request = Request.read(family, method, pool, discount, halflife, data_weight, anchor, time_unit)
-    return fit_request(y, request, progress, options)
+    family = family_of(family)
+    batch = unwrap(y, options.get("axis"), family.is_vector)
+    fixed = LabelReader(batch).parameters(family, discount, halflife, data_weight, anchor)
+    request = Request.read(family, method, pool, *fixed, time_unit)
+    return fit_request(batch, request, progress, options)
 
 
 def fit_request(y: Any, request: Request, progress: bool | None, options: Any) -> Fit:

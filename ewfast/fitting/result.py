@@ -7,7 +7,7 @@ import numpy as np
 
 from ewfast_kernels.recursion import DATA_WEIGHT, DISCOUNT
 
-from ..containers import Batch
+from ..containers import Batch, Labels
 from ..model import Model
 from ..table import Table
 from .inference import Fitted, Sums
@@ -71,8 +71,9 @@ class Fit:
             )
         ]
         parameters.append(kept("anchor", anchor) if request.fits_anchor else request.anchor)
-        clock = problem.data.clock
+        clock, form = problem.data.clock, problem.data.batch.without_values()
         model = Model._unchecked(family, *parameters, None if clock is None else clock.unit)
+        model = model._with_labels(form)
 
         own_share = {
             name: 1 / max(problem.active.sum(), 1) if name in shared else 1 for name in errors
@@ -88,9 +89,7 @@ class Fit:
             "dispersion": fitted.dispersion,
         }
         errors = {name: kept(name, error) for name, error in errors.items()}
-        return cls(
-            model, request.method, request.pool, problem.data.batch.without_values(), errors, facts
-        )
+        return cls(model, request.method, request.pool, form.replaced(calendar=None), errors, facts)
 
     @cached_property
     def status(self) -> Any:
@@ -107,11 +106,11 @@ class Fit:
 
     def _columns(self) -> dict[str, np.ndarray]:
         """One value per series in each."""
-        model, shape = self.model, self._form.grid.shape
+        model, shape, components = self.model, self._form.grid.shape, self._form.components
         columns: dict[str, Any] = {"status": STATUS_NAMES[self._facts["status"]]}
         for name, values in model._parameters.items():
             error = self._errors.get(name)
-            for k, label in enumerate(cell_labels(name, values.shape[-1])):
+            for k, label in enumerate(cell_labels(name, values.shape[-1], components)):
                 columns[label] = values[..., k]
                 if error is not None:
                     columns[f"{label}_se"] = error[..., k] if name == "anchor" else error
@@ -122,7 +121,13 @@ class Fit:
     def summary(self) -> Table:
         """Estimates, errors, half-life, persistence, AIC and dispersion, a row for each series."""
         columns = {name: column.ravel() for name, column in self._columns().items()}
-        return Table(self._title(), {"series": np.arange(len(columns["status"])), **columns})
+        labels, count = self._form.labels, len(columns["status"])
+        series = np.arange(count) if labels is None else np.fromiter(labels.keys, object, count)
+        return Table(self._title(), {"series": series, **columns})
+
+    def to_frame(self) -> Any:
+        """The summary as a table of the data's library, with the series' labels in front."""
+        return self._form.series_table(self._columns())
 
     def _title(self) -> str:
         counts = np.bincount(self._facts["status"].ravel(), minlength=len(STATUS_NAMES))
@@ -144,5 +149,6 @@ class Fit:
         return cls(**record)
 
 
-def cell_labels(name: str, width: int) -> list[str]:
-    return [name] if width == 1 else [f"{name}[{k}]" for k in range(width)]
+def cell_labels(name: str, width: int, components: Labels | None = None) -> list[str]:
+    cells = components.keys if components and len(components) == width else range(width)
+    return [name] if width == 1 else [f"{name}[{cell}]" for cell in cells]
