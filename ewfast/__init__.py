@@ -33,7 +33,7 @@ from .score import Score
 from .stream import Stream
 
 if TYPE_CHECKING:
-    from . import reference
+    from . import ets, reference
     from .containers.panel import Panel
     from .fitting.fit import fit
     from .fitting.monte_carlo import monte_carlo
@@ -47,6 +47,7 @@ __version__ = "0.1.0"
 _LAZY = {
     "Fit": "fitting.result",
     "Study": "fitting.study",
+    "ets": "ets",
     "fit": "fitting.fit",
     "monte_carlo": "fitting.monte_carlo",
     "Panel": "containers.panel",
@@ -83,6 +84,7 @@ __all__ = [
     "Stream",
     "Study",
     "VonMises",
+    "ets",
     "fit",
     "get_num_threads",
     "load",

@@ -20,6 +20,7 @@ _MANIFEST = "ewfast.json"
 # What can be saved, by its name in the file. Each class has `_to_record` and `_from_record`.
 _KINDS = {
     "calendar": ("containers.calendar", "Calendar"),
+    "ets": ("ets", "Fit"),
     "family": ("families", "Family"),
     "fit": ("fitting.result", "Fit"),
     "form": ("containers", "Batch"),

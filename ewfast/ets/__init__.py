@@ -1,0 +1,8 @@
+"""Exponential smoothing with a trend and seasons, chosen and fitted per series. See docs/ets.md."""
+
+from .components import Components
+from .fitting import fit
+from .forms import MODELS
+from .result import Fit
+
+__all__ = ["MODELS", "Components", "Fit", "fit"]

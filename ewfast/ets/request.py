@@ -1,0 +1,175 @@
+"""The options of a fit, checked: which models compete, and what is fixed."""
+
+import itertools
+import math
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+
+from ewfast_kernels.ets.recursion import (
+    ALPHA,
+    BETA,
+    GAMMA,
+    LEVEL,
+    MOST_PERIODS,
+    MULTIPLICATIVE,
+    PHI,
+    SLOPE,
+    Form,
+)
+from ewfast_kernels.families.base import LARGEST_ROOT
+
+from .. import checks
+from ..containers import Batch
+from .forms import (
+    MODELS,
+    forms_named,
+    is_multiplicative,
+    places_in_units,
+    places_used,
+    rings,
+    width_of,
+)
+
+LONGEST_PERIOD = 100_000
+LONGEST_ESTIMATED = 1500  # a step's time grows with the square of the number of starting states
+
+# The arguments that fix one place of a row, and those that fix something of every period.
+PLACES = {
+    "level_gain": ALPHA,
+    "trend_gain": BETA,
+    "damping": PHI,
+    "initial_level": LEVEL,
+    "initial_trend": SLOPE,
+}
+
+
+def read_periods(period: Any) -> tuple[int, ...]:
+    several = isinstance(period, Iterable) and not isinstance(period, str)
+    given = [
+        checks.whole(m, "period", 1, LONGEST_PERIOD) for m in (period if several else [period])
+    ]
+    periods = () if given == [1] else tuple(given)
+    if len(periods) > MOST_PERIODS:
+        raise ValueError(f"period takes at most {MOST_PERIODS} lengths, not {len(periods)}")
+    if any(long <= short or long % short for short, long in itertools.pairwise((1, *periods))):
+        raise ValueError(
+            f"period must hold rising lengths above 1, each a multiple of the one before, such "
+            f"as (24, 168), not {periods}"
+        )
+    return periods
+
+
+class Fixed:
+    """The values that a user fixes, as rows with NaN for the rest."""
+
+    def __init__(self, batch: Batch, periods: tuple[int, ...], options: dict[str, Any]) -> None:
+        self._periods, self._n_series = periods, math.prod(batch.grid.shape)
+        self._parts: list[tuple[str, slice, np.ndarray]] = []
+        for name, value in options.items():
+            if value is None:
+                continue
+            if name in PLACES:
+                self._add(batch, name, slice(PLACES[name], PLACES[name] + 1), value)
+                continue
+            if not periods:
+                raise ValueError(f"{name} needs a period above 1")
+            several = isinstance(value, list | tuple | np.ndarray) and np.iterable(value)
+            if len(periods) > 1 and not (several and len(value) == len(periods)):
+                raise ValueError(f"{name} must hold an entry for each of the periods {periods}")
+            for k, part in enumerate(value if len(periods) > 1 else [value]):
+                gain = slice(GAMMA + k, GAMMA + k + 1)
+                self._add(batch, name, gain if name == "season_gain" else rings(periods)[k], part)
+
+    def _add(self, batch: Batch, name: str, places: slice, value: Any) -> None:
+        array, count = checks.floats(value, name), places.stop - places.start
+        if name.endswith("gain"):
+            checks.probability(array, name)
+        elif name == "damping":
+            checks.require((array > 0) & (array <= 1), array, name, "above 0 and at most 1")
+        else:
+            checks.require(abs(array) <= LARGEST_ROOT, array, name, f"within ±{LARGEST_ROOT}")
+        if count > 1 and array.shape[-1:] != (count,):
+            raise ValueError(f"{name} needs a last axis of {count}, but has shape {array.shape}")
+        cells = batch.per_series(array if count > 1 else array[..., None], name)
+        cells = np.broadcast_to(cells, (*batch.grid.shape, count)).reshape(self._n_series, count)
+        self._parts.append((name, places, cells))
+
+    def rows(self, series: slice) -> np.ndarray:
+        rows = np.full((series.stop - series.start, width_of(self._periods)), np.nan)
+        for _, places, cells in self._parts:
+            rows[:, places] = cells[series]
+        return rows
+
+    def gives(self, name: str) -> bool:
+        return any(name == own for own, _, _ in self._parts)
+
+    def suited(self, forms: list[Form]) -> list[Form]:
+        """The forms that have every fixed part."""
+
+        def marks(of: Callable[..., np.ndarray], places: slice) -> np.ndarray:
+            return of(np.array(forms), self._periods)[:, places.start]
+
+        for name, places, _ in self._parts:
+            forms = list(itertools.compress(forms, marks(places_used, places)))
+            if not forms:
+                raise ValueError(f"{name} is given, but no model that was asked for has that part")
+        for name, places, cells in self._parts:
+            if name.startswith("initial"):
+                in_units = marks(places_in_units, places)
+                if in_units.any() != in_units.all():
+                    raise ValueError(
+                        f"{name} means different things in additive and multiplicative models; "
+                        "name that part's kind in model, as in 'ZAA'"
+                    )
+                grows = all(form.trend == MULTIPLICATIVE for form in forms)
+                if not in_units.any() or (name == "initial_level" and grows):
+                    checks.require(cells > 0, cells, name, "positive in a multiplicative model")
+        return forms
+
+
+class Request:
+    def __init__(
+        self,
+        batch: Batch,
+        period: Any,
+        model: Any,
+        candidates: Any,
+        criterion: str,
+        states: str,
+        search: str,
+        fixed: dict[str, Any],
+    ) -> None:
+        checks.choice(criterion, "criterion", ("aicc", "aic", "bic"))
+        checks.choice(states, "states", ("estimated", "heuristic"))
+        checks.choice(search, "search", ("usual", "thorough"))
+        self.criterion, self.search, self.guessed = criterion, search, states == "heuristic"
+        self.periods = read_periods(period)
+        self.fixed = Fixed(batch, self.periods, fixed)
+        self.forms = self.fixed.suited(self._forms_asked(model, candidates))
+        self.n_members = len(self.forms) if model == "combine" else 1
+        self.needs_positive = all(map(is_multiplicative, self.forms))
+        if self.periods and not any(form.depth for form in self.forms):
+            raise ValueError("period is given, but no model that was asked for has a season")
+        estimated = not (self.guessed or self.fixed.gives("initial_season"))
+        if estimated and max(self.periods, default=1) > LONGEST_ESTIMATED:
+            raise ValueError(
+                f"starting states are estimated for periods up to {LONGEST_ESTIMATED:,}, not "
+                f"{self.periods[-1]:,}; pass states='heuristic'"
+            )
+
+    def _forms_asked(self, model: Any, candidates: Any) -> list[Form]:
+        n_periods = len(self.periods)
+        if not (isinstance(model, str) and model in ("auto", "combine")):
+            if candidates is not None:
+                raise ValueError("candidates needs model='auto' or model='combine'")
+            return forms_named(model, n_periods, "model")
+        if not isinstance(candidates, Iterable) or isinstance(candidates, str):
+            candidates = ["ZZZ" if candidates is None else candidates]
+        names = list(candidates)
+        if names == ["all"]:
+            names = [name for name in MODELS if n_periods or name.endswith("N")]
+        if not names:
+            raise ValueError("candidates is empty; name at least one model")
+        return sorted({form for x in names for form in forms_named(x, n_periods, "candidates")})

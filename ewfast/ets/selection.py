@@ -1,0 +1,221 @@
+"""Fitting every model that suits each series of a block, and choosing among them."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from ewfast_kernels import threads
+from ewfast_kernels.ets import search
+from ewfast_kernels.ets.forward import NOT_BEGUN, Mixtures
+from ewfast_kernels.ets.likelihood import LEAST_VARIANCE
+from ewfast_kernels.ets.recursion import ALPHA, LEVEL, MULTIPLICATIVE, RINGS, Calendar, Form
+
+from .blocks import Block, runs
+from .forms import (
+    DEPTH,
+    SEASON,
+    SIMPLEST,
+    blank_rows,
+    is_multiplicative,
+    places_in_units,
+    places_used,
+    rings,
+    simpler_than,
+    width_of,
+)
+from .request import Request
+
+STATUSES = np.array(
+    ["converged", "unconverged", "unstable", "simplified", "constant", "too short", "empty"]
+)
+SIMPLIFIED, CONSTANT, TOO_SHORT, EMPTY = range(search.UNSTABLE + 1, len(STATUSES))
+FACTS = {
+    "status": np.int8,
+    "n_scored": np.int64,
+    "n_parameters": np.int64,
+    "loglik": np.float64,
+}
+
+# Where descents start, in the unit box of α, β, φ and γ. The usual ones have a slope that changes
+# slowly, and a level that is slow, fixed or a random walk. Peaks with a restless slope are left
+# to the thorough search: it fits a little better and, on short series, forecasts a little worse.
+_USUAL = [[0.2, 0.1, 0.99, 0.05], [0.01, 0.1, 0.9, 0.01], [0.9, 0.0, 0.9, 0.0]]
+_MORE = [[0.5, 0.1, 0.9, 0.1], [0.8, 0.6, 0.5, 0.3], [0.15, 0.9, 0.5, 0.1], [0.4, 0.0, 0.2, 0.7]]
+_STARTS = {"usual": np.array(_USUAL), "thorough": np.array(_USUAL + _MORE)}
+
+_SPARE = 3  # observations beyond the estimated values, below which AICc is not defined
+_LEAST_WEIGHT = 1e-6
+_TASK_NS = 200e3, 20e6  # worth a thread; soon enough for Ctrl-C
+
+
+def information(criterion: str, loglik: np.ndarray, k: np.ndarray, n: np.ndarray) -> np.ndarray:
+    """AIC, AICc or BIC, for k parameters and n observations."""
+    with np.errstate(all="ignore"):
+        if criterion == "aicc":
+            return np.where(n > k + 1, 2 * k * n / (n - k - 1) - 2 * loglik, np.nan)
+        return k * (np.log(n) if criterion == "bic" else 2) - 2 * loglik
+
+
+def nanoseconds(n_steps: np.ndarray, n_free: np.ndarray | int) -> np.ndarray:
+    """Roughly, to fit one model."""
+    return 30 * (n_steps * (20 + n_free**2 / 30) + n_free**3 / 10 + 200)
+
+
+class Selection:
+    """The chosen `models` of a block's series, at their starting states, and `facts` on them."""
+
+    def __init__(self, request: Request, calendar: Calendar, block: Block) -> None:
+        self._request, self._calendar = request, calendar
+        if request.needs_positive:
+            block.require_positive()
+        values, seen = block.values, ~np.isnan(block.values)
+        self._count = count = block.reduce(np.add, seen, 0)
+        low, high = (block.reduce(extreme, values, np.nan) for extreme in (np.fmin, np.fmax))
+        self._positive, self._varies = low > 0, low < high
+        self._scale = np.where(np.maximum(-low, high) > 0, np.maximum(-low, high), 1.0)
+        self._values = values / block.repeat(self._scale)
+        observed = np.append(np.flatnonzero(seen), 0)
+        before = count.cumsum() - count
+        self._spans = np.stack([observed[before], observed[before + count - 1] + 1], axis=1)
+        self._fixed = request.fixed.rows(block.series)
+
+        self.models = no_models(len(count), request)
+        self.facts = {name: np.zeros(len(count), dtype) for name, dtype in FACTS.items()}
+        self.facts["status"][:], self.facts["loglik"][:] = EMPTY, np.nan
+        self.facts["n_scored"][:] = count
+        self._pending = count > 0
+        self._compete(request.forms)
+        if self._pending.any():
+            self.facts["status"][self._compete(simpler_than(request.forms))] = SIMPLIFIED
+        if self._pending.any():
+            total = block.reduce(np.add, np.where(seen, self._values, 0.0), 0.0)
+            self._hold_at(total / np.maximum(count, 1) * self._scale)
+        if not request.fixed.gives("initial_season"):
+            self._share_seasons()
+
+    def _hold_at(self, means: np.ndarray) -> None:
+        """The last resort: a level that stays at the series' mean, unless it is told otherwise."""
+        counted = np.isnan(self._fixed[:, LEVEL])
+        self._fixed[:, LEVEL] = np.where(counted, means, self._fixed[:, LEVEL])
+        self._fixed[:, ALPHA] = np.nan_to_num(self._fixed[:, ALPHA])
+        held = self._compete([SIMPLEST], counted)
+        status = np.where(self._varies, SIMPLIFIED, CONSTANT)
+        self.facts["status"][held] = np.where(self._count < 2 + _SPARE, TOO_SHORT, status)[held]
+        exact = held[~self._varies[held] & (self._count[held] > 1)]
+        exact = exact[self._fixed[exact, LEVEL] == means[exact]]
+        self.models.sigmas[exact, 0], self.facts["loglik"][exact] = 0.0, np.inf
+
+    def _compete(self, rivals: list[Form], counted: np.ndarray | None = None) -> np.ndarray:
+        """Settle the pending series that one of `rivals` can fit, and return their numbers.
+
+        `counted` marks series with one fixed value that was taken from the data.
+        """
+        series, periods = np.flatnonzero(self._pending), self._request.periods
+        if not (rivals and len(series)):
+            return series[:0]
+        forms, n, scale = np.array(rivals), self._count[series, None], self._scale[series, None]
+        fixed = self._fixed[series, None]
+        given = places_used(forms, periods) & ~np.isnan(fixed)
+        units = np.where(places_in_units(forms, periods), scale[..., None], 1.0)
+        rows = np.where(given, fixed / units, blank_rows(forms, periods))
+
+        n_seasons = np.isnan(rows[..., RINGS:]).sum(axis=-1)
+        n_free = np.isnan(rows).sum(axis=-1) - (n_seasons > 0)  # the seasons have a fixed sum
+        suits = (n >= n_free + _SPARE) & (np.diff(self._spans[series]) >= 2 * n_seasons)
+        suits = suits & self._varies[series, None] | (n_free == 0)
+        suits &= self._positive[series, None] | [not is_multiplicative(form) for form in rivals]
+        reports = np.full((*suits.shape, 3), np.inf)
+        who, which = np.nonzero(suits)
+        rows[suits], reports[suits] = self._estimate(series[who], forms[which], rows[suits])
+        rows = np.where(given, fixed, rows * units)
+
+        n_free = n_free if counted is None else n_free + counted[series, None]
+        loglik = -reports[..., search.LOSS] - n * (np.log(scale) + math.log(2 * math.pi) / 2 + 0.5)
+        order, weights = self._rank(loglik, n_free + 1, n, reports[..., search.OUTCOME])
+        found = weights[:, 0] > 0
+        chosen, settled = (np.flatnonzero(found)[:, None], order[found]), series[found]
+        with np.errstate(all="ignore"):
+            variance = np.maximum(reports[..., search.VARIANCE], LEAST_VARIANCE) * n / (n - n_free)
+        sigmas = np.sqrt(np.where(n > n_free, variance, np.nan))
+        sigmas *= np.where([form.error == MULTIPLICATIVE for form in rivals], 1.0, scale)
+
+        members = settled, slice(order.shape[1])
+        self.models.forms[members], self.models.rows[members] = forms[order[found]], rows[chosen]
+        self.models.sigmas[members], self.models.weights[members] = sigmas[chosen], weights[found]
+        facts = {"status": reports[..., search.OUTCOME], "loglik": loglik}
+        for name, values in (facts | {"n_parameters": n_free + 1}).items():
+            self.facts[name][settled] = values[chosen][:, 0]
+        self._pending[settled] = False
+        return settled
+
+    def _rank(
+        self, loglik: np.ndarray, k: np.ndarray, n: np.ndarray, outcomes: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The best models of each series, in order, and their information weights."""
+        scores = information(self._request.criterion, loglik, k, n)
+        scores = np.where(np.isnan(scores), 1e300, scores)  # a given model, on very few values
+        stable = np.isfinite(loglik) & (outcomes != search.UNSTABLE)
+        scores[~np.where(stable.any(axis=1, keepdims=True), stable, np.isfinite(loglik))] = np.inf
+        # Exact fits tie, and then rounding must not decide.
+        order = np.argsort(scores.round(6), axis=1, kind="stable")[:, : self._request.n_members]
+        scores = np.take_along_axis(scores, order, axis=1)
+        with np.errstate(invalid="ignore"):
+            weights = np.exp(0.5 * (scores[:, :1] - scores))
+        weights = np.where(weights >= _LEAST_WEIGHT, weights, 0.0)
+        return order, weights / np.maximum(weights.sum(axis=1, keepdims=True), 1.0)
+
+    def _estimate(
+        self, series: np.ndarray, forms: np.ndarray, rows: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Fit one form to one series per row, on all threads."""
+        request, spans, reports = self._request, self._spans[series], np.zeros((len(rows), 3))
+        n_free = np.isnan(rows[:, :LEVEL] if request.guessed else rows).sum(axis=1)
+        n_steps, starts = spans[:, 1] - spans[:, 0], _STARTS[request.search]
+        costs = nanoseconds(n_steps, n_free)
+        tasks = list(runs(costs, np.clip(costs.sum() / 16 / threads.get_num_threads(), *_TASK_NS)))
+
+        def task(number: int) -> None:
+            jobs = tasks[number]
+            work = search.Work.sized(n_steps[jobs].max(), rows.shape[1], n_free[jobs].max())
+            inputs = self._values, spans[jobs], forms[jobs], self._calendar, request.guessed
+            search.estimate(*inputs, starts, work, rows[jobs], reports[jobs])
+
+        threads.for_each(task, len(tasks))
+        return rows, reports
+
+    def _share_seasons(self) -> None:
+        """Give each shorter period its part of the pattern that the longest one was fitted with."""
+        forms, rows = self.models.forms, self.models.rows
+        for long, short, depth in _ring_pairs(self._request.periods):
+            used = (forms[..., DEPTH] == depth) & (self.models.weights > 0)
+            ratios = forms[used][:, SEASON, None, None] == MULTIPLICATIVE
+            length = short.stop - short.start
+            pattern = rows[used, long].reshape(
+                used.sum(), (long.stop - long.start) // length, length
+            )
+            part = pattern.mean(axis=1, keepdims=True)
+            rest = np.where(ratios, pattern / np.where(ratios, part, 1.0), pattern - part)
+            rows[used, short] = part[:, 0]
+            rows[used, long] = rest.reshape(len(rest), long.stop - long.start)
+
+
+def _ring_pairs(periods: tuple[int, ...]) -> Iterator[tuple[slice, slice, int]]:
+    places = rings(periods)
+    for depth, long in enumerate(places, 1):
+        for short in places[: depth - 1]:
+            yield long, short, depth
+
+
+def no_models(n_series: int, request: Request) -> Mixtures:
+    """What an empty series keeps: one model whose every number is NaN."""
+    shape = n_series, request.n_members
+    weights = np.zeros(shape)
+    weights[:, 0] = 1.0
+    return Mixtures(
+        np.tile(np.array(SIMPLEST, np.int64), (*shape, 1)),
+        np.full((*shape, width_of(request.periods)), np.nan),
+        np.full(shape, np.nan),
+        weights,
+        np.full(n_series, NOT_BEGUN, np.int64),
+    )

@@ -1,0 +1,113 @@
+"""The one recursion behind all 30 models, on scalars and on lanes.
+
+A model is a `Form` and a row of numbers: the gains, then the level, the slope and one ring of
+seasonal states per period. No trend is an additive one with zero slope and gain.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..jit import inline
+from ..simd import Real, exp, log, maximum, spread
+
+NONE, ADDITIVE, MULTIPLICATIVE = range(3)
+MOST_PERIODS = 4
+
+# Places in a row. GAMMA is the first of MOST_PERIODS, and RINGS the first seasonal state.
+ALPHA, BETA, PHI, GAMMA = range(4)
+LEVEL, SLOPE, RINGS = range(GAMMA + MOST_PERIODS, GAMMA + MOST_PERIODS + 3)
+
+LEAST_GROWTH = 1e-8  # a damped growth rate has no power below zero
+
+
+class Form(NamedTuple):
+    error: int
+    trend: int
+    damped: int
+    season: int
+    depth: int  # how many of the periods are in use, shortest first
+
+
+class Calendar(NamedTuple):
+    """Nested periods. `cells[phase, k]` is the place in a row of ring k's state at that phase."""
+
+    periods: np.ndarray
+    cells: np.ndarray
+
+    @classmethod
+    def of(cls, periods: tuple[int, ...]) -> "Calendar":
+        lengths = np.array(periods, np.int64)
+        phases = np.arange(max(periods, default=1))[:, None]
+        return cls(lengths, RINGS + lengths.cumsum() - lengths + phases % lengths)
+
+
+class Step(NamedTuple):
+    """A one-step prediction and its parts."""
+
+    level: Real
+    carried: Real  # the damped slope
+    base: Real  # the level with that slope applied
+    season: Real
+    mean: Real
+
+
+@inline
+def form_of(codes: np.ndarray) -> Form:
+    return Form(codes[0], codes[1], codes[2], codes[3], codes[4])
+
+
+@inline
+def cycle_of(form: Form, calendar: Calendar) -> int:
+    """The longest period in use."""
+    return calendar.periods[form.depth - 1] if form.depth else 1
+
+
+@inline
+def following(phase: int, calendar: Calendar) -> int:
+    return phase + 1 if phase + 1 < len(calendar.cells) else 0
+
+
+@inline
+def predict(form: Form, phi: float, level: Real, slope: Real, state: Any, cells: Any) -> Step:
+    if form.trend == MULTIPLICATIVE:
+        carried = exp(phi * log(maximum(slope, LEAST_GROWTH))) if form.damped else slope
+        base = level * carried
+    else:
+        carried = phi * slope
+        base = level + carried
+    if form.season == MULTIPLICATIVE:
+        season = state[cells[0]]
+        for k in range(1, form.depth):
+            season *= state[cells[k]]
+        return Step(level, carried, base, season, base * season)
+    season = spread(0.0, level)
+    for k in range(form.depth):
+        season += state[cells[k]]
+    return Step(level, carried, base, season, base + season)
+
+
+@inline
+def correct(
+    form: Form, row: np.ndarray, step: Step, error: Real, state: Any, cells: Any
+) -> tuple[Real, Real]:
+    """Learn from `error`, which is y less its prediction. Returns the new level and slope.
+
+    Written in this error, the update is the same for both error types.
+    """
+    if form.season == MULTIPLICATIVE:
+        surprise, relative = error * (1.0 / step.season), error / step.mean
+        for k in range(form.depth):
+            state[cells[k]] *= 1.0 + row[GAMMA + k] * relative
+    else:
+        surprise = error
+        for k in range(form.depth):
+            state[cells[k]] += row[GAMMA + k] * error
+    growth = surprise / step.level if form.trend == MULTIPLICATIVE else surprise
+    return step.base + row[ALPHA] * surprise, step.carried + row[BETA] * growth
+
+
+@inline
+def damped_sum(row: np.ndarray, previous: float) -> float:
+    """φ + … + φ^j from the same for j − 1."""
+    return row[PHI] * (1.0 + previous)

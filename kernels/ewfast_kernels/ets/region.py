@@ -1,0 +1,108 @@
+"""The admissible gains, as the image of a unit box.
+
+They keep 0 < β < α < 1, Σγ < 1 − α and 0.8 ≤ φ ≤ 0.98. With a trend and a season that is not
+enough for the distant past to be forgotten, so a `strict` box also caps β where that stops.
+"""
+
+import numpy as np
+
+from ..jit import inline
+from .recursion import ALPHA, BETA, GAMMA, LEVEL, PHI, Calendar, Form, damped_sum
+
+MARGIN = 1e-4
+LEAST_DAMPING, MOST_DAMPING = 0.8, 0.98
+_LONGEST_TESTED = 200  # the exact test's time grows with the square of the period
+
+
+@inline
+def forgets(form: Form, calendar: Calendar, row: np.ndarray, theta: np.ndarray) -> bool:
+    """Whether the moving average of the equivalent ARIMA model is invertible.
+
+    That polynomial is (1 − φL)(1 − L^m) times the response to one error. `theta` is room for it.
+    """
+    cycle = 1
+    for k in range(form.depth):
+        cycle = calendar.periods[k] if row[GAMMA + k] > 0.0 else cycle
+    # Below this β, the response to an error has a positive real part at all frequencies from
+    # π / cycle up. At lower ones its imaginary part keeps its sign, so it never circles zero.
+    phi, slack = row[PHI], 2.0 - row[ALPHA]
+    for k in range(form.depth):
+        slack -= row[GAMMA + k]
+    chord = (1.0 - phi) ** 2 + 4.0 * phi * np.sin(0.5 * np.pi / cycle) ** 2
+    if row[BETA] * phi * (1.0 + phi) <= slack * chord:
+        return True
+    if cycle > _LONGEST_TESTED:
+        return False
+    degree, reach = cycle + 1, 0.0
+    theta[0] = 1.0
+    for j in range(1, degree + 1):
+        reach = damped_sum(row, reach)
+        theta[j] = row[ALPHA] + row[BETA] * reach
+    for k in range(form.depth):
+        for j in range(calendar.periods[k], degree + 1, calendar.periods[k]):
+            theta[j] += row[GAMMA + k]
+    theta[degree] -= theta[1]
+    theta[cycle] -= 1.0
+    for j in range(degree, 0, -1):
+        theta[j] -= row[PHI] * theta[j - 1]
+    for order in range(degree, 0, -1):  # the Schur–Cohn test
+        reflection = theta[order]
+        if not abs(reflection) < 1.0:
+            return False
+        scale = 1.0 / (1.0 - reflection * reflection)
+        for j in range(1, order // 2 + 1):
+            low, high = theta[j], theta[order - j]
+            theta[j] = (low - reflection * high) * scale
+            theta[order - j] = (high - reflection * low) * scale
+    return True
+
+
+@inline
+def gains_at(
+    form: Form,
+    calendar: Calendar,
+    fixed: np.ndarray,
+    point: np.ndarray,
+    strict: bool,
+    row: np.ndarray,
+    theta: np.ndarray,
+) -> bool:
+    """Write the gains at `point` into `row`. Those that are NaN in `fixed` are free.
+
+    False means that a fixed β puts them outside the strict region.
+    """
+    for place in range(LEVEL):
+        row[place] = fixed[place]
+    free_seasons = form.depth > 0 and np.isnan(fixed[GAMMA])
+    if np.isnan(fixed[ALPHA]):
+        low, high = fixed[BETA] if fixed[BETA] > MARGIN else MARGIN, 1.0 - MARGIN
+        for k in range(form.depth):
+            high -= MARGIN if free_seasons else fixed[GAMMA + k]
+        row[ALPHA] = low + point[ALPHA] * max(high - low, 0.0)
+    if np.isnan(fixed[PHI]):
+        row[PHI] = LEAST_DAMPING + point[PHI] * (MOST_DAMPING - LEAST_DAMPING)
+    if free_seasons:
+        least = min(MARGIN, (1.0 - row[ALPHA]) / form.depth)
+        room = 1.0 - row[ALPHA] - least * form.depth
+        for k in range(form.depth):
+            row[GAMMA + k] = least + point[GAMMA + k] * room
+            room *= 1.0 - point[GAMMA + k]
+
+    free_slope = np.isnan(fixed[BETA])
+    if free_slope:
+        row[BETA] = row[ALPHA]
+    low, high = 0.0, row[BETA]
+    for _ in range(44 if strict else 0):  # bisection, fine enough to take differences of
+        if forgets(form, calendar, row, theta):
+            low = row[BETA]
+        elif free_slope:
+            high = row[BETA]
+        else:
+            return False
+        if low == high:
+            break
+        row[BETA] = 0.5 * (low + high)
+    if free_slope:
+        cap = low * (1.0 - MARGIN) if strict else high
+        row[BETA] = cap * (MARGIN + point[BETA] * (1.0 - MARGIN))
+    return True

@@ -1,0 +1,286 @@
+"""Maximum likelihood by Levenberg–Marquardt steps on the Fisher information.
+
+A point is a row whose gains are replaced by their coordinates in the unit box. Predictions are
+almost linear in the starting states, so each step eliminates those and leaves a problem in a few
+bounded gains.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ..jit import inline, kernel
+from ..simd import LANES
+from .heuristic import guess_line, guess_season
+from .likelihood import CHUNK, TAPE_WIDTH, linearise, loss
+from .recursion import (
+    ALPHA,
+    GAMMA,
+    LEVEL,
+    MULTIPLICATIVE,
+    NONE,
+    RINGS,
+    SLOPE,
+    Calendar,
+    Form,
+    form_of,
+)
+from .region import forgets, gains_at
+from .vectors import matrix, vectors
+
+LOSS, VARIANCE, OUTCOME = range(3)  # columns of a report
+CONVERGED, UNCONVERGED, UNSTABLE = range(3)
+
+_MOST_PASSES = 500
+_NUDGE = 1e-6
+_ROUGH, _FINE = 0.03, 1e-4  # a descent ends when a step gains less log-likelihood than this
+
+
+class Work(NamedTuple):
+    """One thread's memory."""
+
+    point: np.ndarray
+    trial: np.ndarray
+    best: np.ndarray
+    result: np.ndarray
+    guess: np.ndarray
+    row: np.ndarray
+    state: np.ndarray
+    theta: np.ndarray
+    free: np.ndarray  # the place in a row of each direction: states, then gains
+    step: np.ndarray
+    pull: np.ndarray
+    tape: np.ndarray
+    tangents: np.ndarray
+    slopes: np.ndarray
+    information: np.ndarray
+    system: np.ndarray
+
+    @classmethod
+    def sized(cls, n_steps: int, width: int, n_free: int) -> "Work":
+        n_free += -n_free % LANES
+        rows = *np.zeros((8, width)), np.zeros(n_free, np.int64), *np.zeros((2, n_free))
+        matrices = (matrix(count, n_free) for count in (width, CHUNK, n_free + 1, n_free))
+        return cls._make((*rows, np.empty((n_steps, TAPE_WIDTH)), *matrices))
+
+
+class Problem(NamedTuple):
+    form: Form
+    calendar: Calendar
+    y: np.ndarray
+    fixed: np.ndarray  # a row, with NaN for what is to be estimated
+    n_states: int
+    n_free: int
+    balance: int  # the seasonal state that moves against the others, to keep their sum
+
+
+@inline
+def _copy(source: np.ndarray, target: np.ndarray) -> None:
+    for place in range(len(source)):
+        target[place] = source[place]
+
+
+@inline
+def _propose(problem: Problem, work: Work, caution: float) -> float:
+    """Write the next `trial`, and return the fall in loss that it promises."""
+    n_states, n_free, n_vectors = problem.n_states, problem.n_free, -(-problem.n_free // LANES)
+    system, step, pull, gradient = work.system, work.step, work.pull, work.information[-1]
+    rows, given = vectors(system), vectors(work.information)
+    for i in range(n_free):
+        for v in range(i // LANES, n_vectors):
+            rows[i][v] = given[i][v]
+        share = 1e-10 + (0.01 * caution if i < n_states else 0.0)
+        system[i, i] += share * system[i, i] + 1e-30
+        step[i], pull[i] = 0.0, gradient[i]
+
+    promise = 0.0
+    for i in range(n_states):
+        inverse = 1.0 / system[i, i]
+        promise += 0.5 * pull[i] * pull[i] * inverse
+        for j in range(i + 1, n_free):
+            factor = system[i, j] * inverse
+            pull[j] -= factor * pull[i]
+            for v in range(j // LANES, n_vectors):
+                rows[j][v] -= factor * rows[i][v]
+
+    for i in range(n_states, n_free):
+        system[i, i] += caution * (system[i, i] + 1.0)
+    for _ in range(50):  # coordinate descent inside the box
+        gained = 0.0
+        for i in range(n_states, n_free):
+            at = work.point[work.free[i]]
+            move = min(max(step[i] + pull[i] / system[i, i], -at), 1.0 - at) - step[i]
+            gained += move * (pull[i] - 0.5 * move * system[i, i])
+            step[i] += move
+            for j in range(n_states, n_free):
+                pull[j] -= move * system[min(i, j), max(i, j)]
+        promise += gained
+        if not gained > 1e-4 * promise:
+            break
+
+    _copy(work.point, work.trial)
+    for i in range(n_free - 1, -1, -1):
+        if i < n_states:
+            rest = pull[i]
+            for j in range(i + 1, n_free):
+                rest -= system[i, j] * step[j]
+            step[i] = rest / system[i, i]
+        work.trial[work.free[i]] += step[i]
+        if work.free[i] >= RINGS:
+            work.trial[problem.balance] -= step[i]
+    return promise
+
+
+@inline
+def _seed_tangents(problem: Problem, work: Work, strict: bool) -> None:
+    """The derivative of `work.row` in each direction."""
+    form, point, row, tangents = problem.form, work.point, work.row, work.tangents
+    for place in range(len(row)):
+        for v in range(-(-problem.n_free // LANES)):
+            vectors(tangents)[place][v] = 0.0
+    for i in range(problem.n_free):
+        place = work.free[i]
+        if place >= RINGS:
+            ratios = form.season == MULTIPLICATIVE
+            tangents[place, i] = 1.0 / row[place] if ratios else 1.0
+            tangents[problem.balance, i] = -1.0 / row[problem.balance] if ratios else -1.0
+        elif place >= LEVEL:
+            tangents[place, i] = 1.0
+        else:
+            at = point[place]
+            nudge = _NUDGE if at < 0.5 else -_NUDGE
+            point[place] = at + nudge
+            gains_at(form, problem.calendar, problem.fixed, point, strict, work.state, work.theta)
+            point[place] = at
+            for gain in range(LEVEL):
+                tangents[gain, i] = (work.state[gain] - row[gain]) * (1.0 / nudge)
+
+
+@inline
+def _descend(
+    problem: Problem, work: Work, strict: bool, tolerance: float
+) -> tuple[float, float, int]:
+    """Go downhill from `work.trial` to `work.point`. Returns the loss, variance and passes."""
+    form, calendar, y, row = problem.form, problem.calendar, problem.y, work.row
+    value, variance, caution, promise = np.inf, np.nan, 1.0, np.inf
+    for passes in range(_MOST_PASSES):
+        _copy(work.trial, row)
+        reached, spread = np.inf, np.nan
+        if gains_at(form, calendar, problem.fixed, work.trial, strict, row, work.theta):
+            reached, spread = loss(form, calendar, y, row, work.state, work.tape)
+        fall = value - reached
+        if fall > 0.0:
+            value, variance = reached, spread
+            _copy(work.trial, work.point)
+            if max(fall, promise) < tolerance or problem.n_free == 0:
+                return value, variance, passes
+            if passes and fall > 0.75 * promise:
+                caution *= 0.25
+            elif passes and fall < 0.25 * promise:
+                caution = max(caution * 3.0, 0.2)
+            _seed_tangents(problem, work, strict)
+            n_vectors = -(-problem.n_free // LANES)
+            arrays = work.tangents, work.slopes, work.information
+            linearise(form, calendar, y, row, work.tape, variance, n_vectors, *arrays)
+        elif passes and promise > tolerance and caution < 1e30:
+            caution = max(caution * 6.0, 0.2)
+        else:
+            return value, variance, passes
+        promise = _propose(problem, work, caution)
+        promise = promise if promise >= 0.0 else np.inf  # rounding spoilt it, so more caution
+    return value, variance, _MOST_PASSES
+
+
+@inline
+def _list_free(fixed: np.ndarray, guessed: bool, free: np.ndarray) -> tuple[int, int, int]:
+    """The last fields of a `Problem`. With `guessed`, the starting states are not estimated."""
+    count = balance = 0
+    for place in range(LEVEL, LEVEL if guessed else len(fixed)):
+        if np.isnan(fixed[place]):
+            free[count], count = place, count + 1
+    if count and free[count - 1] >= RINGS:
+        balance, count = free[count - 1], count - 1
+    n_states = count
+    for place in range(LEVEL):
+        if np.isnan(fixed[place]):
+            free[count], count = place, count + 1
+    return n_states, count, balance
+
+
+@inline
+def _guess_states(problem: Problem, work: Work, plain: bool) -> None:
+    """A `plain` guess has no slope and no season, so its predictions stay positive."""
+    form, calendar, fixed, guess = problem.form, problem.calendar, problem.fixed, work.guess
+    for place in range(len(fixed)):
+        neutral = 1.0 if form.season == MULTIPLICATIVE else 0.0
+        guess[place] = neutral if np.isnan(fixed[place]) else fixed[place]
+    if form.depth and not plain and np.isnan(fixed[calendar.cells[0, form.depth - 1]]):
+        guess_season(form, calendar, problem.y, guess, work.theta)
+    guess_line(form, calendar, problem.y, form.trend != NONE and not plain, guess)
+    for place in (LEVEL, SLOPE):
+        guess[place] = guess[place] if np.isnan(fixed[place]) else fixed[place]
+
+
+@inline
+def _search(
+    problem: Problem, work: Work, starts: np.ndarray, strict: bool
+) -> tuple[float, float, int]:
+    """Descend roughly from every start, then finely from the best. The result is `work.point`.
+
+    If a start is not feasible, a last one has plain states that hardly move.
+    """
+    least, wants_plain = np.inf, False
+    plain, final = len(starts), len(starts) + 1
+    for turn in range(final + 1):
+        if turn == plain and not wants_plain:
+            continue
+        if turn == 0 or turn == plain:
+            _guess_states(problem, work, turn == plain)
+        _copy(work.best if turn == final else work.guess, work.trial)
+        for place in range(LEVEL if turn < final else 0):
+            still = 0.5 if place == ALPHA else 0.0
+            work.trial[place] = starts[turn, min(place, GAMMA)] if turn < plain else still
+        value, variance, passes = _descend(problem, work, strict, _ROUGH if turn < final else _FINE)
+        wants_plain |= value == np.inf
+        if value < least:
+            least = value
+            _copy(work.point, work.best)
+        if turn == plain and least == np.inf:
+            break
+    return value, variance, passes
+
+
+@kernel
+def estimate(
+    values: np.ndarray,
+    spans: np.ndarray,
+    forms: np.ndarray,
+    calendar: Calendar,
+    guessed: bool,
+    starts: np.ndarray,
+    work: Work,
+    rows: np.ndarray,
+    reports: np.ndarray,
+) -> None:
+    """Fit job i, which is `forms[i]` on the `spans[i]` of `values`. These should be of size 1.
+
+    The estimates replace the NaN in `rows[i]`. A job without a feasible point has infinite loss.
+    """
+    for job in range(len(forms)):
+        form, fixed, report = form_of(forms[job]), rows[job], reports[job]
+        y = values[spans[job, 0] : spans[job, 1]]
+        problem = Problem(form, calendar, y, fixed, *_list_free(fixed, guessed, work.free))
+        report[LOSS] = np.inf
+        for attempt in range(2):  # the strict region is costly, and seldom matters
+            strict = attempt == 1
+            value, variance, passes = _search(problem, work, starts, strict)
+            if value == np.inf:
+                break
+            report[LOSS], report[VARIANCE] = value, variance
+            report[OUTCOME] = CONVERGED if passes < _MOST_PASSES else UNCONVERGED
+            _copy(work.point, work.result)
+            gains_at(form, calendar, fixed, work.point, strict, work.result, work.theta)
+            if strict or forgets(form, calendar, work.result, work.theta):
+                break
+            report[OUTCOME] = UNSTABLE
+        _copy(work.result, fixed)

@@ -1,0 +1,474 @@
+"""The recursion, the likelihood's maximum, selection, and bad input."""
+
+import itertools
+import pickle
+import re
+
+import numpy as np
+import pytest
+from scipy import optimize, stats
+
+import ewfast as ew
+from ewfast import ets
+from ewfast.containers import Batch
+from ewfast_kernels.ets import recursion, region
+from ewfast_kernels.traversal.stage import Grid
+
+close = np.testing.assert_allclose
+same = np.testing.assert_array_equal
+
+
+def parts(name):
+    return re.fullmatch("(.)(.d?)(.)", name).groups()
+
+
+def given(name, periods=(4,)):
+    """Arguments that fix the whole of a model."""
+    _, trend, season = parts(name)
+    options = {"model": name, "level_gain": 0.4, "initial_level": 100.0}
+    if trend != "N":
+        options |= {"trend_gain": 0.08, "initial_trend": 1.01 if "M" in trend else 0.8}
+    if "d" in trend:
+        options["damping"] = 0.9
+    if season != "N":
+        waves = [np.cos(1 + 2 * np.pi * np.arange(m) / m) for m in periods]
+        rings = [1 + 0.1 * wave if season == "M" else 10 * wave for wave in waves]
+        several = {"season_gain": (0.25, 0.15, 0.1)[: len(periods)], "initial_season": rings}
+        options |= {key: x if len(periods) > 1 else x[0] for key, x in several.items()}
+        options["period"] = periods
+    return options
+
+
+def textbook(y, model, period=(), damping=1.0, trend_gain=0.0, **p):
+    """Table 2.1 of Hyndman et al. (2008), as weighted averages: mean, level, slope, season."""
+    _, trend, season = parts(model)
+    alpha, level, slope = p["level_gain"], p["initial_level"], p.get("initial_trend", 0.0)
+    gains, rings = p.get("season_gain", ()), p.get("initial_season", ())
+    gains, rings = ([gains], [rings]) if len(period) == 1 else (gains, rings)
+    rings = [list(ring) for ring in rings]
+    join, remove = (np.multiply, np.divide) if season == "M" else (np.add, np.subtract)
+    rows = []
+    for value in y:
+        carried = slope**damping if "M" in trend else damping * slope
+        base = level * carried if "M" in trend else level + carried
+        effects = [ring.pop(0) for ring in rings]
+        mean = join(base, join.reduce(effects))
+        value = mean if np.isnan(value) else value
+        new = alpha * remove(value, join.reduce(effects)) + (1 - alpha) * base
+        change = new / level if "M" in trend else new - level
+        level, slope = new, trend_gain / alpha * change + (1 - trend_gain / alpha) * carried
+        for ring, gain, effect in zip(rings, gains, effects, strict=True):
+            ring.append(gain * remove(value, remove(mean, effect)) + (1 - gain) * effect)
+        rows.append((mean, level, slope, join.reduce([ring[-1] for ring in rings])))
+    return np.array(rows).T
+
+
+def loglik(y, **options):
+    mean, seen = textbook(y, **options)[0], ~np.isnan(y)
+    scale = mean[seen] if options["model"][0] == "M" else 1.0
+    sigma = np.sqrt(np.mean(((y - mean)[seen] / scale) ** 2))
+    return stats.norm.logpdf(y[seen], mean[seen], sigma * scale).sum()
+
+
+def seasonal(rng, n_steps=60, n_series=None, periods=(4,)):
+    shape = (n_steps,) if n_series is None else (n_series, n_steps)
+    t = np.arange(n_steps)
+    level = 100 + 0.5 * t + 1.5 * rng.normal(size=shape).cumsum(axis=-1)
+    wave = 1 + sum(0.1 * np.cos(1 + 2 * np.pi * t / m) for m in periods)
+    return (level * wave * (1 + 0.02 * rng.normal(size=shape))).T
+
+
+@pytest.mark.parametrize("periods", [(4,), (2, 6, 12)])
+@pytest.mark.parametrize("name", ets.MODELS)
+def test_every_model_follows_the_textbook(name, periods, rng):
+    y, options = seasonal(rng, 41, periods=periods), given(name, periods)
+    y[[7, 20, 21, 40]] = np.nan
+    expected = textbook(np.append(y, [np.nan] * 14), **options)
+    fit = ets.fit(y, **options)
+    found = fit.filter(y)
+    close([found.fitted, found.level, found.trend, found.season], expected[:, :41], 1e-9, 1e-9)
+    close(found.residuals, y - expected[0, :41], atol=1e-9)
+    assert (fit.model, fit.n_scored, fit.n_parameters) == (name, 37, 1)
+    close([fit.loglik, fit.score(y).total], loglik(y, **options), 1e-10)
+    close(np.nanmean(found.standardized**2), 1)
+    exact_mean = re.fullmatch("M(N|Ad?)M", name)  # a little off the path without errors
+    close(fit.forecast(14).mean, expected[0, 41:], 0.02 if exact_mean else 1e-10)
+
+
+def test_the_last_seasonal_update_is_kept():
+    fixed = {"initial_level": 10, "initial_season": [0, 0], "level_gain": 0.25, "season_gain": 0.5}
+    close(ets.fit([10, 14], 2, "ANA", **fixed).forecast(4).mean, [11, 13, 11, 13])
+
+
+@pytest.mark.parametrize("name", ets.MODELS)
+def test_no_nearby_point_has_a_higher_likelihood(name, rng):
+    """SciPy climbs the textbook likelihood from the estimate, within the same bounds."""
+    y, period = seasonal(rng, 30, periods=(3,)), () if name.endswith("N") else (3,)
+    y[11] = np.nan
+    fit = ets.fit(y, period or 1, name)
+    found = {key: x for key, x in fit.params.items() if not np.isnan(x).any()}
+    close(loglik(y, model=name, period=period, **found), fit.loglik, 1e-9)
+
+    alpha = found["level_gain"]
+    shares = {"trend_gain": lambda a: a, "season_gain": lambda a: 1 - a}
+    boxed = {key: x / shares[key](alpha) if key in shares else x for key, x in found.items()}
+    keys = [key for key in boxed if key != "initial_season"]
+    seasons = found.get("initial_season", np.zeros(1))
+
+    def loss(x):
+        p = dict(zip(keys, x, strict=False))
+        p |= {key: p[key] * share(p["level_gain"]) for key, share in shares.items() if key in p}
+        if period:
+            p["initial_season"] = [*x[len(keys) :], seasons.sum() - x[len(keys) :].sum()]
+        with np.errstate(all="ignore"):
+            return np.nan_to_num(-loglik(y, model=name, period=period, **p), nan=1e9)
+
+    start = [*(boxed[key] for key in keys), *seasons[:-1]]
+    limits = {key: (1e-4, 0.9998) for key in keys if "gain" in key} | {"damping": (0.8, 0.98)}
+    bounds = [limits.get(key, (None, None)) for key in keys] + [(None, None)] * len(seasons[:-1])
+    best = optimize.minimize(loss, start, method="SLSQP", bounds=bounds, options={"maxiter": 20})
+    assert -best.fun < fit.loglik + 0.01
+    assert fit.n_parameters == len(start) + 1
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("name", ["ANN", "AAdN", "MAN", "AAA", "MNA"])
+def test_statsmodels_agrees_on_the_likelihood_and_finds_no_higher(name, rng):
+    api = pytest.importorskip("statsmodels.tsa.exponential_smoothing.ets")
+    y, (error, trend, season) = seasonal(rng), parts(name)
+    kinds = {"A": "add", "M": "mul", "N": None}
+    peer = api.ETSModel(y, kinds[error], kinds[trend[0]], "d" in trend, kinds[season], 4)
+    theirs = peer.fit(disp=False)
+    period = 1 if season == "N" else 4
+    assert ets.fit(y, period, name, search="thorough").loglik > theirs.llf - 1e-3
+    fixed = {"level_gain": theirs.alpha, "initial_level": theirs.initial_level}
+    if trend != "N":
+        fixed |= {"trend_gain": theirs.beta, "initial_trend": theirs.initial_trend}
+    if "d" in trend:
+        fixed["damping"] = theirs.phi
+    if season != "N":
+        fixed |= {"season_gain": theirs.gamma, "initial_season": theirs.initial_seasonal}
+    close(ets.fit(y, period, name, **fixed).loglik, theirs.llf, 1e-9)
+
+
+@pytest.mark.parametrize(
+    ("data", "period", "name", "published"),
+    [
+        ("airpassengers", 12, "MAdM", 1395.166),
+        ("usnetelec", 1, "MAN", 634.044),
+        ("pigs", 12, "ANA", 4434.551),
+        ("wwwusage", 1, "AAdN", 717.75),  # printed as 717.7
+    ],
+)
+def test_the_fits_published_for_r_are_matched_or_bettered(real_data, data, period, name, published):
+    y = real_data(data)[:, 0]
+    constants = len(y) * (np.log(2 * np.pi / len(y)) + 1)
+    for model in name, "auto":
+        assert ets.fit(y, period, model).aic - constants <= published
+
+
+def test_the_published_interval(real_data):
+    ahead = ets.fit(real_data("usnetelec")[:, 0], model="MAN").forecast(1, level=95)
+    close([ahead.mean, ahead.lower[95], ahead.upper[95]], [[3900.3], [3702.2], [4098.4]], 2e-3)
+
+
+@pytest.mark.parametrize(("name", "periods"), [("AAdA", (4,)), ("MNM", (3, 12)), ("ANA", (3, 12))])
+def test_gains_are_recovered_from_a_long_simulation(name, periods, rng):
+    options = given(name, periods)
+    y = textbook(np.full(12, np.nan), **options)[0] + 0.3 * rng.normal(size=12)
+    paths = ets.fit(y, **options).simulate(1500, 12, seed=1).T
+    fit = ets.fit(paths, periods, name)
+    for key in options.keys() & {"level_gain", "trend_gain", "season_gain", "damping"}:
+        close(np.mean(fit.params[key], axis=-1), options[key], atol=0.025)
+    close(
+        fit.filter(paths).fitted[-50:],
+        ets.fit(paths, **options).filter(paths).fitted[-50:],
+        0.01,
+        0.3,
+    )
+
+
+def test_two_periods_are_told_apart(rng):
+    t = np.arange(6 * 168)
+    day, week = 10 * np.sin(2 * np.pi * t / 24), np.where(t % 168 >= 120, -5.0, 2.0)
+    y = 100 + day + week + 0.3 * rng.normal(size=len(t))
+    for states in "estimated", "heuristic":
+        fit = ets.fit(y[:-168], (24, 168), "ZNZ", states=states)
+        close(fit.forecast(168).mean, (100 + day + week)[-168:], atol=0.7)
+    seasons = ets.fit(y, (24, 168), "ANA").filter(y).seasons
+    close([seasons[24], seasons[168]], [day, week], atol=0.6)
+    short = ets.fit(y[:200], (24, 168), "ANA")
+    assert (short.model, short.status) == ("ANA", "simplified")
+    same(np.isnan(short.params["season_gain"]), [False, True])
+
+
+def spectral_radius(row, periods):
+    """Of the matrix that discounts past states, less the unit roots that no forecast sees."""
+    alpha, beta, phi = row[:3]
+    size = 2 + sum(periods)
+    move, read, gain = np.zeros((size, size)), np.zeros(size), np.zeros(size)
+    move[:2, :2], read[:2], gain[:2], at = [[1, phi], [0, phi]], [1, phi], [alpha, beta], 2
+    for k, m in enumerate(periods):
+        move[at : at + m, at : at + m] = np.roll(np.eye(m), 1, axis=0)
+        read[at + m - 1], gain[at], at = 1, row[recursion.GAMMA + k], at + m
+    roots = abs(np.linalg.eigvals(move - np.outer(gain, read)))
+    return roots[abs(roots - 1) > 1e-9].max()
+
+
+@pytest.mark.parametrize("periods", [(2,), (12,), (7,), (4, 12), (210,)])
+def test_admissibility_agrees_with_eigenvalues(periods, rng):
+    form, calendar = recursion.Form(1, 1, 1, 1, len(periods)), recursion.Calendar.of(periods)
+    verdicts = set()
+    for _ in range(200 if periods[-1] < 200 else 10):
+        row = np.zeros(recursion.LEVEL)
+        alpha, *gammas, _ = rng.dirichlet(np.ones(len(periods) + 2))
+        row[: 3 + len(periods)] = (
+            alpha,
+            alpha * rng.uniform(0.1, 1) ** 3,
+            rng.choice([0.9, 1]),
+            *gammas,
+        )
+        forgets = region.forgets(form, calendar, row, np.empty(periods[-1] + 2))
+        stable = spectral_radius(row, periods) < 1
+        assert forgets == stable if periods[-1] < 200 else stable or not forgets
+        verdicts.add(forgets)
+    assert True in verdicts and (False in verdicts or periods[-1] < 12)
+
+
+def test_estimates_are_admissible_when_the_peak_is_not(rng):
+    y = 1000 + rng.normal(size=(80, 16)).cumsum(axis=0).cumsum(axis=0)
+    fit = ets.fit(y, 12, "AAA")
+    p = fit.params
+    rows = np.c_[p["level_gain"], p["trend_gain"], np.ones(16), p["season_gain"]]
+    assert max(spectral_radius(row, (12,)) for row in rows) < 1
+    assert (fit.status == "converged").all() and (p["trend_gain"] > 0.1).all()
+    assert (ets.fit(y, 12, "AAA", trend_gain=0.9).status == "unstable").all()
+
+
+@pytest.mark.parametrize("criterion", ["aicc", "aic", "bic"])
+def test_auto_and_combine_follow_the_criterion(criterion, rng):
+    y = seasonal(rng, 30, 6)
+    names = [name for name in ets.MODELS if re.fullmatch("A(N|Ad?)[NA]|M(N|Ad?).", name)]
+    fits = [ets.fit(y, 1 if name.endswith("N") else 4, name) for name in names]
+    k, ll = (np.array([getattr(fit, key) for fit in fits]) for key in ("n_parameters", "loglik"))
+    penalty = {"aic": 2 * k, "aicc": 2 * k + 2 * k * (k + 1) / (29 - k), "bic": k * np.log(30)}
+    scores = penalty[criterion] - 2 * ll
+    auto = ets.fit(y, 4, criterion=criterion)
+    same(auto.model, np.array(names)[scores.argmin(axis=0)])
+    close(getattr(auto, criterion), scores.min(axis=0))
+
+    weights = np.exp((scores.min(axis=0) - scores) / 2)
+    weights /= weights.sum(axis=0)
+    mixed = ets.fit(y, 4, "combine", criterion=criterion)
+    close([mixed.weights.get(name, np.zeros(6)) for name in names], weights, atol=1e-5)
+    for result, tolerance in (
+        (lambda fit: fit.forecast(6).mean, 1e-5),
+        (lambda fit: fit.filter(y).fitted, 1e-5),
+        (lambda fit: np.exp(fit.score(y).per_step), 1e-3),
+    ):
+        close(result(mixed), (weights[:, None] * [*map(result, fits)]).sum(axis=0), tolerance)
+    same(mixed.model, auto.model)
+
+
+def test_candidates_and_patterns(rng):
+    growth = 100 * 1.06 ** np.arange(50) * (1 + 0.01 * rng.normal(size=50))
+    assert ets.fit(growth).model == "MAN"
+    assert ets.fit(growth, candidates="all").model == ets.fit(growth, model="ZMN").model == "MMN"
+    assert ets.fit(growth, model="AZN").model == "AAN"
+    assert ets.fit(growth, candidates=["ANN", "MNN"]).model in ("ANN", "MNN")
+
+
+@pytest.mark.parametrize("key", [key for key in given("MAdM") if key not in ("model", "period")])
+def test_any_one_value_can_be_fixed(key, rng):
+    y, value = seasonal(rng), given("MAdM")[key]
+    free, fit = ets.fit(y, 4, "MAdM"), ets.fit(y, 4, "MAdM", **{key: value})
+    same(fit.params[key], value)
+    assert free.n_parameters - fit.n_parameters == (3 if key == "initial_season" else 1)
+    assert loglik(y, **given("MAdM")) < fit.loglik < free.loglik
+    close(loglik(y, model="MAdM", period=(4,), **fit.params), fit.loglik)
+
+
+def test_params_fix_the_same_models_again(rng):
+    y = seasonal(rng, 60, 3, (3, 12))
+    fit = ets.fit(y, (3, 12), "MAdM")
+    close(ets.fit(y, (3, 12), "MAdM", **fit.params).loglik, fit.loglik)
+    assert all("d" in name for name in ets.fit(y, 12, damping=0.9).model)
+
+
+@pytest.mark.parametrize("model", ["auto", "combine", "MMdM"])
+@pytest.mark.parametrize("unit", [1e-6, 1e6])
+def test_units_do_not_matter(model, unit, rng):
+    y = seasonal(rng, 40, 10)
+    plain, scaled = ets.fit(y, 4, model), ets.fit(y * unit, 4, model)
+    same(scaled.model, plain.model)
+    close(scaled.params["level_gain"], plain.params["level_gain"], atol=1e-6)
+    close(scaled.loglik, plain.loglik - 40 * np.log(unit), atol=1e-6)
+    close(
+        *(fit.forecast(9, level=95).upper[95] / u for fit, u in ((scaled, unit), (plain, 1))), 1e-6
+    )
+
+
+@pytest.mark.parametrize("model", ["auto", "combine", "AAdA"])
+def test_hopeless_series_get_a_status_and_leave_the_others_alone(model, rng):
+    y = seasonal(rng, 40, 9)
+    y[:, 0], y[:, 1], y[:, 2], y[:-2, 3], y[:-1, 4], y[:-7, 5] = 0.1, 0, *[np.nan] * 4
+    y[:, 6] -= 110
+    y[17, 7] = np.nan
+    fit = ets.fit(y, 4, model)
+    short = "simplified" if model == "AAdA" else "converged"
+    statuses = ["constant", "constant", "empty", "too short", "too short", short]
+    same(fit.status, statuses + ["converged"] * 3)
+    same(fit.n_scored, [40, 40, 0, 2, 1, 7, 40, 39, 40])
+    assert fit.model[2] == "" and fit.model[5].endswith("N") and "M" not in fit.model[6]
+    ahead = fit.forecast(3, level=90)
+    close(ahead.mean[2, :5], [0.1, 0, np.nan, y[-2:, 3].mean(), y[-1, 4]])
+    half = stats.norm.ppf(0.95) * np.array([0, 0, np.nan, y[-2:, 3].std(ddof=1), np.nan])
+    close((ahead.upper[90] - ahead.mean)[2, :5], half)
+    assert np.isfinite(ahead.upper[90][:, 5:]).all()
+    same(fit.score(y).n_scored, [40, 40, 0, 2, 0, 7, 40, 39, 40])
+    for i in range(9):
+        same(ets.fit(y[:, i], 4, model).forecast(3, level=90).upper[90], ahead.upper[90][:, i])
+
+
+def test_exact_patterns_get_the_simplest_exact_model():
+    t = np.arange(40)
+    for y, trend_and_season in (2.0 * t - 7, "AN"), (np.array([3.0, 1, 0, 5])[t % 4], "NA"):
+        fit = ets.fit(y[:32], 4)
+        assert fit.model[1:] == trend_and_season
+        close(fit.forecast(8, level=99).upper[99], y[32:], atol=1e-8)
+
+
+@pytest.mark.parametrize("model", ["auto", "combine"])
+def test_rough_data_always_get_finite_forecasts(model, rng):
+    shape = 36, 40
+    y = np.hstack(
+        [
+            rng.poisson(0.2, shape),
+            np.exp(4 * rng.normal(size=shape)),
+            rng.standard_cauchy(shape),
+            1e9 + rng.normal(size=shape),
+            np.exp(-np.arange(36.0))[:, None] * rng.uniform(1, 2, shape),
+        ]
+    )
+    y[rng.random(y.shape) < np.tile([0, 0.1, 0.5, 0.8], 50)] = np.nan
+    fit = ets.fit(y, 4, model)
+    ahead, enough = fit.forecast(8, level=80), fit.n_scored > 1
+    assert np.isfinite(ahead.mean[:, enough]).all()
+    assert (ahead.lower[80] <= ahead.upper[80])[:, enough].all()
+
+
+def test_layouts_ragged_panels_and_threads_change_no_bit(rng):
+    y = seasonal(rng, 50, 12).round()
+    expected = ets.fit(y, 4).forecast(5).mean
+    ew.set_num_threads(1)
+    for data in y, y.astype(">i4"), np.asfortranarray(y), y.tolist():
+        same(ets.fit(data, 4).forecast(5).mean, expected)
+    cube = np.moveaxis(y.reshape(50, 3, 4), 0, 1)
+    fit = ets.fit(cube, 4, axis=1)
+    same(np.moveaxis(fit.forecast(5).mean, 1, 0).reshape(5, 12), expected)
+    same(fit.filter(cube, axis=1).level[2, :, 3], ets.fit(y[:, 11], 4).filter(y[:, 11]).level)
+    single = ets.fit(y.astype(np.float32), 4).forecast(5).mean
+    same(single, expected.astype(np.float32), strict=True)
+
+    lengths = np.array([50, 0, 31, 9, *range(40, 48)])
+    rows = np.concatenate([y[50 - n :, i] for i, n in enumerate(lengths)])
+    ragged = Batch(rows[:, None], Grid(50, (12,), np.r_[0, lengths.cumsum()]))
+    y[np.arange(50)[:, None] < 50 - lengths] = np.nan
+    ew.set_num_threads(3)
+    dense, fit = ets.fit(y, 4), ets.fit(ragged, 4)
+    same(fit.forecast(5).mean, dense.forecast(5).mean)
+    close(fit.score(ragged).total, dense.score(y).total)
+
+
+@pytest.mark.parametrize("model", ["auto", "combine"])
+def test_new_data_go_through_without_refitting_or_looking_ahead(model, rng):
+    y = seasonal(rng, 70, 4)
+    y[[39, 44, 45, 46], 1] = y[:5, 2] = y[38:, 3] = np.nan
+    y[60, 0] = 0.0
+    fit = ets.fit(y[:40], 4, model)
+    before = fit.forecast(6).mean
+    same(fit.filter(y).fitted[:50], fit.filter(y[:50]).fitted)
+    close(fit.filter(y).fitted[40, ::2], before[0, ::2])
+    whole, pieces = fit.apply(y), fit
+    for start, stop in itertools.pairwise([40, 41, 41, 45, 46, 57, 70]):
+        pieces = pieces.update(y[start:stop])
+    close(*(each.forecast(6, level=80).upper[80] for each in (pieces, whole)), 1e-12)
+    same(fit.forecast(6).mean, before)
+    same(whole.params["level_gain"], fit.params["level_gain"])
+    later = fit.score(y, start=40)
+    same(later.n_scored, [30, 27, 30, 0])
+    close(later.total, np.nansum(fit.score(y).per_step[40:], axis=0))
+    same(fit.score(y, start=-30).per_step, later.per_step)
+
+
+def test_the_score_is_on_the_scale_of_a_models(rng):
+    y = rng.normal(size=300).cumsum()
+    fit = ets.fit(y, model="ANN", level_gain=0.5)
+    model = ew.Model(ew.GaussianMean(variance=fit.sigma**2), discount=0.5)
+    close(fit.score(y, start=100).per_step, model.score(y, start=100).per_step)
+
+
+@pytest.mark.parametrize(("period", "model"), [(1, "auto"), ((2, 4), "combine")])
+def test_saving_and_pickling(period, model, rng, tmp_path):
+    y = seasonal(rng, 40, 3)
+    y[-1, 0] = np.nan
+    fit = ets.fit(y, period, model)
+    ew.save(fit, tmp_path / "fit.ew")
+    for copy in ew.load(tmp_path / "fit.ew"), pickle.loads(pickle.dumps(fit)):
+        same(*(each.forecast(5, level=90).lower[90] for each in (copy, fit)))
+        same(copy.score(y).total, fit.score(y).total)
+        assert repr(copy.summary()) == repr(fit.summary())
+    same(fit.summary()["aicc"], fit.aicc)
+
+
+def test_no_series_and_no_steps():
+    assert ets.fit(np.empty((20, 0)), 4).forecast(3, level=80).upper[80].shape == (3, 0)
+    fit = ets.fit(np.empty((0, 2)), 4)
+    same(fit.status, ["empty", "empty"])
+    same(fit.forecast(1).mean, [[np.nan, np.nan]])
+
+
+def test_bad_values_are_named(rng):
+    y = seasonal(rng, 30, 3)
+    fit = ets.fit(y, 4, "ZZM")
+    y[7, 2] = 0
+    for call in lambda: ets.fit(y, 4, "MNA"), lambda: fit.update(y):
+        with pytest.raises(ValueError, match=r"0\.0 at series 2, position 7; a multiplicative"):
+            call()
+    y[3, 1] = np.inf
+    with pytest.raises(ValueError, match="inf at series 1, position 3"):
+        ets.fit(y)
+    with pytest.raises(ValueError, match=r"shape \(2,\), but the fit has \(3,\)"):
+        fit.score(y[:, :2])
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"model": "AXN"}, "model takes"),
+        ({"model": "ANA"}, "needs a period"),
+        ({"model": "ANN", "period": 4}, "no model that was asked for has a season"),
+        ({"period": 0}, "period must be at least 1"),
+        ({"period": 2.5}, "period must be a whole"),
+        ({"period": (7, 365)}, "multiple"),
+        ({"period": (168, 24)}, "rising"),
+        ({"period": 8760}, "states='heuristic'"),
+        ({"period": 10**9}, "at most"),
+        ({"criterion": "mse"}, "criterion"),
+        ({"model": "ANN", "candidates": ["ANN"]}, "candidates needs"),
+        ({"candidates": []}, "candidates is empty"),
+        ({"level_gain": 1.5}, "level_gain must be"),
+        ({"level_gain": np.nan}, "level_gain must be"),
+        ({"level_gain": [0.1, 0.2]}, "level_gain is given for series of shape"),
+        ({"damping": 0}, "damping must be"),
+        ({"model": "AAN", "damping": 0.9}, "damping is given, but"),
+        ({"season_gain": 0.1}, "season_gain needs a period"),
+        ({"period": (2, 4), "season_gain": 0.1}, "an entry for each"),
+        ({"period": 4, "initial_season": [0, 0, 0, 0]}, "different things"),
+        ({"period": 4, "model": "ANA", "initial_season": [0, 0]}, "last axis of 4"),
+        ({"period": 2, "model": "MNM", "initial_season": [1, -1]}, "must be positive"),
+    ],
+)
+def test_bad_options_are_refused(options, message, rng):
+    with pytest.raises((ValueError, TypeError), match=message):
+        ets.fit(seasonal(rng, 30, 3), **options)
