@@ -35,7 +35,7 @@ def fit(
     states: str = "estimated",
     search: str = "usual",
     progress: bool | None = None,
-    axis: Any = 0,
+    axis: Any = None,
 ) -> Fit:
     """Fit an exponential smoothing model with a trend and seasons to each series of `y`.
 

@@ -157,7 +157,7 @@ class Fit:
         self,
         horizon: int = 1,
         *,
-        level: Any = None,
+        level: Any = (80, 95),
         cumulative: bool = False,
         intervals: str = "analytic",
         n_paths: int = DEFAULT_PATHS,
@@ -189,7 +189,7 @@ class Fit:
 
     # Data through the fit. Each series starts where the fitted one did.
 
-    def filter(self, y: Any, *, axis: Any = 0) -> Components:
+    def filter(self, y: Any, *, axis: Any = None) -> Components:
         """The level, trend, season, fitted value and residual of each step of `y`."""
         batch = read(y, axis)
         models = self._for(batch, self._start)
@@ -199,7 +199,7 @@ class Fit:
         by_step = batch.by_step(factors.reshape(*batch.grid.shape, 1))
         return Components(batch, trace, self.periods, by_step)
 
-    def score(self, y: Any, *, start: int = 0, axis: Any = 0) -> Score:
+    def score(self, y: Any, *, start: int = 0, axis: Any = None) -> Score:
         """The one-step predictive log-likelihood of the steps of `y` from `start` on."""
         batch = read(y, axis)
         counted, out = counted_from(batch, start).get("counted", True), batch.empty(1, np.float64)
@@ -220,12 +220,12 @@ class Fit:
         per_step = per_step.astype(batch.dtype, copy=False)
         return Score(batch, per_step, np.asarray(totals(scored)), {"ets": total})
 
-    def apply(self, y: Any, *, axis: Any = 0) -> "Fit":
+    def apply(self, y: Any, *, axis: Any = None) -> "Fit":
         """The same models, with the states that the whole history `y` leads to."""
         batch = read(y, axis)
         return self._advanced(batch, self._start)
 
-    def update(self, y: Any, *, axis: Any = 0) -> "Fit":
+    def update(self, y: Any, *, axis: Any = None) -> "Fit":
         """The same models after `y`, which holds only the steps that follow the data so far."""
         batch = read(y, axis)
         return self._advanced(batch, self._end)
