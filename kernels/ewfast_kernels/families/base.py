@@ -18,7 +18,7 @@ import numpy as np
 
 from ..jit import inline
 from ..moments import Layout, plain
-from ..simd import Cells, Mask, Real, maximum, minimum, spread, where
+from ..simd import Cells, Mask, Real, any_of, maximum, minimum, spread, where
 from ..simd.elementary import SMALLEST
 
 LARGEST = 1e300  # of any observation, so that differences stay finite
@@ -58,9 +58,11 @@ def clamp_positive(value: Real) -> Real:
 
 
 @inline
-def point_mass(hit: Mask, mean: Real) -> Real:
-    """The log density of a continuous law that has collapsed to a point."""
-    return where(mean == mean, where(hit, np.inf, -np.inf), np.nan)
+def or_point_mass(log_density: Real, collapsed: Mask, hit: Mask) -> Real:
+    """The log density of a continuous law, which may have collapsed to a point."""
+    if any_of(collapsed):
+        return where(collapsed, where(hit, np.inf, -np.inf), log_density)
+    return log_density
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -28,7 +28,7 @@ from ..simd import (
 )
 from ..simd.elementary import SMALLEST
 from ..special import lgamma, polygamma_tails
-from .base import ROUNDING, Family, clamp, point_mass
+from .base import ROUNDING, Family, clamp, or_point_mass
 
 _BELOW_ONE = 1.0 - 2.0**-53
 _MOST_ROUNDS = 100
@@ -126,7 +126,7 @@ def family(k: int) -> Family:
             value += (p[i] - 1.0) * x[i] - lgamma(p[i])
             total += p[i]
             hit &= x[i] == mean[i]
-        return where(total < np.inf, value + lgamma(total), point_mass(hit, mean[0]))
+        return or_point_mass(value + lgamma(total), total == np.inf, hit)
 
     @inline
     def precision(v: Cells, mean: Cells, c: Cells, p: Cells, out: Cells) -> None:

@@ -5,7 +5,7 @@ import numpy as np
 from .. import sampling
 from ..jit import inline
 from ..simd import Cells, Mask, Real, Word, log, log1p, minimum, where
-from .base import LARGEST, Family, negative, point_mass
+from .base import LARGEST, Family, negative, or_point_mass
 
 
 @inline
@@ -16,7 +16,7 @@ def solve(mean: Cells, c: Cells, p: Cells) -> Mask:
 
 @inline
 def log_kernel(x: Cells, mean: Cells, c: Cells, p: Cells) -> Real:
-    return where(p[0] < np.inf, -log(mean[0]) - x[0] * p[0], point_mass(x[0] == 0.0, mean[0]))
+    return or_point_mass(-log(mean[0]) - x[0] * p[0], p[0] == np.inf, x[0] == 0.0)
 
 
 @inline

@@ -7,7 +7,7 @@ from ..jit import inline
 from ..moments import plain
 from ..simd import Cells, Mask, Real, Word, exp, log, spread, sqrt, where
 from ..special import lgamma, polygamma_tails
-from .base import ROUNDING, Family, clamp_positive, not_positive, point_mass
+from .base import ROUNDING, Family, clamp_positive, not_positive, or_point_mass
 
 SHAPE, RATE, CURVATURE = range(3)
 
@@ -36,7 +36,7 @@ def solve(mean: Cells, c: Cells, p: Cells) -> Mask:
 @inline
 def log_kernel(x: Cells, mean: Cells, c: Cells, p: Cells) -> Real:
     value = p[SHAPE] * (log(p[RATE]) + x[0]) - p[RATE] * x[1] - lgamma(p[SHAPE]) - x[0]
-    return where(p[SHAPE] < np.inf, value, point_mass(x[1] == mean[1], mean[1]))
+    return or_point_mass(value, p[SHAPE] == np.inf, x[1] == mean[1])
 
 
 @inline

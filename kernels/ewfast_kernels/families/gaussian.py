@@ -5,9 +5,9 @@ import numpy as np
 from .. import sampling
 from ..jit import inline
 from ..moments import central
-from ..simd import Cells, Mask, Real, Word, log, spread, sqrt, where
+from ..simd import Cells, Mask, Real, Word, log, spread, sqrt
 from ..special import LOG_2PI
-from .base import LARGEST_ROOT, Family, clamp, point_mass
+from .base import LARGEST_ROOT, Family, clamp, or_point_mass
 
 
 @inline
@@ -31,7 +31,7 @@ def solve(mean: Cells, c: Cells, p: Cells) -> Mask:
 def log_kernel(x: Cells, mean: Cells, c: Cells, p: Cells) -> Real:
     error = x[0] - mean[0]
     value = -0.5 * (log(mean[1]) + error * error * p[2])
-    return where(p[2] < np.inf, value, point_mass(error == 0.0, mean[1]))
+    return or_point_mass(value, p[2] == np.inf, error == 0.0)
 
 
 @inline

@@ -9,7 +9,7 @@ from ..jit import inline
 from ..simd import Cells, Mask, Real, Word, log, log1p, spread, sqrt, where
 from ..special import log_rising
 from . import gaussian
-from .base import LARGEST_ROOT, Family, clamp, point_mass
+from .base import LARGEST_ROOT, Family, clamp, or_point_mass
 
 
 @inline
@@ -27,7 +27,7 @@ def solve(mean: Cells, c: Cells, p: Cells) -> Mask:
 @inline
 def log_kernel(x: Cells, mean: Cells, c: Cells, p: Cells) -> Real:
     value = -0.5 * (log(mean[0]) + x[0] * p[1])
-    return where(p[1] < np.inf, value, point_mass(x[0] == 0.0, mean[0]))
+    return or_point_mass(value, p[1] == np.inf, x[0] == 0.0)
 
 
 @inline

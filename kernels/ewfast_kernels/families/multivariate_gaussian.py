@@ -7,7 +7,7 @@ from ..jit import inline
 from ..moments import central
 from ..simd import Cells, Mask, Real, Word, copy, fill, local, log, skip, spread, sqrt, where
 from ..special import LOG_2PI
-from .base import LARGEST_ROOT, Family, clamp, point_mass
+from .base import LARGEST_ROOT, Family, clamp, or_point_mass
 
 _SINGULAR = 1e-13  # of a variance: what is left of it given earlier components is only noise
 
@@ -78,7 +78,7 @@ def family(k: int) -> Family:
                 rest -= p[i * k + j] * error[j]
             inside &= p[square + i] > 0.0
             on_plane &= (p[square + i] > 0.0) | (rest * rest <= _SINGULAR * mean[k + i * k + i])
-        return where(inside, value, point_mass(on_plane, mean[0]))
+        return or_point_mass(value + 0.0 * mean[0], ~inside & (mean[0] == mean[0]), on_plane)
 
     @inline
     def log_base(y: Cells, n: Real, c: Cells) -> Real:

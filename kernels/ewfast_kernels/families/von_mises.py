@@ -9,7 +9,7 @@ from ..jit import inline
 from ..moments import plain
 from ..simd import Cells, Mask, Real, Word, any_of, atan2, log, sincos, spread, sqrt, where
 from ..special import LOG_2PI, bessel_ratio, log_i0_scaled
-from .base import ROUNDING, Family, point_mass
+from .base import ROUNDING, Family, or_point_mass
 
 LARGEST_ANGLE = 1e12  # beyond it, floats are too far apart to hold an angle
 DIRECTION, KAPPA, COS, SIN, ALONG, ACROSS = range(6)
@@ -49,7 +49,7 @@ def log_kernel(x: Cells, mean: Cells, c: Cells, p: Cells) -> Real:
     east, north = x[0] - p[COS], x[1] - p[SIN]
     chord = east * east + north * north  # 2(1 − cos), without cancelling
     value = -0.5 * p[KAPPA] * chord - log_i0_scaled(p[KAPPA]) - LOG_2PI
-    return where(p[KAPPA] < np.inf, value, point_mass(chord < ROUNDING * ROUNDING, mean[0]))
+    return or_point_mass(value, p[KAPPA] == np.inf, chord < ROUNDING * ROUNDING)
 
 
 @inline

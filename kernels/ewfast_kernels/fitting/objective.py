@@ -3,8 +3,8 @@
 Parameters come in the order λ, α, the logarithms of the family's constants, and then, in a joint
 fit, how far the anchor moves along each row of a basis.
 
-With D the filter's weight, each parameter's tangent is kept as D·∂mean, which follows the same
-linear recursion as the sums themselves.
+With D the filter's weight, a tangent is kept as ∂(D·mean) − centre·∂D, which follows the same linear
+recursion as the sums themselves. The centre is the latest prediction, where this is D·∂mean.
 """
 
 from collections.abc import Callable
@@ -109,6 +109,11 @@ def objective(
     n_parameters, n_moving, first_free = 2 + n_constants + n_free, 2 + n_free, 2 + n_constants
     n_cells, n_tangents, n_dynamic = evaluation_width(n_parameters), n_moving * width, 2 * width
     information_at, elapsed_at, known_at = GRADIENT + n_parameters, X + width, X + width + 1
+    # Noted for each step of a block: the two tangents times D, the prediction, then its decay, its
+    # weight D and the anchor's part of it.
+    n_note, follows_anchor = 3 * width + 3, n_free > 0 or witness is not _no_witness
+    block = max(256 // n_note, 1)
+    n_block = block * n_note
     step, (_, _, update, _, predict, _) = stepper(family, timed), recursion(family.layout)
     difference, transport = family.layout.difference, family.layout.transport
     solve, log_kernel, log_base = family.solve, family.log_kernel, family.log_base
@@ -132,25 +137,6 @@ def objective(
         return where(setup[FITS_CONSTANTS] > 0.0, 0.0, base)
 
     @inline
-    def recentre(
-        sums: Cells, slopes: tuple[Real, Real], start: Cells, end: Cells, work: Cells
-    ) -> None:
-        """Restate the tangents of λ and α about `end`; `slopes` are their derivatives of D."""
-        difference(end, start, work)
-        transport(sums, start, end)
-        transport(skip(sums, width), start, end)
-        for k in range(width):
-            sums[k] += slopes[0] * work[k]
-            sums[width + k] += slopes[1] * work[k]
-
-    @inline
-    def pull(sums: Cells, mass: Real, point: Cells, mean: Cells, work: Cells) -> None:
-        """Let α's tangent gain weight `mass` at `point`."""
-        difference(mean, point, work)
-        for k in range(width):
-            sums[width + k] += mass * work[k]
-
-    @inline
     def evaluate(
         y: Tile,
         exposure: Tile,
@@ -164,90 +150,106 @@ def objective(
         report: Cells,
     ) -> None:
         now, sums, total = local(y, n_state), local(y, n_dynamic), local(y, n_cells)
-        mean, before, work, x = local(y, width), local(y, width), local(y, width), local(y, width)
-        tangents, covectors, p = local(y, n_tangents), local(y, n_tangents), local(y, solved)
+        centre, x, to_anchor, p = (
+            local(y, width),
+            local(y, width),
+            local(y, width),
+            local(y, solved),
+        )
+        noted, tangents, covectors = local(y, n_block), local(y, n_tangents), local(y, n_tangents)
         scores, curvatures = local(y, n_parameters), local(y, n_parameters)
         discount, c, zero = law[DISCOUNT], skip(law, CONSTANTS), spread(0.0, law[0])
         fill(now, zero, n_state)
         fill(sums, zero, n_dynamic)
         fill(total, zero, n_cells)
         fill(scores, zero, n_parameters)
+        copy(anchor, centre, width)
         by_discount = by_weight = on_anchor = zero  # ∂D/∂λ, ∂D/∂α, and the anchor's part of D
         fits_constants = any_of(setup[FITS_CONSTANTS] > 0.0)
-        for t in range(len(y)):
-            row = trail[t]
-            size, counted = abs(row[SIZE]), maximum(row[SIZE], 0.0)
-            decay, rise, known = discount, zero + 1.0, zero * np.nan
-            if len(exposure) > 0:
-                known = exposure[t][0]
-            if timed:
-                decay, known = exp(row[elapsed_at] * log(discount)), row[known_at]
-                rise = decay * row[elapsed_at] / discount
-            by_discount, by_weight = decay * by_discount + rise * now[WEIGHT], decay * by_weight
-            for k in range(n_dynamic):
-                sums[k] *= decay
-            started = now[LAST_SIZE] > 0.0
-            unseen = where(started, size_or(known, now[LAST_SIZE]), 0.0)
-            copy(skip(now, MEAN), before, width)
-            copy(skip(row, X), x, width)
+        mean, residual, to_filter = local(y, width), local(y, width), local(y, width)
 
-            # The prediction and its tangents
-            weight = predict(decay, unseen, law, anchor, now, mean)
-            scale = minimum(1.0 / weight, 1e50)
-            share = (decay * on_anchor + (1.0 - law[DATA_WEIGHT]) * unseen) * scale
-            share = where(started, share, 1.0)
-            copy(sums, tangents, n_dynamic)
-            recentre(tangents, (by_discount, by_weight), before, mean, work)
-            pull(tangents, -unseen, anchor, mean, work)
-            for k in range(n_dynamic):
-                tangents[k] *= scale
-            for j in range(n_free):
-                for k in range(width):
-                    tangents[(2 + j) * width + k] = share * basis[j * width + k]
-                transport(skip(tangents, (2 + j) * width), anchor, mean)
+        # Two short loops over a block keep more steps in flight than one long loop would.
+        for first in range(0, len(y), block):
+            for t in range(first, min(first + block, len(y))):
+                row, note = trail[t], skip(noted, (t - first) * n_note)
+                size, decay, rise, known = abs(row[SIZE]), discount, zero + 1.0, zero * np.nan
+                if len(exposure) > 0:
+                    known = exposure[t][0]
+                if timed:
+                    decay, known = exp(row[elapsed_at] * log(discount)), row[known_at]
+                    rise = decay * row[elapsed_at] / discount
+                started = now[LAST_SIZE] > 0.0
+                unseen = where(started, size_or(known, now[LAST_SIZE]), 0.0)
+                anchored = where(size > 0.0, size, unseen)
+                weight = predict(decay, unseen, law, anchor, now, mean)
 
-            # The step's terms
-            scored = counted > 0.0
-            solve(mean, c, p)
-            total[VALUE] += where(scored, counted * log_kernel(x, mean, c, p), 0.0)
-            difference(mean, x, work)
-            for j in range(n_moving):
-                i = j if j < 2 else first_free + j - 2
-                covector = skip(covectors, j * width)
-                precision(skip(tangents, j * width), mean, c, p, covector)
+                transport(sums, centre, mean)
+                transport(skip(sums, width), centre, mean)
+                difference(mean, centre, x)
+                difference(mean, anchor, to_anchor)
+                difference(mean, skip(now, MEAN), to_filter)
+                difference(mean, skip(row, X), residual)
                 for k in range(width):
-                    covector[k] = where(scored, counted * covector[k], 0.0)
-                scores[i] = dot(covector, work, width)
-                total[GRADIENT + i] += scores[i]
-                for m in range(j + 1):
-                    at = information_at + i * n_parameters + (m if m < 2 else first_free + m - 2)
-                    total[at] += dot(covector, skip(tangents, m * width), width)
-            if n_constants > 0 and fits_constants:
-                n = where(scored, size_or(known, 1.0), 1.0)
-                repeats = where(setup[FITS_CONSTANTS] > 0.0, counted / n, 0.0)
-                constant_score(x, n, mean, c, skip(scores, 2), skip(curvatures, 2))
-                total[VALUE] += where(repeats > 0.0, repeats * log_base(y[t], n, c), 0.0)
-                for i in range(2, first_free):
-                    scores[i] = where(repeats > 0.0, repeats * scores[i], 0.0)
+                    sums[k] = (
+                        decay * (sums[k] + by_discount * x[k]) + rise * now[WEIGHT] * to_filter[k]
+                    )
+                    carried = decay * (sums[width + k] + by_weight * x[k])
+                    sums[width + k] = carried + (size * residual[k] - anchored * to_anchor[k])
+                    note[k], note[width + k] = sums[k], carried - unseen * to_anchor[k]
+                    note[n_dynamic + k] = centre[k] = mean[k]
+                    x[k] = row[X + k]
+                on_anchor *= decay
+                note[n_note - 2] = weight
+                if follows_anchor:
+                    mass = on_anchor + (1.0 - law[DATA_WEIGHT]) * unseen
+                    note[n_note - 3], note[n_note - 1] = decay, where(started, mass, 1.0)
+                by_discount = decay * by_discount + rise * now[WEIGHT]
+                by_weight = decay * by_weight + (size - anchored)
+                on_anchor += (1.0 - law[DATA_WEIGHT]) * anchored
+                update(decay, size, known, law, anchor, x, now)
+
+            for t in range(first, min(first + block, len(y))):
+                row, note = trail[t], skip(noted, (t - first) * n_note)
+                decay, weight = note[n_note - 3], note[n_note - 2]
+                counted, scale = maximum(row[SIZE], 0.0), minimum(1.0 / weight, 1e50)
+                share = minimum(note[n_note - 1] * scale, 1.0)
+                copy(skip(note, n_dynamic), mean, width)
+                for k in range(n_dynamic):
+                    tangents[k] = note[k] * scale
+                for j in range(n_free):
+                    for k in range(width):
+                        tangents[(2 + j) * width + k] = share * basis[j * width + k]
+                    transport(skip(tangents, (2 + j) * width), anchor, mean)
+
+                scored = counted > 0.0
+                solve(mean, c, p)
+                total[VALUE] += where(scored, counted * log_kernel(skip(row, X), mean, c, p), 0.0)
+                difference(mean, skip(row, X), residual)
+                for j in range(n_moving):
+                    i = j if j < 2 else first_free + j - 2
+                    covector = skip(covectors, j * width)
+                    precision(skip(tangents, j * width), mean, c, p, covector)
+                    for k in range(width):
+                        covector[k] = where(scored, counted * covector[k], 0.0)
+                    scores[i] = dot(covector, residual, width)
                     total[GRADIENT + i] += scores[i]
-                    curvature = where(repeats > 0.0, repeats * curvatures[i], 0.0)
-                    total[information_at + i * (n_parameters + 1)] += curvature
-            witness(
-                t,
-                notes,
-                report,
-                (counted, decay, weight, share),
-                (mean, anchor, c, p, work, covectors, scores),
-            )
-
-            # The filter and its tangents
-            update(decay, size, known, law, anchor, x, now)
-            anchored = where(size > 0.0, size, unseen)
-            recentre(sums, (by_discount, by_weight), before, skip(now, MEAN), work)
-            pull(sums, size, skip(row, X), skip(now, MEAN), work)
-            pull(sums, -anchored, anchor, skip(now, MEAN), work)
-            by_weight += size - anchored
-            on_anchor = decay * on_anchor + (1.0 - law[DATA_WEIGHT]) * anchored
+                    for m in range(j + 1):
+                        at = i * n_parameters + (m if m < 2 else first_free + m - 2)
+                        total[information_at + at] += dot(
+                            covector, skip(tangents, m * width), width
+                        )
+                if n_constants > 0 and fits_constants:
+                    n = where(scored, exposure[t][0] if len(exposure) > 0 else 1.0, 1.0)
+                    repeats = where(setup[FITS_CONSTANTS] > 0.0, counted / n, 0.0)
+                    constant_score(skip(row, X), n, mean, c, skip(scores, 2), skip(curvatures, 2))
+                    total[VALUE] += where(repeats > 0.0, repeats * log_base(y[t], n, c), 0.0)
+                    for i in range(2, first_free):
+                        scores[i] = where(repeats > 0.0, repeats * scores[i], 0.0)
+                        total[GRADIENT + i] += scores[i]
+                        curvature = where(repeats > 0.0, repeats * curvatures[i], 0.0)
+                        total[information_at + i * (n_parameters + 1)] += curvature
+                vectors = mean, anchor, c, p, residual, covectors, scores
+                witness(t, notes, report, (counted, decay, weight, share), vectors)
 
         copy(total, result, n_cells)
         for i in range(n_parameters):

@@ -115,13 +115,16 @@ def optimiser(count: int, n_constants: int) -> Optimiser:
 
     @inline
     def explore(mask: Mask, value: Real, bounds: Cells, state: Cells, point: Cells) -> None:
-        """Note `value` and `point` for the present discount, and move on to the next."""
+        """Note `value` and `point` for the present discount, and move on to the next.
+
+        The first discount gets two steps, since it has no neighbour to start from.
+        """
         point[1] = where(mask & (bounds[1] < bounds[count + 1]), minimum(point[1], 0.99), point[1])
         for i in range(first_free, count):
             point[i] = where(mask, 0.0, point[i])
         for number in range(_N_GRID):
             present, row = (
-                mask & (state[EVALUATIONS] == number + 1),
+                mask & (state[EVALUATIONS] == number + 2),
                 skip(state, profile_at + number * entry),
             )
             row[0] = where(present, value, row[0])
@@ -169,7 +172,7 @@ def optimiser(count: int, n_constants: int) -> Optimiser:
         )
         live = state[DONE] == 0.0
         state[EVALUATIONS] += where(live, 1.0, 0.0)
-        exploring = live & (setup[EXPLORES] > 0.0) & (state[EVALUATIONS] <= _N_GRID)
+        exploring = live & (setup[EXPLORES] > 0.0) & (state[EVALUATIONS] <= _N_GRID + 1)
         climbing = live & ~exploring
         fresh = exploring | (climbing & (state[STEPS] == 0.0))
         finite, rise = usable(bounds, evaluation, cleaned), evaluation[VALUE] - kept[VALUE]
@@ -212,7 +215,7 @@ def optimiser(count: int, n_constants: int) -> Optimiser:
 
         if any_of(exploring):
             explore(exploring, where(finite, kept[VALUE] + gain, -np.inf), bounds, state, point)
-        choosing = ended | (exploring & (state[EVALUATIONS] == _N_GRID))
+        choosing = ended | (exploring & (state[EVALUATIONS] == _N_GRID + 1))
         if any_of(choosing):
             restart(choosing, setup, state, point)
 

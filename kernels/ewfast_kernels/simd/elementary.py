@@ -1,4 +1,4 @@
-"""Branch-free logarithms, exponentials and angles, within a few ulp of NumPy's.
+"""Logarithms, exponentials and angles, within a few ulp of NumPy's.
 
 Numba has no vector versions of these. Zero, negatives, NaN, infinity and denormals give what
 NumPy gives.
@@ -13,6 +13,7 @@ from numba import types
 from ..jit import inline
 from .lanes import (
     Real,
+    any_of,
     floor,
     fma,
     from_bits,
@@ -71,18 +72,21 @@ teach(
 
 @inline
 def log(x: Real) -> Real:
-    denormal = x < SMALLEST
+    bias, unusual = 0.0 * x - (2.0**52 + 1023), (x < SMALLEST) | (x == np.inf)  # NaN stays NaN
+    scaled, special = x, any_of(unusual)
+    if special:
+        scaled, bias = where(unusual, x * 2.0**54, x), where(unusual, bias - 54.0, bias)
     # Split x into 2^exponent · (1 + f), with 1 + f between √½ and √2.
-    word = to_bits(where(denormal, x * 2.0**54, x)) + _ROOT_HALF_TO_ONE
-    biased = from_bits((word >> _FRACTION_BITS) | _TWO_52)
-    exponent = biased - where(denormal, 2.0**52 + 1077, 2.0**52 + 1023)
+    word = to_bits(scaled) + _ROOT_HALF_TO_ONE
+    exponent = from_bits((word >> _FRACTION_BITS) | _TWO_52) + bias
     f = from_bits((word & _FRACTION) + _ROOT_HALF) - 1.0
     s = f / (2.0 + f)  # log(1 + f) = 2 atanh(s)
     square = s * s
     rest = s * (square * polynomial(square, _ATANH) - f) + exponent * _LN2_LOW
     value = exponent * _LN2_HIGH + (f + rest)
-    special = where(x == 0.0, -np.inf, where(x > 0.0, np.inf, np.nan))
-    return where((x > 0.0) & (x < np.inf), value, special)
+    if special:
+        value = where(x == np.inf, x, where(x > 0.0, value, where(x == 0.0, -np.inf, np.nan)))
+    return value
 
 
 @inline
