@@ -14,6 +14,7 @@ from .. import checks
 from .labels import Labels, library_of
 
 LIBRARIES = "pandas", "polars", "pyarrow"
+_MOST_HASHES = 3
 Column = nw.Series[Any]
 
 
@@ -215,8 +216,10 @@ def factorized(column: Column) -> tuple[np.ndarray, Any]:
         plain = native.cast(native.type.value_type) if column.dtype == nw.Categorical else native
         distinct = plain.unique()
         return compute.index_in(plain, distinct).to_numpy(), distinct.to_pylist()
-    distinct = native.unique(maintain_order=True)
-    numbered = np.arange(len(distinct), dtype=np.int32)
-    return native.replace_strict(distinct, numbered).to_numpy().astype(
-        np.int32, copy=False
-    ), distinct
+    # Polars hashes several times quicker than it numbers, and a collision is easy to notice.
+    for seed in range(_MOST_HASHES):
+        codes, hashes = grouping.factorize(native.hash(seed).to_numpy().view(np.int64))
+        distinct = native[np.searchsorted(np.maximum.accumulate(codes), np.arange(len(hashes), dtype=np.int32))]
+        if distinct.gather(codes.view(np.uint32)).equals(native):
+            return codes, distinct
+    raise TypeError(f"the values of column {column.name!r} cannot be told apart; cast them to text")
