@@ -240,13 +240,13 @@ class Model:
         `out` receives `moments` or, for a family with a free variance, the means and then the
         (co)variances. If the call raises, `out` may be partly written.
         """
-        return self._estimate(filter_stage, self._observe(y, options), out)
+        return self._estimate(filter_stage, self._observe(y, options, out is None), out)
 
     def predict(
         self, y: Any, steps: int = 1, *, out: Any = None, **options: Unpack[DataOptions]
     ) -> Estimate:
         """Estimate each step from the data that end `steps` rows before it."""
-        data = self._observe(y, options)
+        data = self._observe(y, options, out is None)
         lead = min(checks.whole(steps, "steps", 1) - 1, data.batch.grid.n_steps)
         if lead:
             return self._estimate(far_predictor_stage, data, out, {"lead": lead})
@@ -254,7 +254,7 @@ class Model:
 
     def smooth(self, y: Any, *, out: Any = None, **options: Unpack[DataOptions]) -> Estimate:
         """Estimate each step from all the data, earlier and later."""
-        return self._estimate(smoother_stage, self._observe(y, options), out)
+        return self._estimate(smoother_stage, self._observe(y, options, out is None), out)
 
     def score(
         self, y: Any, *, start: int = 0, integrated: bool = False, **options: Unpack[DataOptions]
@@ -298,8 +298,10 @@ class Model:
         """A filter that takes the data chunk by chunk."""
         return Stream(self)
 
-    def _observe(self, y: Any, options: Any) -> Observations:
-        return Observations(y, self._family, self._time_unit, None, self._components, **options)
+    def _observe(self, y: Any, options: Any, in_place: bool = False) -> Observations:
+        return Observations(
+            y, self._family, self._time_unit, None, self._components, in_place, **options
+        )
 
     def _operands(self, batch: Batch) -> Arrays:
         """The law and the anchor, matched to the series of `batch`."""

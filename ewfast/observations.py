@@ -50,6 +50,7 @@ class Observations:
         unit: Any = None,
         clock: Clock | None = None,
         components: Labels | None = None,
+        in_place: bool = False,
         /,
         *,
         axis: Any = None,
@@ -63,8 +64,9 @@ class Observations:
         batch = unwrap(y, axis, family.is_vector)
         self.batch = batch = _in_order(batch, family, components) if batch.components else batch
         self._axis = axis
-        self.family = family.with_inputs(batch.values.shape[-1])
-        self.arrays: Arrays = {"y": batch.values, **batch.implied()}
+        values = batch.in_place() if in_place else batch.values
+        self.family = family.with_inputs(values.shape[-1])
+        self.arrays: Arrays = {"y": values, **batch.implied()}
         for name, value in ("exposure", exposure), ("weights", weights), ("times", times):
             if value is not None:
                 if name in self.arrays:
@@ -132,6 +134,7 @@ class Observations:
 
     def explain(self, law: np.ndarray, state: np.ndarray | None = None) -> NoReturn:
         """Raise an error for the first bad value of the first series that has one."""
+        self.arrays["y"] = self.batch.values
         spoilt = np.empty((*self.batch.grid.shape, 1))
         operands = {"law": law, "spoilt": spoilt} | ({} if state is None else {"state": state})
         stage = locator_stage(self.family.kernel, self.timed)

@@ -77,6 +77,22 @@ def test_a_column_of_dates_labels_the_steps(frame, convert):
     assert_array_equal(MODEL.score(table).to_frame()["total"], MODEL.score(frame.to_numpy()).total)
 
 
+@pytest.mark.parametrize("build", [pl.DataFrame, pa.table])
+@pytest.mark.parametrize("dtype", ["f8", "f4", "i8"])
+def test_long_columns_are_read_in_place(rng, build, dtype):
+    y = rng.poisson(3, (9001, 19)).astype(dtype)
+    columns = {f"s{i}": y[:, i].copy() for i in rng.permutation(19)}
+    table = build({f"s{i}": columns[f"s{i}"] for i in range(19)})
+    for method in MODEL.filter, MODEL.smooth, lambda y: MODEL.predict(y, 3):
+        estimate = method(table)
+        assert_allclose(estimate.mean, method(y).mean, rtol=1e-6 if dtype == "f4" else 1e-14)
+        assert "values" not in vars(estimate._batch)
+    assert_array_equal(estimate.to_frame()["observed"], y.ravel("F"))
+    columns["s7"] = np.where(np.arange(9001) == 9000, -1, columns["s7"]).astype(dtype)
+    with pytest.raises(ValueError, match="'s7', position 9000"):
+        MODEL.filter(build(columns))
+
+
 def test_float32_stays():
     y = np.arange(6, dtype=np.float32).reshape(3, 2)
     assert set(HALF.filter(pd.DataFrame(y)).mean.dtypes) == {np.dtype("f4")}

@@ -165,13 +165,17 @@ class Batch:
         """Each step's number in its series and that series' length, as from `per_step`."""
         return self.per_step(np.arange(self.grid.n_steps), "times"), self.grid.n_steps
 
+    def in_place(self) -> Any:
+        """`values`, or a form of them that only a scan can read and that saves a copy."""
+        return self.values
+
     def implied(self) -> dict[str, Any]:
         """The exposure, weights and times that the container itself carries."""
         return {}
 
     def empty(self, width: int, dtype: Any = None) -> Any:
         """Room for `width` cells per step: one plane per cell, in the memory order of `values`."""
-        dtype, shape = dtype or self.dtype, self.values.shape[:-1]
+        dtype, (shape, strides) = dtype or self.dtype, self._layout()
         size = width * math.prod(shape)
         if size < 4096 and width == 1:
             return np.empty((*shape, 1), dtype)
@@ -179,9 +183,13 @@ class Batch:
         checks.fits_in_memory(size * itemsize, "the result")
         memory = np.empty(size + _LINE // itemsize, dtype)
         start = -memory.ctypes.data % _LINE // itemsize  # whole cache lines are quicker to write
-        order = sorted(range(len(shape)), key=lambda axis: -abs(self.values.strides[axis]))
+        order = sorted(range(len(shape)), key=lambda axis: -abs(strides[axis]))
         planes = memory[start : start + size].reshape(width, *(shape[axis] for axis in order))
         return planes.transpose(*(1 + order.index(axis) for axis in range(len(shape))), 0)
+
+    def _layout(self) -> tuple[tuple[int, ...], tuple[int, ...]]:
+        """The shape and strides of the steps and series in `values`."""
+        return self.values.shape[:-1], self.values.strides
 
     def target(self, out: Any, width: int, scalar: bool) -> Any:
         """The user's `out` in the form of `empty`. With `scalar` it has no axis of cells."""

@@ -219,7 +219,9 @@ def factorized(column: Column) -> tuple[np.ndarray, Any]:
     # Polars hashes several times quicker than it numbers, and a collision is easy to notice.
     for seed in range(_MOST_HASHES):
         codes, hashes = grouping.factorize(native.hash(seed).to_numpy().view(np.int64))
-        distinct = native[np.searchsorted(np.maximum.accumulate(codes), np.arange(len(hashes), dtype=np.int32))]
+        distinct = native[
+            np.searchsorted(np.maximum.accumulate(codes), np.arange(len(hashes), dtype=np.int32))
+        ]
         if distinct.gather(codes.view(np.uint32)).equals(native):
             return codes, distinct
     raise TypeError(f"the values of column {column.name!r} cannot be told apart; cast them to text")

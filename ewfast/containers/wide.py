@@ -2,19 +2,21 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import cached_property
 from importlib import import_module
 from typing import Any, Self
 
 import narwhals as nw
 import numpy as np
 
-from .. import checks
+from ewfast_kernels.traversal.plan import Columns
+from ewfast_kernels.traversal.stage import Grid
+
 from . import tables
 from .batch import Batch
 from .calendar import Calendar, Frequency
+from .columns import LONG_TABLES, frame_of_columns, read_columns, side_by_side
 from .labels import Labels, by_label, library_of
-
-_LONG_TABLES = "for a long table, use ew.Panel.from_long"
 
 
 class Wide(Batch):
@@ -23,6 +25,7 @@ class Wide(Batch):
     library: str
     index: Any = None  # of the steps, if the data came from pandas
     time_place: int | None = None  # of the column of dates among the others
+    _columns: Columns | None = None
     _SAVED = (*Batch._SAVED, "time_place")
 
     @classmethod
@@ -34,9 +37,8 @@ class Wide(Batch):
             name = getattr(y, "name", None)
             names = None if name in (None, "") else Labels([name], library=library)
         else:
-            values, names, dates, place = _read_columns(y, library)
-        array = Batch.of_array(values, axis, vector)
-        batch = cls(array.values, array.grid, array.axis)
+            values, names, dates, place = read_columns(y, library)
+        batch = cls._of_values(values, axis, vector)
         if library == "pandas":
             index = getattr(y, "index", None)
         if batch.axis:
@@ -52,6 +54,31 @@ class Wide(Batch):
         batch.library, batch.index, batch.time_place = library, index, place
         batch.labels, batch.components = (None, names) if vector else (names, None)
         return batch
+
+    @classmethod
+    def _of_values(cls, values: Any, axis: Any, vector: bool) -> Self:
+        if isinstance(values, Columns):
+            if axis == 0 and not vector:
+                batch = cls(values, Grid(values.shape[0], values.shape[1:2]))
+                batch._columns = vars(batch).pop("values")
+                return batch
+            values = side_by_side(values.buffers, values.shape[0])
+        array = Batch.of_array(values, axis, vector)
+        return cls(array.values, array.grid, array.axis)
+
+    @cached_property
+    def values(self) -> np.ndarray:  # type: ignore[override]
+        """Separate columns are copied into one array only if it is asked for."""
+        assert self._columns is not None
+        return side_by_side(self._columns.buffers, self.grid.n_steps)[..., None]
+
+    def in_place(self) -> Any:
+        return self.values if "values" in vars(self) else self._columns
+
+    def _layout(self) -> tuple[tuple[int, ...], tuple[int, ...]]:
+        if "values" in vars(self):
+            return super()._layout()
+        return (self.grid.n_steps, *self.grid.shape), (1, self.grid.n_steps)
 
     def _labelled_per_step(self, value: Any, name: str) -> np.ndarray:
         library = library_of(value)
@@ -118,7 +145,7 @@ class Wide(Batch):
         if self.labels is not None and self.grid.shape:
             cells = [self.labels.keys, *cells]
         if array.ndim == 2 and self.labels is not None and self.grid.shape:
-            frame = _frame_of_columns(array, self.labels.keys, self.library)
+            frame = frame_of_columns(array, self.labels.keys, self.library)
         else:
             frame = tables.build(self.library, tables.flattened(name, array, cells))
         if self.time_place is None or self.calendar is None:
@@ -169,7 +196,7 @@ class Wide(Batch):
         return super().future(horizon, times).replaced(index=None)
 
     def without_values(self) -> Self:
-        return super().without_values().replaced(index=None)
+        return super().without_values().replaced(index=None, _columns=None)
 
 
 def labelled_series(batch: Batch, array: np.ndarray) -> Any:
@@ -205,7 +232,7 @@ def check_order(calendar: Calendar | None) -> None:
         row = int(back.argmax())
         raise ValueError(
             f"y goes back in time at position {row + 1}, from {calendar.show(row)} to "
-            f"{calendar.show(row + 1)}; sort it by time or, {_LONG_TABLES}"
+            f"{calendar.show(row + 1)}; sort it by time or, {LONG_TABLES}"
         )
 
 
@@ -224,55 +251,3 @@ def rows_at(wanted: Calendar, given: Calendar, name: str) -> Any:
             "matched by time, and needs one"
         )
     return order[low]
-
-
-def _read_columns(y: Any, library: str) -> tuple[Any, Labels, Any, int | None]:
-    """A frame's numbers and their labels, and its column of dates with its place."""
-    if library == "pandas":
-        dtypes = set(y.dtypes)
-        if all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in dtypes):
-            values = y.to_numpy(None if len(dtypes) == 1 else np.float64)
-            return values, Labels.of_index(y.columns), None, None
-        columns = [nw.from_native(column, series_only=True) for _, column in y.items()]
-    elif library == "polars" and (read := _read_plain_polars(tables.frame_of(y, "y").to_native())):
-        return read
-    else:
-        columns = list(tables.frame_of(y, "y").iter_columns())
-    dated = [place for place, column in enumerate(columns) if tables.is_temporal(column)]
-    if len(dated) > 1:
-        shown = " and ".join(repr(columns[place].name) for place in dated[:2])
-        raise TypeError(f"y has the time columns {shown}; keep one")
-    place = dated[0] if dated else None
-    dates = None if place is None else columns.pop(place)
-    try:
-        arrays = [tables.numbers(column, f"y's column {column.name!r}") for column in columns]
-    except TypeError as error:
-        raise TypeError(f"{error}; drop or convert it or, {_LONG_TABLES}") from None
-    single = bool(arrays) and all(array.dtype == np.float32 for array in arrays)
-    checks.fits_in_memory(8 * len(y) * len(arrays), "y")
-    values = np.array(arrays, np.float32 if single else np.float64).reshape(len(arrays), len(y)).T
-    if library == "pandas":
-        return values, Labels.of_index(y.columns.delete(dated)), dates, place
-    return values, Labels([column.name for column in columns], library=library), dates, place
-
-
-def _read_plain_polars(y: Any) -> tuple[Any, Labels, Any, int | None] | None:
-    """As `_read_columns` for numbers of one dtype, without a Python call for each column."""
-    dtypes, names, dates, place = y.dtypes, y.columns, None, None
-    if dtypes and dtypes[0].is_temporal() and dtypes[0] != import_module("polars").Time:
-        dates, place = nw.from_native(y.to_series(0), series_only=True), 0
-        y, dtypes, names = y.drop(names[0]), dtypes[1:], names[1:]
-    kinds = {kind.__name__ for kind in set(map(type, dtypes))}
-    if len(kinds) != 1 or not kinds < {"Float64", "Float32", "Int64", "Int32"}:
-        return None
-    return y.to_numpy(), Labels(names, library="polars"), dates, place
-
-
-def _frame_of_columns(array: np.ndarray, names: list[Any], library: str) -> Any:
-    """Its columns are slices of one buffer, which is not copied if `array` is in Fortran order."""
-    module, count = import_module(library), len(array)
-    whole = tables.new_column(array.ravel("F"), library).to_native()
-    columns = [whole.slice(place * count, count) for place in range(len(names))]
-    if library == "pyarrow":
-        return module.table(columns, names)
-    return module.DataFrame([x.alias(name) for x, name in zip(columns, names, strict=True)])
