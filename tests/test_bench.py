@@ -5,13 +5,25 @@ import re
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 from bench import textbook
 from bench.families import CASES, SHARES, TRIALS
-from bench.harness import CORES, AtMost, Contest, Fact, Faster, Peer, agree, isolation, registry
+from bench.harness import (
+    CORES,
+    AtMost,
+    Contest,
+    Fact,
+    Faster,
+    Peer,
+    agree,
+    isolation,
+    load,
+    registry,
+)
 from bench.harness.measure import Disagreement, Timing, judge, race, verify
 from ewfast import reference
 
@@ -131,6 +143,25 @@ def test_scipys_likelihood_is_the_familys(name, rng):
         )
         gaps.append(case.loglik(h, mean) - exact.sum())
     assert gaps[0] == pytest.approx(gaps[1], abs=1e-7)
+
+
+def test_our_own_processes_do_not_count_as_load(monkeypatch):
+    clock, core, own = iter([0, 10]), iter([5, 13]), iter([1, 6])
+
+    class Process:
+        def children(self, recursive):
+            return []
+
+        def cpu_times(self):
+            return next(own), 0, 0, 0
+
+    def cpu_times(percpu):
+        return [SimpleNamespace(user=next(core), nice=0, system=0)]
+
+    monkeypatch.setattr(load, "time", SimpleNamespace(perf_counter=lambda: next(clock)))
+    monkeypatch.setattr(load.psutil, "Process", Process)
+    monkeypatch.setattr(load.psutil, "cpu_times", cpu_times)
+    assert load.watch()() == pytest.approx(0.3)
 
 
 def test_an_isolated_peer_answers_from_its_own_process(monkeypatch):

@@ -20,7 +20,8 @@ def draw(results: Sequence[Result], hardware: str, path: Path) -> None:
     n_columns = max(1, math.ceil(len(bars) / PER_COLUMN))
     height = max(1, math.ceil(len(bars) / n_columns))
     figure = Figure((10 * n_columns, 1.6 + 0.2 * height), layout="constrained")
-    figure.suptitle(f"ewfast against its targets: {hardware}", parse_math=False)
+    warning = " (the machine was busy)" * any(result.busy for result in results)
+    figure.suptitle(f"ewfast against its targets: {hardware}{warning}", parse_math=False)
     for column, axes in enumerate(figure.subplots(1, n_columns, squeeze=False)[0]):
         shown = bars[column * height : (column + 1) * height]
         for place, (_, verdict) in enumerate(shown):

@@ -86,7 +86,7 @@ class Peer:
     label: str = ""
     """Its name in the report, by default the library's."""
     sample: tuple[int, int] | None = None
-    """(k, n) if the call does only k of the n series. Its time is then multiplied by n / k."""
+    """(k, n) if the call does only k of n series or values. Its time is multiplied by n / k."""
     divide: bool | None = None
     """Whether its time is divided by the core count. By default, if the library is serial."""
     min_rounds: int = 3

@@ -10,6 +10,7 @@ from typing import Any
 from threadpoolctl import ThreadpoolController
 
 from ..stopwatch import repeats, seconds
+from . import load
 from .contest import AtMost, Contest, Fact, Peer, yardstick
 from .isolation import RemoteCall
 
@@ -19,6 +20,8 @@ MIN_ROUNDS = 3
 BUDGET = 0.4
 # OpenMP's threads spin for a while after a call, which would slow the next contestant.
 PAUSE = 0.004
+# With more of the cores than this taken by other processes, a row is marked as busy.
+BUSY = 0.15
 
 
 class Disagreement(AssertionError):
@@ -62,6 +65,7 @@ class Result:
     facts: Sequence[Fact] = ()
     notes: list[str] = field(default_factory=list)
     versions: dict[str, str] = field(default_factory=dict)
+    busy: bool = False
 
 
 def verify(contest: Contest) -> Sequence[Fact]:
@@ -152,14 +156,16 @@ def judge(
 
 def measure(row: str, contest: Contest, benchmark: Any) -> Result:
     facts = verify(contest)
+    share_of_others = load.watch()
     timings = race(contest, benchmark)
+    busy = share_of_others() > BUSY
     verdicts = list(judge(contest, {timing.name: timing for timing in timings}, facts))
     status = "met" if all(verdict.met for verdict in verdicts) else "missed"
     notes = [f"{name} is left out: {why}." for name, why in contest.left_out.items()]
     notes += [contest.note] if contest.note else []
     versions = {peer.library: _version(peer) for peer in contest.peers}
     return Result(
-        row, status if verdicts else "measured", timings, verdicts, facts, notes, versions
+        row, status if verdicts else "measured", timings, verdicts, facts, notes, versions, busy
     )
 
 

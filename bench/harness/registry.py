@@ -27,6 +27,10 @@ class Row:
     def id(self) -> str:
         return f"{self.name}/{self.shape[0]}x{self.shape[1]}" if self.shape else self.name
 
+    @property
+    def group(self) -> str:
+        return self.name.split("/")[0]
+
     def matches(self, pattern: str) -> bool:
         group, *words = pattern.split("/")
         own_group, *own_words = self.id.split("/")
@@ -59,11 +63,11 @@ def row(name: str, shape: Shape | None = None, **options: Any) -> Callable[[Buil
 
 
 def discover() -> list[Row]:
-    """The rows of every module in bench/rows, group by group."""
+    """The rows of every module in bench/rows, group by group, with the main job first."""
     for module in pkgutil.iter_modules(row_files.__path__):
         import_module(f"{row_files.__name__}.{module.name}")
-    groups = [row.name.split("/")[0] for row in _ROWS.values()]
-    return sorted(_ROWS.values(), key=lambda row: groups.index(row.name.split("/")[0]))
+    groups = ["filter", "predict", "smooth", *(row.group for row in _ROWS.values())]
+    return sorted(_ROWS.values(), key=lambda row: groups.index(row.group))
 
 
 def read_shape(text: str) -> Shape:
@@ -77,7 +81,7 @@ def choose(rows: Sequence[Row], patterns: Sequence[str], shapes: Sequence[Shape]
     """The rows that match any pattern, with each of `shapes` in place of their own."""
     for pattern in patterns:
         if not any(row.matches(pattern) for row in rows):
-            groups = ", ".join(dict.fromkeys(row.name.split("/")[0] for row in rows))
+            groups = ", ".join(dict.fromkeys(row.group for row in rows))
             raise ValueError(f"no row matches {pattern!r}; see --list. The groups are {groups}")
     chosen = [row for row in rows if not patterns or any(map(row.matches, patterns))]
     if not shapes:

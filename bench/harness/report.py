@@ -22,7 +22,7 @@ from .contest import CORES
 from .measure import Result, Timing, amount, duration
 
 
-def setting(results: Sequence[Result], load: float) -> dict[str, Any]:
+def setting(results: Sequence[Result]) -> dict[str, Any]:
     """The hardware and the software that the results are for."""
     features, commit = llvm.get_host_cpu_features(), get_commit_info()
     versions = {"Python": platform.python_version()}
@@ -35,7 +35,6 @@ def setting(results: Sequence[Result], load: float) -> dict[str, Any]:
         f" ({llvm.get_host_cpu_name()})",
         "simd": next((name for name in ("avx512f", "avx2", "neon") if features.get(name)), "none"),
         "cores": CORES,
-        "load_before": round(load, 1),
         "threads": ew.get_num_threads(),
         "memory_gib": round(psutil.virtual_memory().total / 2**30),
         "system": f"{platform.system()} {platform.machine()}",
@@ -45,7 +44,10 @@ def setting(results: Sequence[Result], load: float) -> dict[str, Any]:
 
 def tally(results: Sequence[Result]) -> str:
     counts = Counter(result.status for result in results)
-    return ", ".join(f"{count} {status}" for status, count in counts.most_common())
+    text = ", ".join(f"{count} {status}" for status, count in counts.most_common())
+    if n_busy := sum(result.busy for result in results):
+        text += f". The machine was busy during {n_busy}, so their times are not to be trusted"
+    return text
 
 
 def _table(head: Sequence[str], lines: Iterable[Sequence[str]]) -> str:
@@ -69,6 +71,7 @@ def _verdict_lines(result: Result) -> Iterator[list[str]]:
         theirs = _time(verdict.timing) if verdict.timing else ""
         copy = f"; {verdict.copy_ratio:.2f}× copy" if verdict.copy_ratio else ""
         outcome = "met (copy)" if verdict.by_copy else "met" if verdict.met else "**missed**"
+        outcome += ", busy" * result.busy
         ratio = verdict.measured + copy
         yield [result.row, ours, verdict.against, theirs, ratio, verdict.target, outcome]
 
@@ -97,8 +100,8 @@ def _notes(results: Sequence[Result]) -> Iterator[str]:
         words = [row.split("/") for row in rows]
         shared = [word for word in words[0][1:] if all(word in others for others in words)]
         patterns = dict.fromkeys("/".join([group, *shared]) for group, *_ in words)
-        count = f" ({len(rows)} rows)" if len(rows) > 1 else ""
-        yield f"- {', '.join(f'`{pattern}`' for pattern in patterns)}{count}: {note}"
+        named = ", ".join(f"`{name}`" for name in (patterns if len(rows) > 4 else rows))
+        yield f"- {f'{len(rows)} rows of ' * (len(rows) > 4)}{named}: {note}"
 
 
 def markdown(results: Sequence[Result], about: dict[str, Any]) -> str:
@@ -107,11 +110,10 @@ def markdown(results: Sequence[Result], about: dict[str, Any]) -> str:
         "# ewfast benchmarks",
         f"Rows: {tally(results)}.",
         "- Hardware: {cpu}, {simd}, {cores} cores, {memory_gib} GiB, {system}\n"
-        "- Run: {date}, commit {commit}, ewfast on {threads} threads, "
-        "load average {load_before} beforehand\n".format(**about)
+        "- Run: {date}, commit {commit}, ewfast on {threads} threads\n".format(**about)
         + f"- Versions: {versions}",
         "Times are medians. Shapes are steps x series. † Divided by the core count, as the peer "
-        "cannot use all cores. ‡ Timed on a sample of the series and scaled up.",
+        "cannot use all cores. ‡ Timed on a sample of the data and scaled up.",
         verdict_table(results),
         "![The margin of each row over its target](chart.png)",
         "## Every contestant",
@@ -122,8 +124,8 @@ def markdown(results: Sequence[Result], about: dict[str, Any]) -> str:
     return "\n\n".join(sections) + "\n"
 
 
-def write(results: Sequence[Result], load: float, folder: Path) -> None:
-    about = setting(results, load)
+def write(results: Sequence[Result], folder: Path) -> None:
+    about = setting(results)
     folder.mkdir(parents=True, exist_ok=True)
     record = about | {"results": [asdict(result) for result in results]}
     (folder / "results.json").write_text(json.dumps(record, indent=1, default=float))

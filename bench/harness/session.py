@@ -4,7 +4,6 @@ from collections.abc import Generator, Sequence
 from pathlib import Path
 from typing import Any
 
-import psutil
 import pytest
 
 from . import report
@@ -49,11 +48,11 @@ class Session:
 
 def run(rows: Sequence[Row], folder: Path, options: Sequence[str] = ()) -> tuple[list[Result], int]:
     """Measure the rows and write the reports. Returns the results and pytest's exit code."""
-    session, load = Session(rows), psutil.getloadavg()[0]
+    session = Session(rows)
     suite = Path(__file__).with_name("suite.py")
     quiet = ["--no-header", "--tb=short", "--disable-warnings", "--benchmark-quiet"]
     plain = ["-p", "no:cacheprovider", "-p", "no:xdist", "-o", "filterwarnings="]
     code = pytest.main([str(suite), "-v", *quiet, *plain, *options], plugins=[session])
     if session.results:  # those of an interrupted run too
-        report.write(session.results, load, folder)
+        report.write(session.results, folder)
     return session.results, int(code)

@@ -9,7 +9,7 @@ from .registry import Row
 
 
 def test_row(row: Row, results: list[Result], benchmark: Any) -> None:
-    benchmark.group = row.name.split("/")[0]
+    benchmark.group = row.group
     try:
         with row.open() as contest:
             results.append(measure(row.id, contest, benchmark))

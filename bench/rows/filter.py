@@ -59,20 +59,17 @@ def means(shape: Shape, method: str, dtype: str, order: Any, nan: bool) -> Conte
     y = counts(shape, dtype, order, nan)
     n_steps, n_series = shape
     n_sampled = min(n_series, max(8 * CORES, SAMPLED_VALUES // n_steps))
-    part, sample = np.asarray(y[:, :n_sampled], order=order), (n_sampled, n_series)
-    rtol = 1e-4 if dtype == "float32" else 1e-9
+    part = np.asarray(y[:, :n_sampled], order=order)
+    start = part[:SAMPLED_VALUES]
+    rtol, lag = 1e-4 if dtype == "float32" else 1e-9, int(method == "predict")
 
-    def check(ours: np.ndarray, theirs: Any, correct: Any = lambda values, _: values) -> None:
-        chosen = spread(theirs.shape[1])
-        ours, theirs = ours[:, chosen], correct(np.asarray(theirs)[:, chosen], y[:, chosen])
-        if method == "predict":
-            ours, theirs = ours[1:], theirs[:-1]
-        agree(ours, theirs, rtol, atol=rtol)
-
-    def reweighted(values: np.ndarray, y: np.ndarray) -> np.ndarray:
-        excess = DISCOUNT ** np.arange(1, min(n_steps, 1000) + 1)[:, None]
-        values[:1000] = (values[:1000] - excess * y[0]) / (1 - excess)
-        return values
+    def check(ours: np.ndarray, theirs: Any, first_is_heavier: bool = False) -> None:
+        steps, series = np.ix_(spread(len(theirs) - lag, 5000), spread(theirs.shape[1]))
+        theirs = np.asarray(theirs)[steps, series]
+        if first_is_heavier:
+            excess = DISCOUNT ** (steps + 1)
+            theirs = (theirs - excess * y[0, series]) / (1 - excess)
+        agree(ours[steps + lag, series], theirs, rtol, atol=rtol)
 
     def check_polars(ours: np.ndarray, theirs: Any) -> None:
         import polars as pl
@@ -87,12 +84,14 @@ def means(shape: Shape, method: str, dtype: str, order: Any, nan: bool) -> Conte
     peer = partial(Peer, target=TARGET, check=check, divide=n_series == 1 or None)
     peers = [
         peer("numbagg", lambda: numbagg_mean(y)),
-        peer("polars", lambda: polars_mean(part, nan), sample=sample, check=check_polars),
-        peer("pandas", lambda: pandas_mean(part), sample=sample),
+        peer(
+            "polars", lambda: polars_mean(part, nan), sample=(part.size, y.size), check=check_polars
+        ),
+        peer("pandas", lambda: pandas_mean(start), sample=(start.size, y.size)),
     ]
     left_out = {"coreforecast": "it does not discount across missing values"} if nan else {}
     if not nan:
-        check_core = partial(check, correct=reweighted)
+        check_core = partial(check, first_is_heavier=True)
         peers.append(peer("coreforecast", lambda: coreforecast_mean(y), check=check_core))
     estimate = getattr(MODEL, method)
     return Contest(

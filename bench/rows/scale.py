@@ -72,8 +72,8 @@ def estimator(shape: Shape, method: str, more: str, order: Any) -> Contest:
         [a_tenth(lambda: estimate(part).mean, check)],
         facts=facts,
         note=f"Beyond input and output, an estimator may hold {PER_SERIES} bytes a series and "
-        f"{PER_THREAD / MB:g} MB a thread. At a row's own shape even the tenth is too large for "
-        "the processor's cache and the allocator's pool.",
+        f"{PER_THREAD / MB:g} MB a thread. At a row's own shape the tenth is 40 MB, so that it "
+        "too comes from main memory.",
         max_rounds=7,
     )
 
