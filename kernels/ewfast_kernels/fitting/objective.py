@@ -34,6 +34,7 @@ from ..simd import (
     copy,
     exp,
     fill,
+    is_vector,
     local,
     log,
     maximum,
@@ -112,8 +113,8 @@ def objective(
     # Noted for each step of a block: the two tangents times D, the prediction, then its decay, its
     # weight D and the anchor's part of it.
     n_note, follows_anchor = 3 * width + 3, n_free > 0 or witness is not _no_witness
-    block = max(256 // n_note, 1)
-    n_block = block * n_note
+    most_noted = max(256 // n_note, 1)
+    n_block = most_noted * n_note
     step, (_, _, update, _, predict, _) = stepper(family, timed), recursion(family.layout)
     difference, transport = family.layout.difference, family.layout.transport
     solve, log_kernel, log_base = family.solve, family.log_kernel, family.log_base
@@ -168,10 +169,12 @@ def objective(
         fits_constants = any_of(setup[FITS_CONSTANTS] > 0.0)
         mean, residual, to_filter = local(y, width), local(y, width), local(y, width)
 
-        # Two short loops over a block keep more steps in flight than one long loop would.
+        # Two short loops over a block keep more steps in flight than one long loop would. A GPU
+        # has other threads to run meanwhile, and little room for notes.
+        block = most_noted if is_vector(y) else 1
         for first in range(0, len(y), block):
             for t in range(first, min(first + block, len(y))):
-                row, note = trail[t], skip(noted, (t - first) * n_note)
+                row, note = trail[t], skip(noted, (t - first) * n_note * is_vector(y))
                 size, decay, rise, known = abs(row[SIZE]), discount, zero + 1.0, zero * np.nan
                 if len(exposure) > 0:
                     known = exposure[t][0]
@@ -209,7 +212,7 @@ def objective(
                 update(decay, size, known, law, anchor, x, now)
 
             for t in range(first, min(first + block, len(y))):
-                row, note = trail[t], skip(noted, (t - first) * n_note)
+                row, note = trail[t], skip(noted, (t - first) * n_note * is_vector(y))
                 decay, weight = note[n_note - 3], note[n_note - 2]
                 counted, scale = maximum(row[SIZE], 0.0), minimum(1.0 / weight, 1e50)
                 share = minimum(note[n_note - 1] * scale, 1.0)

@@ -20,7 +20,7 @@ from .lanes import (
     sqrt,
     where,
 )
-from .views import Cells, Tile, copy, fill, foresee, held, local, skip
+from .views import Cells, Tile, copy, fill, foresee, held, is_vector, local, skip
 
 __all__ = [
     "LANES",
@@ -40,6 +40,7 @@ __all__ = [
     "foresee",
     "held",
     "is_negative",
+    "is_vector",
     "local",
     "log",
     "log1p",

@@ -155,6 +155,19 @@ def _emit_local(context: Any, builder: Any, sig: Any, args: Any) -> Any:
 teach(local, lambda like, count: View(1, like.element), _emit_local, (View, types.IntegerLiteral))
 
 
+def is_vector(view: Any) -> bool:
+    """Whether the view's elements are lanes. It is a constant to the compiler."""
+    return False
+
+
+teach(
+    is_vector,
+    lambda view: types.bool_,
+    lambda context, builder, sig, args: cgutils.bool_t(isinstance(sig.args[0].element, Lanes)),
+    (View,),
+)
+
+
 def held(tile: Tile, count: int) -> Cells:
     """A `local` copy of a per-series tile's row, which is empty if the tile is."""
     return tile[0].copy() if len(tile) else np.empty(0)

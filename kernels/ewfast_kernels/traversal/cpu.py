@@ -36,12 +36,8 @@ def _movers(dtype: np.dtype, kind: Kind) -> np.ndarray:
 class CpuPlan(P.Plan):
     def __init__(self, stage: Stage, grid: Grid, forms: dict[str, P.Form]) -> None:
         super().__init__(stage.roles, grid, forms)
-        roles = stage.roles
-        used = [name for name in roles if name in forms or roles[name].kind > Kind.WRITE]
-        stepped = [name for name in used if roles[name].kind <= Kind.SCRATCH]
-        row_bytes = VECTOR_BYTES * max(sum(roles[name].width for name in stepped), 1)
-        n_steps = max(grid.n_steps + grid.lead, 1)
-        lead_array = next((self.records[name] for name in stepped if name in forms), None)
+        roles, n_steps, row_bytes = stage.roles, self.n_rows, VECTOR_BYTES * self.row_cells
+        lead_array = next((self.records[name] for name in self.stepped if name in forms), None)
         on_rows = lead_array is not None and self._time_on_rows(lead_array) and not stage.whole
 
         if stage.whole:
@@ -54,7 +50,7 @@ class CpuPlan(P.Plan):
         # Checkpoints and look-ahead cost per tile, so tiles grow with them.
         tile_steps = max(tile_steps, grid.lead, math.isqrt(n_steps) * stage.two_way)
         tile_steps = min(tile_steps, n_steps)
-        self.lay_out(used, tile_steps, VECTOR_BYTES)
+        self.lay_out(tile_steps, VECTOR_BYTES)
 
         kept_bytes = self.table[P.KEPT_BYTES] * (n_steps // tile_steps if stage.two_way else 1)
         strip = min(_STRIP, -(-self.n_series // LANES), (2 << 20) // max(kept_bytes, 1))

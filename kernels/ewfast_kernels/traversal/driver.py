@@ -55,7 +55,7 @@ def entry(stage: Stage, presence: str) -> Any:
     function = stage.function
 
     def enter(tiles: int) -> int:
-        return function(*tiles_at(tiles, presence, True))
+        return function(*tiles_at(tiles, presence, None))
 
     return callback(enter, types.int64(types.int64))
 

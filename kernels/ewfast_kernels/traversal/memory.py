@@ -1,7 +1,13 @@
-"""Loads and stores at raw addresses, converting between an array's dtype and float64."""
+"""Loads and stores at raw addresses, converting between an array's dtype and float64.
 
+The Python bodies are what Numba's CUDA simulator runs. Lanes exist in compiled code only.
+"""
+
+import ctypes
+from types import SimpleNamespace
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
@@ -39,8 +45,15 @@ def _emit_store(context: Any, builder: Any, sig: Any, args: Any) -> Any:
     return context.get_dummy_value()
 
 
+def array_at(address: int, dtype: Any, shape: tuple[int, ...] = (), strides: Any = None) -> Any:
+    """A NumPy view of memory that something else keeps alive."""
+    interface = {"data": (int(address), False), "shape": shape, "strides": strides, "version": 3}
+    interface["typestr"] = np.dtype(str(dtype)).str
+    return np.asarray(SimpleNamespace(__array_interface__=interface))
+
+
 def load(address: int, dtype: Any) -> float:
-    raise NotImplementedError("for compiled code only")
+    return np.float64(array_at(address, dtype))
 
 
 def load_lanes(address: int, dtype: Any) -> Real:
@@ -48,7 +61,7 @@ def load_lanes(address: int, dtype: Any) -> Real:
 
 
 def store(address: int, dtype: Any, value: Real) -> None:
-    raise NotImplementedError("for compiled code only")
+    array_at(address, dtype)[()] = value
 
 
 teach(load, lambda *_: types.float64, _emit_load, _AT)
@@ -70,7 +83,7 @@ teach(
 
 def words(address: int) -> Any:
     """The int64 table at `address`, for indexing."""
-    raise NotImplementedError("for compiled code only")
+    return ctypes.cast(int(address), ctypes.POINTER(ctypes.c_int64))
 
 
 teach(
@@ -78,6 +91,21 @@ teach(
     lambda address: types.CPointer(types.int64),
     lambda context, builder, sig, args: _pointer(builder, args[0], _I64),
     (types.Integer,),
+)
+
+
+def start_of(array: Any) -> int:
+    """The address of an array's first element."""
+    return array.ctypes.data
+
+
+teach(
+    start_of,
+    lambda array: types.int64,
+    lambda context, builder, sig, args: builder.ptrtoint(
+        context.make_array(sig.args[0])(context, builder, args[0]).data, _I64
+    ),
+    (types.Array,),
 )
 
 
@@ -139,16 +167,21 @@ TILE_WORDS = 9  # the fields of a tile: see `View`
 ABSENT, PRESENT, SOMETIMES = "-+?"
 
 
-def tiles_at(address: int, presence: str, vector: bool) -> tuple[Any, ...]:
+def tiles_at(address: int, presence: str, lane: int | None) -> tuple[Any, ...]:
     """The tiles described by the int64 table at `address`, one per letter of `presence`.
 
-    Knowing which tiles are empty, LLVM drops the code for options that a call does not use.
+    They hold all lanes or, given `lane`, that one. Knowing which tiles are empty, LLVM drops the
+    code for options that a call does not use.
     """
-    raise NotImplementedError("for compiled code only")
+    table = array_at(address, np.dtype(np.int64), (len(presence), TILE_WORDS)).tolist()
+    return tuple(
+        array_at(at + 8 * (lane or 0), types.float64, (rows, cells), (row_stride, cell_stride))
+        for at, rows, row_stride, cells, cell_stride, *_ in table
+    )
 
 
-def _type_tiles(address: Any, presence: Any, vector: Any) -> Any:
-    element = _VECTOR if vector.literal_value else types.float64
+def _type_tiles(address: Any, presence: Any, lane: Any) -> Any:
+    element = _VECTOR if lane == types.none else types.float64
     return types.UniTuple(View(2, element), len(presence.literal_value))
 
 
@@ -161,11 +194,13 @@ def _emit_tiles(context: Any, builder: Any, sig: Any, args: Any) -> Any:
             rows = _I64(0)
         elif presence == PRESENT:
             rows = builder.select(builder.icmp_signed(">", rows, _I64(1)), rows, _I64(1))
+        if sig.args[2] != types.none:
+            address = builder.add(address, builder.mul(args[2], _I64(8)))
         data = builder.inttoptr(address, cgutils.voidptr_t)
         tiles.append(pack(context, builder, sig.return_type.dtype, [data, rows, *numbers]))
     return context.make_tuple(builder, sig.return_type, tiles)
 
 
 teach(
-    tiles_at, _type_tiles, _emit_tiles, (types.Integer, types.StringLiteral, types.BooleanLiteral)
+    tiles_at, _type_tiles, _emit_tiles, (types.Integer, types.StringLiteral, types.Any)
 )

@@ -109,6 +109,10 @@ class Plan:
         self.table = np.zeros(HEADER + RECORD * len(roles), np.int64)
         self.records = dict(zip(roles, self.table[HEADER:].reshape(-1, RECORD), strict=True))
         self.indices: dict[int, np.ndarray] = {}  # by the position of their address in the table
+        self.used = [name for name in roles if name in forms or roles[name].kind > Kind.WRITE]
+        self.stepped = [name for name in self.used if roles[name].kind <= Kind.SCRATCH]
+        self.row_cells = max(sum(roles[name].width for name in self.stepped), 1)
+        self.n_rows = max(grid.n_steps + grid.lead, 1)
         self.n_series = math.prod(grid.shape)
         self.table[[N_OPERANDS, N_SERIES]] = len(roles), self.n_series
         self.table[N_STEPS] = grid.n_steps
@@ -165,13 +169,13 @@ class Plan:
         else:
             record[SERIES_STRIDE] = across
 
-    def lay_out(self, used: list[str], tile_steps: int, cell_bytes: int) -> None:
-        """Give each operand in `used` its place in the working memory."""
+    def lay_out(self, tile_steps: int, cell_bytes: int, multiple: int = 1) -> None:
+        """Give each operand its place in the working memory, for a `multiple` of rows."""
         self.table[TILE_STEPS] = tile_steps
-        for name in used:
+        for name in self.used:
             record = self.records[name]
             per_step = record[KIND] <= Kind.SCRATCH
             total = TILE_BYTES if per_step else KEPT_BYTES
-            rows = tile_steps + record[EXTRA] if per_step else 1
+            rows = -(-(tile_steps + record[EXTRA]) // multiple) * multiple if per_step else 1
             record[PLACE] = self.table[total]
             self.table[total] += rows * record[WIDTH] * cell_bytes
