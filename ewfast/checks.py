@@ -19,6 +19,10 @@ def real_array(value: Any, name: str) -> np.ndarray:
     if type(value) is not np.ndarray:
         if isinstance(value, np.ma.MaskedArray):
             return np.where(np.ma.getmaskarray(value), np.nan, real_array(value.data, name))
+        if hasattr(value, "__cuda_array_interface__"):
+            raise ValueError(
+                f"{name} is on a GPU, which this call does not support; copy it to the host"
+            )
         try:
             value = np.asarray(value)
         except ValueError:

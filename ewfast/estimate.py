@@ -34,7 +34,7 @@ class Estimate:
         else:
             self._cells = data.batch.target(out, family.width, family.is_scalar)
             for name, array in data.arrays.items():
-                if np.shares_memory(self._cells, array):
+                if data.batch.overlap(self._cells, array):
                     raise ValueError(f"out overlaps {name}, and input is never changed")
         self._operands = _fresh(operands)
         data.run(stage_for(family.kernel, data.timed), operands | {"out": self._cells})
@@ -86,11 +86,16 @@ class Estimate:
         """The natural parameter θ."""
         return self._derive(self.family.natural_at)
 
-    @cached_property
-    def _size(self) -> np.ndarray:
+    def _run_again(self) -> tuple[Any, Any]:
+        """The cells, and this time their size too."""
         again, size = self._batch.empty(self.family.width), self._batch.empty(1, np.float64)
         stage = self._stage_for(self.family.kernel, self._data.timed)
         self._data.run(stage, _fresh(self._operands) | {"out": again, "size": size})
+        return again, size
+
+    @cached_property
+    def _size(self) -> np.ndarray:
+        again, size = self._run_again()
         rounding = 64 * np.finfo(again.dtype).eps
         if not np.array_equal(again, self._cells, equal_nan=True):
             scale = np.nan_to_num(abs(again)).max()

@@ -10,13 +10,13 @@ from ewfast_kernels.stages.filter import far_predictor_stage, filter_stage, pred
 from ewfast_kernels.stages.smooth import smoother_stage
 from ewfast_kernels.traversal.stage import Grid, Stage
 
-from . import checks
+from . import checks, gpu
 from .clock import as_temporal
 from .containers import Batch, Labels
 from .estimate import Estimate
 from .families import Family, family_of
 from .forecast import Forecast, ForecastOptions
-from .observations import Arrays, DataOptions, Observations
+from .observations import Arrays, DataOptions, Observations, observe
 from .parameters import LabelReader
 from .score import Score, score_of
 from .simulation import simulate
@@ -87,6 +87,8 @@ class Model:
         How many times each observation counts.
     times
         When each step happened, as numbers or dates. Discounting then follows elapsed time.
+    device
+        ``"cuda"`` runs an estimator or a score on a GPU, as does a `y` that lies on one.
 
     Examples
     --------
@@ -286,22 +288,21 @@ class Model:
         seed: int | None = None,
         exposure: Any = None,
         times: Any = None,
+        device: str | None = None,
     ) -> Any:
         """Draw paths from the model, starting at its anchor, with time on the first axis.
 
         Series i depends only on `seed` and i. Without `n_series` there is one path for each
         series that the parameters are given for. `exposure` also gives a multinomial's totals.
         """
-        return simulate(self, n_steps, n_series, seed, exposure, times)
+        return simulate(self, n_steps, n_series, seed, exposure, times, on_gpu=gpu.wanted(device))
 
     def stream(self) -> Stream:
         """A filter that takes the data chunk by chunk."""
         return Stream(self)
 
     def _observe(self, y: Any, options: Any, in_place: bool = False) -> Observations:
-        return Observations(
-            y, self._family, self._time_unit, None, self._components, in_place, **options
-        )
+        return observe(y, self._family, self._time_unit, self._components, in_place, **options)
 
     def _operands(self, batch: Batch) -> Arrays:
         """The law and the anchor, matched to the series of `batch`."""
@@ -338,7 +339,8 @@ class Model:
         self, stage_for: Callable[..., Stage], data: Observations, out: Any, extra: Any = None
     ) -> Estimate:
         operands = self._operands(data.batch)
-        return Estimate(data, stage_for, operands | extra if extra else operands, out)
+        kind = data.estimate_type or Estimate
+        return kind(data, stage_for, operands | extra if extra else operands, out)
 
     def _to_record(self) -> dict[str, Any]:
         return {name: getattr(self, f"_{name}") for name in _SAVED + _SAVED_LABELS}

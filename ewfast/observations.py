@@ -10,9 +10,9 @@ from ewfast_kernels.observe import LARGEST_SIZE, SMALLEST_SIZE
 from ewfast_kernels.recursion import DISCOUNT
 from ewfast_kernels.stages.locate import locator_stage
 from ewfast_kernels.traversal import blocks, cpu
-from ewfast_kernels.traversal.stage import Stage
+from ewfast_kernels.traversal.stage import Grid, Stage
 
-from . import checks
+from . import checks, gpu
 from .clock import Clock, read_times
 from .containers import Batch, Labels, unwrap
 from .containers.labels import by_label
@@ -29,6 +29,7 @@ class DataOptions(TypedDict, total=False):
     exposure: Any
     weights: Any
     times: Any
+    device: str | None
 
 
 def _in_order(batch: Batch, family: Family, components: Labels | None) -> Batch:
@@ -42,6 +43,8 @@ def _in_order(batch: Batch, family: Family, components: Labels | None) -> Batch:
 
 class Observations:
     """`y` with its exposure, weights and times, in `arrays` as the kernels name them."""
+
+    estimate_type: Any = None  # if not the usual `Estimate`
 
     def __init__(
         self,
@@ -59,9 +62,11 @@ class Observations:
         times: Any = None,
         **unknown: Any,
     ) -> None:
+        if unknown.pop("device", None) not in (None, "cpu"):
+            raise ValueError("this call is not supported on a GPU; leave device out")
         if unknown:
             raise TypeError(f"unexpected keyword argument {next(iter(unknown))!r}")
-        batch = unwrap(y, axis, family.is_vector)
+        batch = self._unwrap(y, axis, family.is_vector)
         self.batch = batch = _in_order(batch, family, components) if batch.components else batch
         self._axis = axis
         values = batch.in_place() if in_place else batch.values
@@ -84,6 +89,9 @@ class Observations:
             self.arrays["times"] = self.clock.read(self.times)
         elif unit is not None and not callable(unit):
             raise ValueError(f"the model discounts per {unit} of time, so it needs times")
+
+    def _unwrap(self, y: Any, axis: Any, vector: bool) -> Batch:
+        return unwrap(y, axis, vector)
 
     def aligned(self, value: Any, name: str) -> np.ndarray:
         """A per-step argument, matched to the steps of `y`."""
@@ -113,16 +121,25 @@ class Observations:
         if "lead" in arrays:
             grid = grid._replace(lead=arrays.pop("lead"))
         start = arrays["state"].copy() if "state" in arrays else None
-        if blocks.suits(grid):
-            fine = blocks.scan_in_blocks(stage, grid, arrays, self._memory(operands["law"]))
-        else:
-            fine = cpu.scan(stage, grid, arrays)
-        if not fine:
+        if not self._traverse(stage, grid, arrays, forgets=True):
             self.explain(operands["law"], start)
 
     def scan(self, stage: Stage, operands: Arrays, progress: Any = None) -> None:
         """Run a stage on data that have been checked."""
-        cpu.scan(stage, self.batch.grid, self.arrays | operands, progress)
+        self._traverse(stage, self.batch.grid, self.arrays | operands, progress)
+
+    def keep_near(self) -> None:
+        """Several passes will follow. On a GPU, that is worth one transfer."""
+
+    def _traverse(
+        self, stage: Stage, grid: Grid, arrays: Arrays, progress: Any = None, forgets: bool = False
+    ) -> bool:
+        if forgets and blocks.suits(grid):
+            return blocks.scan_in_blocks(stage, grid, arrays, self._memory(arrays["law"]))
+        return cpu.scan(stage, grid, arrays, progress)
+
+    def _on_host(self, row: Any) -> np.ndarray:
+        return row
 
     def _memory(self, law: np.ndarray) -> float:
         """The number of steps in which the recursion forgets its state."""
@@ -141,12 +158,10 @@ class Observations:
         self.scan(stage, operands)
         series = int(np.argmax(spoilt.ravel() > 0))
         index, step = self.batch.locate(series, int(spoilt.flat[series]))
-        at = {
-            name: array[tuple(i % n for i, n in zip(index, array.shape, strict=False))].astype(
-                float
-            )
-            for name, array in self.arrays.items()
-        }
+        at = {}
+        for name, array in self.arrays.items():
+            row = array[tuple(i % n for i, n in zip(index, array.shape, strict=False))]
+            at[name] = self._on_host(row).astype(float)
         raise ValueError(self._cause(at, index, law).format(self.batch.describe(series, step)))
 
     def _cause(self, at: Arrays, index: tuple[int, ...], law: np.ndarray) -> str:
@@ -179,3 +194,22 @@ class Observations:
             )
         trials = f" with exposure {at['exposure'][0]}" if "exposure" in at else ""
         return f"y is {shown}{trials} at {{}}; {self.family.name} takes {self.family.support}"
+
+
+def observe(
+    y: Any,
+    family: Family,
+    unit: Any,
+    components: Labels | None = None,
+    in_place: bool = False,
+    /,
+    *,
+    device: Any = None,
+    **options: Any,
+) -> Observations:
+    """The `Observations` of a call that can run on a GPU."""
+    if (device is not None or type(y) is not np.ndarray) and gpu.wanted(device, y):
+        from .gpu.observations import DeviceObservations
+
+        return DeviceObservations(y, family, unit, None, components, **options)
+    return Observations(y, family, unit, None, components, in_place, **options)

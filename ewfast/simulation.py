@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -56,8 +57,10 @@ def simulate(
     exposure: Any,
     times: Any,
     first: int = 0,
-) -> np.ndarray:
-    """The series numbered from `first`. See `Model.simulate`."""
+    on_gpu: bool = False,
+    stays: bool = False,
+) -> Any:
+    """The series numbered from `first`, left on the GPU if `stays`. See `Model.simulate`."""
     family = model.family
     if model._anchor is None:
         raise ValueError("a path starts at the anchor, so simulate needs a model that has one")
@@ -68,14 +71,19 @@ def simulate(
         raise ValueError(f"the model discounts per {model.time_unit} of time, so it needs times")
     shape = model._shape if n_series is None else (checks.whole(n_series, "n_series"),)
     grid, inputs = Grid(checks.whole(n_steps, "n_steps"), shape), family.kernel.inputs
-    checks.fits_in_memory(8 * max(n_steps, 1) * math.prod(shape) * inputs, "the paths")
-    out = np.empty((n_steps, *shape, inputs))
+    traversal: Any = cpu
+    if on_gpu:
+        import_module(".gpu.observations", __package__).check_width(family.width, family.name)
+        traversal = import_module("ewfast_kernels.traversal.cuda")
+    if not stays:
+        checks.fits_in_memory(8 * max(n_steps, 1) * math.prod(shape) * inputs, "the paths")
+    out = (traversal if stays else np).empty((n_steps, *shape, inputs), np.float64)
     batch = Batch(out, grid)
     clock = None if times is None else Clock.starting(read_times(times), model.time_unit)
     operands = model._operands(batch) | steps_ahead(family, batch, clock, exposure, times)
     numbers = np.arange(first, first + math.prod(shape), dtype=np.float64).reshape(*shape, 1)
     operands |= {"out": out, "seed": seed_cell(seed), "number": numbers}
-    cpu.scan(simulator_stage(family.kernel, times is not None), grid, operands)
+    traversal.scan(simulator_stage(family.kernel, times is not None), grid, operands)
     return out if family.is_vector else out[..., 0]
 
 

@@ -57,7 +57,10 @@ class Batch:
 
     @classmethod
     def of_array(cls, y: Any, axis: int, vector: bool) -> Self:
-        values = checks.real_array(y, "y")
+        return cls.of_values(checks.real_array(y, "y"), axis, vector)
+
+    @classmethod
+    def of_values(cls, values: Any, axis: int, vector: bool) -> Self:
         n_axes = values.ndim - vector
         if n_axes < 1:
             needs = "a time axis and a last axis of components" if vector else "a time axis"
@@ -193,15 +196,22 @@ class Batch:
 
     def target(self, out: Any, width: int, scalar: bool) -> Any:
         """The user's `out` in the form of `empty`. With `scalar` it has no axis of cells."""
-        if not isinstance(out, np.ndarray) or out.dtype != self.dtype or np.ma.isMaskedArray(out):
-            given = getattr(out, "dtype", type(out).__name__)
-            raise TypeError(f"out must be a plain NumPy array of {self.dtype}, not {given}")
+        out = self._writable(out)
         shape = move_axis(self.values, 0, self.axis).shape[:-1] + (() if scalar else (width,))
         if out.shape != shape:
             raise ValueError(f"out has shape {out.shape}, but the result has shape {shape}")
+        return move_axis(out[..., None] if scalar else out, self.axis, 0)
+
+    def _writable(self, out: Any) -> Any:
+        if not isinstance(out, np.ndarray) or out.dtype != self.dtype or np.ma.isMaskedArray(out):
+            given = getattr(out, "dtype", type(out).__name__)
+            raise TypeError(f"out must be a plain NumPy array of {self.dtype}, not {given}")
         if not out.flags.writeable:
             raise ValueError("out is read-only")
-        return move_axis(np.asarray(out[..., None] if scalar else out), self.axis, 0)
+        return np.asarray(out)
+
+    def overlap(self, out: Any, array: Any) -> bool:
+        return np.shares_memory(out, array)
 
     # From the kernels to the user. Axes after those of the steps and series are components.
 

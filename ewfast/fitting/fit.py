@@ -7,7 +7,7 @@ import numpy as np
 
 from ..containers import unwrap
 from ..families import Family, family_of
-from ..observations import DataOptions, Observations
+from ..observations import DataOptions, Observations, observe
 from ..parameters import LabelReader
 from ..progress import progress_bar
 from . import pooling
@@ -67,9 +67,8 @@ def fit(
 
 def fit_request(y: Any, request: Request, progress: bool | None, options: Any) -> Fit:
     chooses_unit = request.time_unit is None and request.discount is None
-    data = Observations(
-        y, request.family, _round_unit if chooses_unit else request.time_unit, **options
-    )
+    data = observe(y, request.family, _round_unit if chooses_unit else request.time_unit, **options)
+    data.keep_near()
     with np.errstate(all="ignore"):  # degenerate series have NaN and ∞, and get a status
         problem = Problem(data, request)
         if request.pool == "none":

@@ -10,7 +10,7 @@ import numpy as np
 from ewfast_kernels import threads
 from ewfast_kernels.simd import LANES
 
-from .. import checks
+from .. import checks, gpu
 from ..families import Family
 from ..model import Model
 from ..progress import progress_bar
@@ -23,6 +23,7 @@ Simulator = Callable[[int, int, np.random.Generator], Any]
 Block = tuple[int, int]  # a length, and the number of a block's first replication
 
 _BLOCK_WORK = 1 << 20  # steps of a scalar family
+_GPU_BLOCK_WORK = 1 << 28
 _MOST_IN_BLOCK = 4096
 _LEAST_BLOCKS = 16
 _one_at_a_time = threading.Lock()  # a user's simulator need not be thread-safe
@@ -39,9 +40,12 @@ class Design:
     replications: int
     seed: int
     exposure: Any
+    on_gpu: bool = False
 
     def block_size(self, length: int) -> int:
         cost = self.source.family.kernel.cost if isinstance(self.source, Model) else 1
+        if self.on_gpu and isinstance(self.source, Model):  # a simulator's blocks decide its draws
+            return max(_GPU_BLOCK_WORK // (length * self.source.family.width + 256), 1)
         size = min(_BLOCK_WORK / (length * cost), _MOST_IN_BLOCK, self.replications / _LEAST_BLOCKS)
         return LANES * max(int(size / LANES), 1)
 
@@ -58,7 +62,9 @@ class Design:
         count = min(self.block_size(length), self.replications - first)
         exposure = self.exposure if np.ndim(self.exposure) == 0 else self.exposure[:length, None]
         if isinstance(self.source, Model):
-            y = simulate(self.source, length, count, self.seed, exposure, None, first)
+            y = simulate(
+                self.source, length, count, self.seed, exposure, None, first, *[self.on_gpu] * 2
+            )
         else:
             with _one_at_a_time:
                 y = self.source(length, count, np.random.default_rng([self.seed, length, first]))
@@ -71,6 +77,7 @@ class Design:
                     f"{count} series; time goes on the first axis"
                 )
         options = {} if self.requests[0].family.has_totals else {"exposure": exposure}
+        options |= {"device": "cuda"} if self.on_gpu else {}
         return [Draws.of(fit_request(y, request, False, options)) for request in self.requests]
 
 
@@ -123,6 +130,7 @@ def monte_carlo(
     truth: Mapping[str, Any] | None = None,
     fixed: Mapping[str, Any] | None = None,
     exposure: Any = None,
+    device: str | None = None,
     progress: bool | None = None,
 ) -> Study:
     """Measure the estimator's precision by fitting simulated series.
@@ -147,6 +155,8 @@ def monte_carlo(
         Parameters to hold, such as ``{"data_weight": 1}``.
     exposure
         One size for all steps, or one for each step of the longest length.
+    device
+        ``"cuda"`` simulates and fits on a GPU.
     """
     if family is None:
         if not isinstance(model, Model):
@@ -174,6 +184,7 @@ def monte_carlo(
         checks.whole(replications, "replications", 1),
         checks.whole(np.random.SeedSequence().entropy if seed is None else seed, "seed"),
         exposure,
+        gpu.wanted(device),
     )
     checks.fits_in_memory(64.0 * replications * len(steps) * len(requests), "the study's results")
 
@@ -186,7 +197,8 @@ def monte_carlo(
             if advance:
                 advance(len(draws[0].status))
 
-        threads.for_each(task, len(blocks))
+        with threads.thread_limit(1 if design.on_gpu else threads.get_num_threads()):
+            threads.for_each(task, len(blocks))
     return assemble(design, results)
 
 

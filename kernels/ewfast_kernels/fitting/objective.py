@@ -3,8 +3,8 @@
 Parameters come in the order λ, α, the logarithms of the family's constants, and then, in a joint
 fit, how far the anchor moves along each row of a basis.
 
-With D the filter's weight, a tangent is kept as ∂(D·mean) − centre·∂D, which follows the same linear
-recursion as the sums themselves. The centre is the latest prediction, where this is D·∂mean.
+With D the filter's weight, a tangent is kept as ∂(D·mean) − centre·∂D, which follows the same
+linear recursion as the sums. The centre is the latest prediction, where this is D·∂mean.
 """
 
 from collections.abc import Callable

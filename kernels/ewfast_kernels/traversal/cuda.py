@@ -53,12 +53,12 @@ def _transfer(host: np.ndarray, address: int, back: bool, stream: Any) -> None:
         stream.synchronize() if stream else None
 
 
-def _memory_order(array: Any) -> list[int]:
+def memory_order(array: Any) -> list[int]:
     return sorted(range(array.ndim), key=lambda axis: -abs(array.strides[axis]))
 
 
 def empty_like(array: Any, allocate: Allocator | None = None) -> DeviceArray:
-    order = _memory_order(array)
+    order = memory_order(array)
     packed = empty(tuple(array.shape[axis] for axis in order), array.dtype, allocate)
     return packed.transpose(np.argsort(order))
 
@@ -67,7 +67,9 @@ def upload(array: np.ndarray, stream: Any = 0, allocate: Allocator | None = None
     """A copy in the same memory order. An axis that is broadcast shrinks to length 1."""
     array = array[tuple(slice(None if stride else 1) for stride in array.strides)]
     device = empty_like(array, allocate)
-    _transfer(np.ascontiguousarray(array.transpose(_memory_order(array))), device.address, False, stream)
+    _transfer(
+        np.ascontiguousarray(array.transpose(memory_order(array))), device.address, False, stream
+    )
     return device
 
 
@@ -84,7 +86,9 @@ def _compiled(stage: Stage, presence: str, dtypes: tuple[Any, ...]) -> Any:
     return cuda.jit(SIGNATURE)(kernel_for(stage, presence, dtypes))
 
 
-def _launch(stage: Stage, grid: Grid, arrays: dict[str, DeviceArray], stream: Any, allocate: Any) -> bool:
+def _launch(
+    stage: Stage, grid: Grid, arrays: dict[str, DeviceArray], stream: Any, allocate: Any
+) -> bool:
     forms = {name: P.Form(x.shape, x.strides, x.dtype) for name, x in arrays.items()}
     plan = P.Plan(stage.roles, grid, forms)
     if plan.indices:
@@ -107,7 +111,9 @@ def _launch(stage: Stage, grid: Grid, arrays: dict[str, DeviceArray], stream: An
         resident = _RESIDENT_WARPS * cuda.get_current_device().MULTIPROCESSOR_COUNT
         n_warps = min(n_warps, resident, int(_SPARE * free_bytes() / far_bytes))
         if not n_warps:
-            raise MemoryError(f"series of {grid.n_steps:,} steps do not fit in the GPU's free memory")
+            raise MemoryError(
+                f"series of {grid.n_steps:,} steps do not fit in the GPU's free memory"
+            )
     far = empty((n_warps * far_bytes,), np.uint8, allocate)
     control = upload(np.append(table, 0), stream, allocate)  # the last word is set on a bad value
     failed = control[-1:]
@@ -180,7 +186,7 @@ def _evenly_spaced(array: np.ndarray, kind: Kind, shape: tuple[int, ...]) -> np.
 
 
 def _fetch(source: DeviceArray, target: np.ndarray, stream: Any) -> None:
-    in_order = target.transpose(_memory_order(target))
+    in_order = target.transpose(memory_order(target))
     if in_order.flags.c_contiguous:
         _transfer(in_order, source.address, True, stream)
     else:

@@ -58,6 +58,18 @@ class DeviceArray:
     def transpose(self, *axes: Any) -> "DeviceArray":
         return DeviceArray(self._frame.transpose(*axes), self.owner)
 
+    def reshape(self, *shape: Any) -> "DeviceArray":
+        """Only adds or drops axes of length 1, which never needs a copy."""
+        wanted = shape[0] if isinstance(shape[0], tuple) else shape
+        if [n for n in wanted if n != 1] != [n for n in self.shape if n != 1]:
+            raise ValueError(f"cannot view shape {self.shape} as {wanted}")
+        return DeviceArray(self._frame.reshape(wanted), self.owner)
+
+    def astype(self, dtype: Any, copy: bool = False) -> "DeviceArray":
+        if dtype != self.dtype:
+            raise TypeError("a DeviceArray cannot change its dtype")
+        return self
+
     def overlaps(self, other: Any) -> bool:
         return isinstance(other, DeviceArray) and np.shares_memory(self._frame, other._frame)
 

@@ -201,6 +201,4 @@ def _emit_tiles(context: Any, builder: Any, sig: Any, args: Any) -> Any:
     return context.make_tuple(builder, sig.return_type, tiles)
 
 
-teach(
-    tiles_at, _type_tiles, _emit_tiles, (types.Integer, types.StringLiteral, types.Any)
-)
+teach(tiles_at, _type_tiles, _emit_tiles, (types.Integer, types.StringLiteral, types.Any))

@@ -153,14 +153,18 @@ def _describe(at: int, tile: int, steps: int, writing: bool, work: int, kept: in
 
 
 @cache
-def kernel_for(stage: Stage, presence: str, dtypes: tuple[np.dtype | None, ...]) -> Callable[..., None]:
+def kernel_for(
+    stage: Stage, presence: str, dtypes: tuple[np.dtype | None, ...]
+) -> Callable[..., None]:
     """The kernel's Python function. `dtypes` has each operand's, or None if it has no array."""
     function, count, two_way = stage.function, len(stage.roles), stage.two_way
     gather, scatter = (
         _movers(
             tuple(
                 (number, dtype)
-                for number, (role, dtype) in enumerate(zip(stage.roles.values(), dtypes, strict=True))
+                for number, (role, dtype) in enumerate(
+                    zip(stage.roles.values(), dtypes, strict=True)
+                )
                 if role.kind == kind and dtype is not None
             ),
             kind == WRITE,
@@ -171,7 +175,7 @@ def kernel_for(stage: Stage, presence: str, dtypes: tuple[np.dtype | None, ...])
     def traverse(plan: int, far: int, far_bytes: int, in_shared: int, failed: int) -> None:
         """Each warp has `far_bytes` at `far`, for checkpoints and for what is not `in_shared`."""
         header, lane = words(plan), np.int64(cuda.threadIdx.x)
-        tiles = start_of(cuda.shared.array(0, np.int64))
+        tiles = start_of(cuda.shared.array(0, types.int64))
         saved = far + far_bytes * np.int64(cuda.blockIdx.x)
         tile_steps, kept_bytes = header[TILE_STEPS], header[KEPT_BYTES]
         work = tiles + 8 * TILE_WORDS * count
@@ -182,7 +186,9 @@ def kernel_for(stage: Stage, presence: str, dtypes: tuple[np.dtype | None, ...])
         n_rows = max(header[N_STEPS] + header[BEFORE] - header[AFTER], header[LEAST_ROWS])
         last = max(n_rows - 1, 0) // tile_steps
 
-        for first in range(WARP * np.int64(cuda.blockIdx.x), header[N_SERIES], WARP * np.int64(cuda.gridDim.x)):
+        for first in range(
+            WARP * np.int64(cuda.blockIdx.x), header[N_SERIES], WARP * np.int64(cuda.gridDim.x)
+        ):
             live, described = min(WARP, header[N_SERIES] - first), -1
             alive = lane < live
             if alive:
@@ -190,7 +196,10 @@ def kernel_for(stage: Stage, presence: str, dtypes: tuple[np.dtype | None, ...])
             for turn in range(2 * last + 1 if two_way else last + 1):
                 number = last - abs(last - turn)
                 step = number * tile_steps - header[BEFORE]
-                steps, writing = min(n_rows - number * tile_steps, tile_steps), turn >= last or not two_way
+                steps, writing = (
+                    min(n_rows - number * tile_steps, tile_steps),
+                    turn >= last or not two_way,
+                )
                 if two_way and alive and turn != last:
                     checkpoint = saved + number * kept_bytes + 8 * lane
                     source, target = (mine, checkpoint) if turn < last else (checkpoint, mine)

@@ -1,0 +1,168 @@
+"""The GPU against the CPU. These need a GPU, or Numba's simulator: see test_gpu_build.py."""
+
+import numpy as np
+import pytest
+
+import ewfast as ew
+
+from .cases import BY_NAME, CASES
+
+cuda = pytest.importorskip("numba.cuda")
+pytest.importorskip("numba_cuda")
+if not cuda.is_available():
+    pytest.skip("no GPU", allow_module_level=True)
+
+from ewfast_kernels.traversal import cuda as device  # noqa: E402
+
+MODEL = ew.Model("poisson", discount=0.9, data_weight=0.7, anchor=2.0)
+SHAPE = (37, 34) if device.SIMULATED else (333, 1001)
+hardware = pytest.mark.skipif(
+    device.SIMULATED, reason="too slow, or not possible, in the simulator"
+)
+pytestmark = pytest.mark.filterwarnings("ignore" if device.SIMULATED else "default")
+
+
+def same(ours, theirs, rtol=1e-12):
+    np.testing.assert_allclose(ours, theirs, rtol=rtol, atol=rtol)
+
+
+def counts(rng, shape=SHAPE):
+    return np.where(rng.random(shape) < 0.1, np.nan, rng.poisson(3, shape))
+
+
+def fetch(array):
+    return device.download(device.DeviceArray.of(array))
+
+
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize(
+    "method, steps", [("filter", {}), ("predict", {"steps": 19}), ("smooth", {})]
+)
+def test_estimators_on_host_and_resident_data(method, steps, order, rng):
+    y, run = np.asarray(counts(rng), order=order), getattr(MODEL, method)
+    expected = run(y, **steps).mean
+    same(run(y, device="cuda", **steps).mean, expected)
+    same(fetch(run(device.upload(y), **steps).mean), expected)
+
+
+def test_options_dtypes_and_pieces(rng, monkeypatch):
+    y = rng.poisson(3, (SHAPE[0], 3, 3)).astype(np.int32)
+    model = ew.Model(
+        "poisson", discount=rng.uniform(0.5, 1, 3), data_weight=0.5, anchor=rng.random((3, 3))
+    )
+    options = {"exposure": rng.uniform(1, 2, y.shape), "times": rng.random(len(y)).cumsum()}
+    monkeypatch.setattr(device, "free_bytes", lambda: 10 * y.nbytes)
+    ours, theirs = model.predict(y, device="cuda", **options), model.predict(y, **options)
+    same(ours.mean, theirs.mean)
+    same(ours.size, theirs.size)
+    single = y[:, 0].astype(np.float32)
+    out = device.upload(np.zeros_like(single))
+    MODEL.filter(device.upload(single), out=out)
+    same(fetch(out), MODEL.filter(single).mean, 1e-6)
+
+
+def test_bad_values_get_the_same_message(rng):
+    y = counts(rng, (20, 5))
+    y[17, 3] = -2
+    messages = set()
+    for data, options in (y, {}), (y, {"device": "cuda"}), (device.upload(y), {}):
+        with pytest.raises(ValueError, match="series 3, position 17") as error:
+            MODEL.filter(data, **options)
+        messages.add(str(error.value))
+    assert len(messages) == 1
+
+
+def test_what_is_not_supported_is_refused_by_name(rng):
+    y = counts(rng, (5, 2))
+    resident = device.upload(y)
+    for call, message in [
+        (lambda: MODEL.forecast(y, device="cuda"), "not supported on a GPU"),
+        (lambda: MODEL.stream().update(resident), "on a GPU"),
+        (lambda: ew.ets.fit(resident), "on a GPU"),
+        (lambda: MODEL.filter(resident).quantile(0.5), "quantile"),
+        (lambda: MODEL.filter(resident, device="cpu"), "on a GPU"),
+        (lambda: MODEL.filter(resident, out=resident), "overlaps"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            call()
+
+
+@pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
+def test_every_family_simulates_and_scores(case):
+    shape, model = ((6, 2) if device.SIMULATED else SHAPE), case.model()
+    y = model.simulate(*shape, seed=1, **case.draw_sizes)
+    same(model.simulate(*shape, seed=1, device="cuda", **case.draw_sizes), y, 1e-9)
+    ours, theirs = model.score(y, device="cuda", **case.sizes), model.score(y, **case.sizes)
+    same(ours.per_step, theirs.per_step, 1e-10)
+    same(ours.total, theirs.total, 1e-10)
+
+
+def assert_same_fit(y, family, **options):
+    ours, theirs = ew.fit(y, family, device="cuda", **options), ew.fit(y, family, **options)
+    np.testing.assert_allclose(ours.loglik, theirs.loglik, atol=1e-5, rtol=0)
+    inside = theirs.status == "converged"
+    for name, error in theirs.stderr.items():
+        assert np.nanmax(np.where(inside, abs(ours.stderr[name] / error - 1).T, 0)) < 0.01
+    assert (ours.status == theirs.status).mean() > 0.99
+
+
+def test_a_fit():
+    y = ew.Model("poisson", discount=0.5, data_weight=0.9, anchor=9).simulate(SHAPE[0], 2, seed=2)
+    assert_same_fit(y, "poisson")
+
+
+@hardware
+@pytest.mark.parametrize(
+    "name", ["gaussian_variance", "negative_binomial", "binomial", "gaussian", "dirichlet"]
+)
+def test_families_filter_smooth_and_fit(name):
+    case = BY_NAME[name]
+    y = case.model().simulate(*SHAPE, seed=3, **case.draw_sizes)
+    for run in case.model().filter, case.model().smooth:
+        same(run(y, device="cuda", **case.sizes).moments, run(y, **case.sizes).moments)
+    assert_same_fit(y, name, **case.sizes)
+
+
+@hardware
+def test_joint_and_pooled_fits_and_a_study():
+    y = MODEL.simulate(*SHAPE, seed=3)
+    assert_same_fit(y, "poisson", method="joint")
+    assert_same_fit(y, "poisson", pool="all")
+    ours, theirs = (
+        ew.monte_carlo(MODEL, 500, 2000, seed=1, device=d).summary() for d in ("cuda", "cpu")
+    )
+    for column in ("bias", "rmse", "coverage"):
+        np.testing.assert_allclose(ours[column], theirs[column], atol=1e-3)
+
+
+@hardware
+def test_cupy_arrays_stay_on_the_device_and_on_their_stream(rng):
+    cupy = pytest.importorskip("cupy")
+    y, model = rng.gamma(2, size=(2000, 3000)), ew.Model("gamma", discount=0.9)
+    expected, weights = model.filter(y + 300, weights=y), cupy.asarray(y)
+    model.filter(weights, weights=weights)
+    with cupy.cuda.Stream(non_blocking=True):
+        pending = cupy.asarray(y)
+        for _ in range(300):
+            pending += 1
+        estimate = model.filter(pending, weights=weights)
+        assert isinstance(estimate.mean, cupy.ndarray)
+        same(estimate.mean.get(), expected.mean)
+        same(estimate.size.get(), expected.size)
+        same(estimate.variance.get()[9:], expected.variance[9:], 1e-6)
+    same(MODEL.score(weights.T, axis=1).total, MODEL.score(y).total)
+
+
+@hardware
+def test_torch_tensors_stay_on_the_device_and_on_their_stream(rng):
+    torch = pytest.importorskip("torch")
+    y = rng.poisson(3, (2000, 3000)).astype(float)
+    MODEL.smooth(torch.as_tensor(y, device="cuda"))
+    with torch.cuda.stream(torch.cuda.Stream()):
+        pending = torch.as_tensor(y, device="cuda")
+        for _ in range(300):
+            pending += 1
+        estimate = MODEL.smooth(pending)
+        assert estimate.mean.is_cuda
+        same(estimate.mean.cpu().numpy(), MODEL.smooth(y + 300).mean)
+        same(estimate.natural.cpu().numpy(), MODEL.smooth(y + 300).natural)
