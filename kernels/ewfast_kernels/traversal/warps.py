@@ -37,6 +37,7 @@ from .plan import (
 )
 from .stage import Kind, Stage
 
+_index: Any = np.int64  # a cast: CUDA counts threads and blocks in 32 bits
 WARP = 32
 BURST = int(__import__("os").environ.get("BURST", 16))  # loads that a thread has in flight
 CELL_BYTES = 8 * (WARP + 1)  # the odd one out spreads a series' steps over the memory banks
@@ -55,7 +56,7 @@ def _mover(dtype: np.dtype, back: bool) -> Any:
     @inline
     def move(at: int, first: int, live: int, n_steps: int, step: int, rows: int, tile: int) -> None:
         """Move `rows` rows from `step` on, for the `live` series from `first` on."""
-        record, lane = words(at), np.int64(cuda.threadIdx.x)
+        record, lane = words(at), _index(cuda.threadIdx.x)
         width, down, across = record[WIDTH], record[STEP_STRIDE], record[SERIES_STRIDE]
         along_time = 0 < abs(down) < abs(across)
         row_bytes, values = width * CELL_BYTES, cuda.local.array(BURST, np.float64)
@@ -174,9 +175,9 @@ def kernel_for(
 
     def traverse(plan: int, far: int, far_bytes: int, in_shared: int, failed: int) -> None:
         """Each warp has `far_bytes` at `far`, for checkpoints and for what is not `in_shared`."""
-        header, lane = words(plan), np.int64(cuda.threadIdx.x)
+        header, lane = words(plan), _index(cuda.threadIdx.x)
         tiles = start_of(cuda.shared.array(0, types.int64))
-        saved = far + far_bytes * np.int64(cuda.blockIdx.x)
+        saved = far + far_bytes * _index(cuda.blockIdx.x)
         tile_steps, kept_bytes = header[TILE_STEPS], header[KEPT_BYTES]
         work = tiles + 8 * TILE_WORDS * count
         if not in_shared:
@@ -187,7 +188,7 @@ def kernel_for(
         last = max(n_rows - 1, 0) // tile_steps
 
         for first in range(
-            WARP * np.int64(cuda.blockIdx.x), header[N_SERIES], WARP * np.int64(cuda.gridDim.x)
+            WARP * _index(cuda.blockIdx.x), header[N_SERIES], WARP * _index(cuda.gridDim.x)
         ):
             live, described = min(WARP, header[N_SERIES] - first), -1
             alive = lane < live
