@@ -45,10 +45,12 @@ class Estimate:
             f"<Estimate of {self.family.name}: {grid.n_steps} steps, series of shape {grid.shape}>"
         )
 
-    def _wrap(self, array: Any) -> Any:
+    def _wrap(self, array: Any, depth: int = 0) -> Any:
         if isinstance(array, dict):
-            return {name: self._wrap(value) for name, value in array.items()}
-        return self._batch.wrap(array.astype(self._batch.dtype, copy=False))
+            return {name: self._wrap(value, depth + 1) for name, value in array.items()}
+        # The components of one channel's parameter are not those of y.
+        batch = self._batch.replaced(components=None) if depth > 1 else self._batch
+        return batch.wrap(array.astype(batch.dtype, copy=False))
 
     def _derive(self, function: Callable[[Point], Any]) -> Any:
         with np.errstate(all="ignore"):  # limits on the edge of the mean space are infinite
@@ -171,15 +173,14 @@ class Estimate:
 def columns_at(point: Point) -> Arrays:
     """The mean and the usual parameters, by their names in a table."""
     with np.errstate(all="ignore"):
-        return {"mean": point.family.mean_at(point), **_flat(point.params)}
-
-
-def _flat(params: dict[str, Any], prefix: str = "") -> Arrays:
-    """Parameters with their channel, if any, in front of their names."""
-    columns: Arrays = {}
+        columns, params = {"mean": point.family.mean_at(point)}, point.params
     for name, value in params.items():
-        is_channel = isinstance(value, dict)
-        columns |= _flat(value, f"{name}_") if is_channel else {prefix + name: value}
+        if not isinstance(value, dict):
+            columns[name] = value
+            continue
+        for own, array in value.items():  # a channel's, whose components are not those of y
+            for cell in np.ndindex(array.shape[point.cells.ndim - 1 :]):
+                columns["_".join([name, own, *map(str, cell)])] = array[(..., *cell)]
     return columns
 
 

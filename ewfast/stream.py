@@ -13,7 +13,7 @@ from ewfast_kernels.traversal.stage import Grid
 
 from . import checks
 from .clock import Clock
-from .containers import Batch, Labels, unwrap
+from .containers import Aligned, Batch, Labels, unwrap
 from .estimate import Estimate, columns_at
 from .families import Family, Point
 from .forecast import DEFAULT_PATHS, MOST_PATHS, MOST_STEPS, Forecast
@@ -146,6 +146,8 @@ class Stream:
         batch = unwrap([y] if np.isscalar(y) else y, options.get("axis"), model.family.is_vector)
         if past is not None:
             batch = batch.after(past)
+        if not isinstance(options.get("exposure"), Aligned | None):
+            batch = batch.to_end()  # it may be known for the missing steps after a series' last row
         components = model._components or (past.components if past else None)
         data = Observations(
             batch, model.family, model.time_unit, self._clock, components, **options

@@ -107,6 +107,7 @@ def test_float32_stays():
         (pl.DataFrame({"y": [1]}).lazy(), TypeError, "collect"),
         (pd.Series([1, 2], DATES[1::-1]), ValueError, "back in time at position 1"),
         (pd.DataFrame({"a": 1, "b": [2, np.inf]}, DATES[:2]), ValueError, r"'b'.* 1 \(2024-01-02"),
+        (pd.Series(1, pd.MultiIndex.from_product([DATES, ["a", "b"]])), ValueError, "unstack"),
         (xr.Dataset({"a": ("t", [1])}), TypeError, "variables"),
     ],
 )
@@ -158,6 +159,10 @@ def test_product_channels_follow_names():
     estimate = ew.Model(ew.Product(sales="poisson", wait="exponential"), discount=0.5).filter(frame)
     assert_allclose(estimate.params["sales"]["rate"], [3, 1])
     pd.testing.assert_frame_equal(estimate.mean, frame.ewm(alpha=0.5).mean())
+    model = ew.Model(ew.Product(won=ew.Categorical(2), wait="exponential"), discount=0.5)
+    estimate = model.filter(frame[["wait"]].assign(won=1))
+    assert_array_equal(estimate.params["won"]["p"], [[0, 1], [0, 1]])
+    assert_array_equal(estimate.to_frame()["won_p_1"], [1, 1])
 
 
 @pytest.mark.parametrize("stated", [True, False])

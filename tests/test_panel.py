@@ -156,10 +156,9 @@ def test_exposure_and_weights(rng):
         agree(panel, sizes["s01"][::-1], sizes["s01"])
     ahead = table.assign(ds=table["ds"] + pd.DateOffset(months=40))
     whole = {"exposure": table, "future_exposure": ahead, "level": None}
-    last = long[long["ds"] == MONTHS[-1]]["unique_id"]
     found = pivot(MODEL.forecast(panel, 2, **whole).to_frame(), "mean")
     expected = MODEL.forecast(wide, 2, exposure=sizes, future_exposure=sizes[:2].to_numpy()).mean
-    assert_allclose(found[last], expected[last])
+    assert_allclose(found, expected)
 
 
 def test_start_and_end():

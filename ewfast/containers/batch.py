@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 _LINE = 64  # bytes in a cache line
 _KEPT_TIMES = 1000  # by a stream, to tell the frequency from
-_FORMS = "batch.Batch", "wide.Wide", "cube.Cube", "panel.Panel", "panel.Events"
+_FORMS = "batch.Batch", "wide.Wide", "cube.Cube", "panel.Panel", "events.Events"
 
 
 def move_axis(array: np.ndarray, source: int, target: int) -> np.ndarray:

@@ -19,6 +19,8 @@ _CONTAINERS = {
 
 def library_of(value: Any) -> str | None:
     """The name of the library whose container `value` is."""
+    if type(value) is np.ndarray:
+        return None
     for library, classes in _CONTAINERS.items():
         module = sys.modules.get(library)
         if module and isinstance(value, tuple(getattr(module, name, ()) for name in classes)):
@@ -64,8 +66,9 @@ class Labels:
 
     def find(self, wanted: "Labels") -> np.ndarray:
         """The position of each wanted label, or −1. Named parts match in any order and subset."""
-        keys, names = wanted.keys, set(self.names) or {None}
-        if len(wanted.names) > 1 and self.names != wanted.names and names <= set(wanted.names):
+        keys, names = wanted.keys, set(self.names)
+        by_name = names and None not in names and names <= set(wanted.names)
+        if by_name and self.names != wanted.names:
             keys = list(map(itemgetter(*map(wanted.names.index, self.names)), keys))
         if keys == self.keys:
             return np.arange(len(self))
@@ -122,7 +125,7 @@ def by_label(value: Any) -> tuple[Labels | None, Any]:
         keys = list(value)
         parts = len(keys[0]) if keys and isinstance(keys[0], tuple) else 1
         return Labels(keys, (None,) * parts), list(value.values())
-    library = None if type(value) is np.ndarray else library_of(value)
+    library = library_of(value)
     if library == "xarray":
         from .cube import labels_of
 

@@ -11,8 +11,10 @@ from ewfast_kernels import grouping
 
 from . import tables
 from .calendar import Calendar, Frequency
+from .events import Events
 from .labels import Labels, by_label, library_of
-from .panel import ABSENT_ADVICE, NO_EXPOSURE, Bound, Panel, filler, grid_of, stored
+from .panel import ABSENT_ADVICE, NO_EXPOSURE, Bound, Panel
+from .ragged import filler, grid_of, stored
 
 MOST_ROWS = 2**31 - 1
 
@@ -107,7 +109,7 @@ class LongTable:
         moved[self.order] = array
         return moved
 
-    def on_calendar(self, kind: type[Panel], freq: Any, absent: Any, start: Any, end: Any) -> Panel:
+    def on_calendar(self, freq: Any, absent: Any, start: Any, end: Any) -> Panel:
         times = self.stamps.times
         as_keys = times.astype(np.float64) + 0.0 if times.dtype.kind == "f" else times
         if as_keys.itemsize != 8:
@@ -152,7 +154,7 @@ class LongTable:
                 )
             if absent == "zero" and "exposure" in self.sizes:
                 raise ValueError(f"series {self.labels.keys[skips.argmax()]!r}: {NO_EXPOSURE}")
-        panel = self._panel(kind, grid, places, absent)
+        panel = self._panel(Panel, grid, places, absent)
         return panel.replaced(calendar=calendar, first=first, start=bounds[0], end=bounds[1])
 
     def _bound(self, given: Any, name: str) -> Bound | None:
@@ -163,7 +165,7 @@ class LongTable:
             if not self.ids or pairs.select(self.ids).is_duplicated().any():
                 raise ValueError(f"the {name} column {given!r} must hold one time for each id")
             given = pairs.to_native()
-        if library_of(given) in tables.LIBRARIES and hasattr(given, "columns"):
+        if library_of(given) in tables.LIBRARIES and hasattr(type(given), "columns"):
             pairs = tables.frame_of(given, name).drop_nulls()
             others = [column for column in pairs.columns if column not in self.ids]
             if len(others) != 1 or len(pairs.columns) != len(self.ids) + 1:
@@ -196,7 +198,7 @@ class LongTable:
                 times = np.union1d(times, [edge])
         return replace(self.stamps, times=times, frequency=frequency).filled()[0]
 
-    def as_events(self, kind: type[Panel]) -> Panel:
+    def as_events(self) -> Panel:
         if self.stamps.period:
             raise ValueError("periods are not irregular; convert them with to_timestamp()")
         counts = self._survey(np.zeros_like(self.series), np.zeros(1, np.int64))[2]
@@ -213,7 +215,7 @@ class LongTable:
             ordered = stored([times], places, len(times), 0)
         elif (places[1:] > places[:-1]).all():
             places = None
-        panel = self._panel(kind, grid, places, "irregular")
+        panel = self._panel(Events, grid, places, "irregular")
         panel.carried["times"] = ordered
         return panel.replaced(calendar=self.stamps.at(ordered[:, 0]), first=offsets[:-1])
 

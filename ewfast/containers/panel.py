@@ -1,7 +1,6 @@
 """A long table as a ragged panel: the values of each series in a row, and their offsets."""
 
 from collections.abc import Hashable, Sequence
-from dataclasses import replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -14,11 +13,15 @@ from . import tables
 from .batch import Aligned, Batch
 from .calendar import Calendar
 from .labels import Labels, by_label, library_of
-from .ragged import Horizon, Staggered
+from .ragged import Horizon, Staggered, filler, grid_of, stored
 
 ABSENT_ADVICE = (
     "say what an absent row means: absent='zero' if nothing happened, as in a sales table, "
     "'missing' if the value is unknown, or 'irregular' if rows follow no calendar"
+)
+NO_EXPOSURE = (
+    "an absent row has no exposure, so it cannot count as zero; add the row, use "
+    "absent='missing', or pass exposure by id or by time to the call that takes the panel"
 )
 
 
@@ -106,10 +109,10 @@ class Panel(Staggered):
             for name, given in ("freq", freq), ("start", start), ("end", end):
                 if given is not None:
                     raise ValueError(f"{name} has no meaning with absent='irregular'")
-            return long.as_events(Events)
+            return long.as_events()
         if absent is None and (start is not None or end is not None):
             raise ValueError(f"with start or end, {ABSENT_ADVICE}")
-        return long.on_calendar(cls, freq, absent, start, end)
+        return long.on_calendar(freq, absent, start, end)
 
     def __repr__(self) -> str:
         return f"<Panel of {len(self.labels):,} series in {len(self.values):,} rows>"
@@ -381,89 +384,3 @@ class Panel(Staggered):
         if self.absent is None and (before is None or not before.calendar):
             form.calendar, form.first = self.calendar, self.first + self.lengths
         return form.replaced(start=None, end=None)
-
-
-class Events(Panel):
-    """A panel whose rows each have their own time. Its periods are the distinct times."""
-
-    @property
-    def times(self) -> np.ndarray:
-        return np.unique(self.calendar.times)
-
-    @property
-    def behind(self) -> np.ndarray:
-        return np.zeros(len(self.labels), np.int64)
-
-    def positions(self) -> tuple[np.ndarray, Any]:
-        return self._own_positions()
-
-    def _stacked(self) -> Self:
-        stacked = super()._stacked()
-        calendar = self.calendar.at(stacked.carried["times"][:, 0])
-        return stacked.replaced(first=stacked.offsets[:-1], calendar=calendar)
-
-    def _kept(self, stop: int) -> np.ndarray:
-        return np.searchsorted(self.times, self.calendar.times) < stop
-
-    def steps(self, stop: int) -> Self:
-        head = super().steps(stop)
-        calendar = self.calendar.at(self.calendar.times[self._kept(stop)])
-        return head.replaced(first=head.offsets[:-1], calendar=calendar)
-
-    def _cells(self) -> tuple[np.ndarray, np.ndarray]:
-        series, periods = self.coordinates()[0], np.searchsorted(self.times, self.calendar.times)
-        if (tied := (np.diff(series) == 0) & (np.diff(periods) == 0)).any():
-            row = int(tied.argmax())
-            raise ValueError(
-                f"series {self.labels.keys[series[row]]!r} has two rows at "
-                f"{self.calendar.show(row)}, so the panel has no wide form"
-            )
-        return periods, series
-
-    def future(self, horizon: int, times: Any = None) -> Batch:
-        undated = Horizon(self, horizon, None, 0)
-        if times is None:
-            return undated
-        given = self.calendar.read(undated.per_step(times, "times"), "future_times")
-        given = np.broadcast_to(given, (horizon, len(self.labels), 1))[..., 0]
-        first = horizon * np.arange(len(self.labels))
-        return Horizon(self, horizon, self.calendar.at(given.T.ravel()), first)
-
-    def after(self, form: Batch) -> Self:
-        return self
-
-    def as_past(self, before: Batch | None, labels: Labels | None) -> Self:
-        undated = replace(self.calendar, times=self.calendar.times[:0].copy())
-        return Batch.as_past(self.replaced(calendar=undated), None, labels)
-
-
-NO_EXPOSURE = (
-    "an absent row has no exposure, so it cannot count as zero; add the row, use "
-    "absent='missing', or pass exposure by id or by time to the call that takes the panel"
-)
-
-
-def grid_of(lengths: np.ndarray) -> Grid:
-    offsets = np.concatenate([[0], lengths.cumsum()])
-    return Grid(int(lengths.max(initial=0)), (len(lengths),), offsets)
-
-
-def filler(name: str, absent: str | None) -> float:
-    """The value of `name` in a row that the table lacks."""
-    return {"y": 0.0, "weights": 1.0}.get(name, np.nan) if absent == "zero" else np.nan
-
-
-def stored(columns: list[np.ndarray], places: Any, n_rows: int, fill: float) -> np.ndarray:
-    """The columns side by side, with their rows at `places` and `fill` in the others."""
-    if places is None:
-        return columns[0][:, None] if len(columns) == 1 else np.array(columns).T
-    dtype, is_full = np.result_type(*columns), len(places) == n_rows
-    if not is_full and dtype.kind != "f" and fill != fill:
-        dtype = np.dtype(np.float64)
-    checks.fits_in_memory(float(n_rows) * len(columns) * dtype.itemsize, "the panel")
-    planes = np.empty((len(columns), n_rows), dtype)
-    if not is_full:
-        planes.fill(fill)
-    for column, plane in zip(columns, planes, strict=True):
-        grouping.scatter(column, places, plane)
-    return planes.T

@@ -4,8 +4,10 @@ from typing import Any
 
 import numpy as np
 
+from ewfast_kernels import grouping
 from ewfast_kernels.traversal.stage import Grid
 
+from .. import checks
 from . import tables
 from .batch import Batch
 from .calendar import Calendar
@@ -35,7 +37,7 @@ class Staggered(Batch):
         is_pandas = library_of(value) == "pandas" and hasattr(value, "index")
         if is_pandas and len(keys) > 1 and set(value.index.names) == set(keys):
             value = value.reset_index()
-        if hasattr(value, "columns"):
+        if hasattr(type(value), "columns"):
             return self._from_table(tables.frame_of(value, name), name)
         times = calendar_of(value.index) if is_pandas else None
         if times and value.index.name not in self.labels.names:
@@ -142,3 +144,29 @@ class Horizon(Staggered):
         index = tables.index_of(list(keys.values()), list(keys))
         listed, cells = self.named_cells(self.listed(array), 1)
         return tables.indexed(listed, index, cells)
+
+
+def grid_of(lengths: np.ndarray) -> Grid:
+    offsets = np.concatenate([[0], lengths.cumsum()])
+    return Grid(int(lengths.max(initial=0)), (len(lengths),), offsets)
+
+
+def filler(name: str, absent: str | None) -> float:
+    """The value of `name` in a row that the table lacks."""
+    return {"y": 0.0, "weights": 1.0}.get(name, np.nan) if absent == "zero" else np.nan
+
+
+def stored(columns: list[np.ndarray], places: Any, n_rows: int, fill: float) -> np.ndarray:
+    """The columns side by side, with their rows at `places` and `fill` in the others."""
+    if places is None:
+        return columns[0][:, None] if len(columns) == 1 else np.array(columns).T
+    dtype, is_full = np.result_type(*columns), len(places) == n_rows
+    if not is_full and dtype.kind != "f" and fill != fill:
+        dtype = np.dtype(np.float64)
+    checks.fits_in_memory(float(n_rows) * len(columns) * dtype.itemsize, "the panel")
+    planes = np.empty((len(columns), n_rows), dtype)
+    if not is_full:
+        planes.fill(fill)
+    for column, plane in zip(columns, planes, strict=True):
+        grouping.scatter(column, places, plane)
+    return planes.T

@@ -30,7 +30,8 @@ class Wide(Batch):
 
     @classmethod
     def of(cls, y: Any, library: str, axis: Any, vector: bool, ordered: bool = True) -> Self:
-        axis = {None: 0, "index": 0, "columns": 1}.get(axis, axis)
+        if axis is None or isinstance(axis, str):
+            axis = {None: 0, "index": 0, "columns": 1}.get(axis, axis)
         index, dates, place = None, None, None
         if (column := tables.column_of(y)) is not None:
             values = tables.numbers(column, "y")
@@ -51,6 +52,7 @@ class Wide(Batch):
             batch.calendar = calendar_of(index, library)
         if ordered:
             check_order(batch.calendar)
+            _check_not_stacked(index)
         batch.library, batch.index, batch.time_place = library, index, place
         batch.labels, batch.components = (None, names) if vector else (names, None)
         return batch
@@ -82,7 +84,7 @@ class Wide(Batch):
 
     def _labelled_per_step(self, value: Any, name: str) -> np.ndarray:
         library = library_of(value)
-        if library in tables.LIBRARIES and hasattr(value, "columns"):
+        if library in tables.LIBRARIES and hasattr(type(value), "columns"):
             other = Wide.of(value, library, self.axis, False, ordered=False)
             if self.labels is None and other.grid.shape != (1,):
                 raise ValueError(f"{name} has several columns, and y is a single series")
@@ -234,6 +236,18 @@ def check_order(calendar: Calendar | None) -> None:
             f"y goes back in time at position {row + 1}, from {calendar.show(row)} to "
             f"{calendar.show(row + 1)}; sort it by time or, {LONG_TABLES}"
         )
+
+
+def _check_not_stacked(index: Any) -> None:
+    """Under a MultiIndex of ids and dates, one series would run on into the next."""
+    if index is not None and index.nlevels > 1:
+        for level in range(index.nlevels):
+            times = index.get_level_values(level).rename(None)
+            if calendar_of(times) and not (times.is_unique and times.is_monotonic_increasing):
+                raise ValueError(
+                    f"y's index {list(index.names)} has dates that repeat or go back; if it holds "
+                    f"several series, unstack it or, {LONG_TABLES}"
+                )
 
 
 def rows_at(wanted: Calendar, given: Calendar, name: str) -> Any:
