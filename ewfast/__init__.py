@@ -33,18 +33,28 @@ from .score import Score
 from .stream import Stream
 
 if TYPE_CHECKING:
-    from . import ets, reference
+    from . import baselines, ets, reference
     from .containers.panel import Panel
     from .fitting.fit import fit
     from .fitting.monte_carlo import monte_carlo
     from .fitting.result import Fit
     from .fitting.study import Study
+    from .outliers import Outliers
+    from .regression import Regression
+    from .robust import Huber, MEstimator, PseudoHuber, Quantile
     from .storage import load, save
 
 __version__ = "0.1.0"
 
 # Imported on first use, to keep start-up short. A name that maps to itself is a submodule.
 _LAZY = {
+    "Huber": "robust",
+    "MEstimator": "robust",
+    "Outliers": "outliers",
+    "PseudoHuber": "robust",
+    "Quantile": "robust",
+    "Regression": "regression",
+    "baselines": "baselines",
     "Fit": "fitting.result",
     "Study": "fitting.study",
     "ets": "ets",
@@ -71,19 +81,26 @@ __all__ = [
     "Gaussian",
     "GaussianMean",
     "GaussianVariance",
+    "Huber",
     "Lognormal",
+    "MEstimator",
     "Model",
     "Multinomial",
     "MultivariateGaussian",
     "NegativeBinomial",
+    "Outliers",
     "Panel",
     "Pareto",
     "Poisson",
     "Product",
+    "PseudoHuber",
+    "Quantile",
+    "Regression",
     "Score",
     "Stream",
     "Study",
     "VonMises",
+    "baselines",
     "ets",
     "fit",
     "get_num_threads",

@@ -297,6 +297,12 @@ class Model:
         """
         return simulate(self, n_steps, n_series, seed, exposure, times, on_gpu=gpu.wanted(device))
 
+    def outliers(self, y: Any, **options: Any) -> Any:
+        """Find, classify and remove outliers. For the options, see `outliers.find_outliers`."""
+        from .outliers import find_outliers
+
+        return find_outliers(self, y, **options)
+
     def stream(self) -> Stream:
         """A filter that takes the data chunk by chunk."""
         return Stream(self)

@@ -1,0 +1,1 @@
+"""Estimators with no recursion: a convex search at each step, over the rows that still count."""

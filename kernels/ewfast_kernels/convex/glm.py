@@ -1,0 +1,134 @@
+"""Regression at every step, each search starting from the last one's solution."""
+
+import math
+
+import numpy as np
+
+from ..jit import inline, kernel
+from ..simd import LANES
+from ..stages.rows import KNOWN, SIZE, TIME, VALUE
+from .newton import COVARIATES, DOWN, FOUND, LOGIT, LOST, UP, WORK_ROWS, maximise, moments
+from .windows import HIGH, LOW, MASS, MIDDLE, WHEN, nearest, weigh, widest
+
+# After the covariates, a table has the anchor's masses per unit of size, the exposure, and the
+# size of the latest observation (0 before the first).
+_ANCHOR, _KNOWN, _LAST_SIZE = -4, -2, -1
+
+
+def table_rows(p: int) -> int:
+    return COVARIATES + p + 4
+
+
+@inline
+def _dot(x: np.ndarray, row: int, coef: np.ndarray) -> float:
+    value = 0.0
+    for k in range(len(coef)):
+        value += x[k, row] * coef[k]
+    return value
+
+
+@kernel
+def pack_steps(
+    first: int,
+    stop: int,
+    offsets: np.ndarray,
+    rows: np.ndarray,
+    table: np.ndarray,
+    windows: np.ndarray,
+    link: int,
+    x: np.ndarray,
+    data_weights: np.ndarray,
+    anchors: np.ndarray,
+    bounds: np.ndarray,
+    own: np.ndarray,
+) -> None:
+    """Pack the observed steps and, with an anchor, the missing ones.
+
+    `bounds` gets the columns from each series' first observation to its last, and `own` the end
+    of each step's columns.
+    """
+    for series in range(first, stop):
+        start, end, share = offsets[series], offsets[series + 1], data_weights[series]
+        column, last_size, filler, anchor = start, 0.0, 0.0, anchors[series]
+        bounds[series, 0], bounds[series, 1] = end, start
+        for t in range(end - 1, start - 1, -1):
+            filler = rows[SIZE, t] if rows[SIZE, t] > 0.0 else filler
+        for t in range(start, end):
+            size, value, known = rows[SIZE, t], rows[VALUE, t], rows[KNOWN, t]
+            if size > 0.0:
+                last_size = filler = size
+                bounds[series, 0], bounds[series, 1] = min(bounds[series, 0], column), column + 1
+            eta = _dot(x, t, anchor) if share < 1.0 else 0.0
+            drift = (1.0 - share) * (known if known == known else filler)
+            if size > 0.0 or (drift > 0.0 and eta == eta):
+                mean, rest, _ = moments(link, eta)
+                table[WHEN, column] = rows[TIME, t]
+                table[MASS + UP, column] = share * size * value + drift * mean
+                failing = 1.0 - value if link == LOGIT else 1.0
+                table[MASS + DOWN, column] = share * size * failing + drift * rest
+                for k in range(len(x)):
+                    table[COVARIATES + k, column] = x[k, t]
+                table[_ANCHOR + UP, column], table[_ANCHOR + DOWN, column] = mean, rest
+                table[_KNOWN, column], table[_LAST_SIZE, column] = known, last_size
+                column += 1
+            windows[t, MIDDLE] = own[t] = column
+
+
+@kernel
+def regress(
+    pieces: np.ndarray,
+    rows: np.ndarray,
+    table: np.ndarray,
+    windows: np.ndarray,
+    rates: np.ndarray,
+    link: int,
+    x: np.ndarray,
+    data_weights: np.ndarray,
+    anchors: np.ndarray,
+    bounds: np.ndarray,
+    own: np.ndarray,
+    lag: int,
+    out: np.ndarray,
+) -> None:
+    """Write the coefficients and then xᵀβ. `anchors` are NaN where there are none."""
+    p = len(x)
+    system, step, coef = np.zeros((p, p + 1)), np.zeros(p), np.zeros(p)
+    for piece in range(len(pieces)):
+        series, start, stop = pieces[piece, 0], pieces[piece, 1], pieces[piece, 2]
+        rate, share = rates[series], data_weights[series]
+        first, last = bounds[series, 0], bounds[series, 1]
+        work = np.zeros((WORK_ROWS, widest(windows, start, stop) + max(lag, 0) + 2 * LANES))
+        status, solved = LOST, -1
+        for t in range(start, stop):
+            low, middle, high = windows[t, LOW], windows[t, MIDDLE], windows[t, HIGH]
+            # Beyond the observations, the anchor reaches only as far as this step.
+            low, high = max(low, min(first, middle - 1)), max(min(high, last), middle)
+            empty = first >= last or (lag >= 0 and middle <= first)
+            seen = middle
+            if lag > 0 and share < 1.0:
+                middle = high = own[t]
+            if empty:
+                for k in range(p):
+                    coef[k] = anchors[series, k]
+            elif not (solved == high == middle and share == 1.0):
+                time = rows[TIME, t]
+                near = nearest(table, low, middle, high, time)
+                weigh(table, low, high, time, near, rate, 2, work)
+                for column in range(seen, middle):  # a predictor sees only their anchor
+                    known, age = table[_KNOWN, column], time - near - table[WHEN, column]
+                    size = known if known == known else table[_LAST_SIZE, seen - 1]
+                    mass = (1.0 - share) * size * math.exp(-rate * age)
+                    for side in range(2):
+                        work[side, column - low] = mass * table[_ANCHOR + side, column]
+                for cold in range(status != FOUND, 2):
+                    if cold:
+                        coef.fill(0.0)
+                    status = maximise(link, table, low, high - low, work, system, step, coef)
+                    if status != LOST:
+                        break
+                if status != FOUND:
+                    coef.fill(np.nan)
+                solved = high if high == middle else -1
+            for k in range(p):
+                out[k, t] = coef[k]
+            out[p, t] = _dot(x, t, coef)

@@ -1,0 +1,196 @@
+"""One weighted GLM, by Newton's method.
+
+`work` holds the window's discounted masses. UP is the total of the responses; DOWN is that of the
+failures for a logit link, and else of the sizes. Steps are measured by how far they move any
+row's xᵀβ, so nothing depends on the units of x.
+"""
+
+import math
+
+import numpy as np
+
+from .. import least_squares
+from ..jit import inline, kernel
+from ..simd import LANES, Real, exp, maximum, minimum, spread, where
+from .vectors import columns, largest, total
+from .windows import MASS
+
+IDENTITY, LOG, LOGIT = range(3)
+UP, DOWN, _RESIDUAL, _CURVATURE, _MOVE, WORK_ROWS = range(6)
+COVARIATES = MASS + 2  # their first row in the table
+FOUND, UNBOUNDED, LOST = range(3)
+
+_MOST_STEPS = 200
+_CLOSE = 2e-5  # the error after a step this short is below half its square
+_WELL_POSED = 1e-7  # the least relative pivot at which the normal equations will do
+_LONGEST = 32.0
+
+
+@inline
+def moments(link: int, eta: Real) -> tuple[Real, Real, Real]:
+    """The mean; what multiplies UP in the residual; and the variance."""
+    one = spread(1.0, eta)
+    if link == IDENTITY:
+        return eta, one, one
+    if link == LOG:
+        mean = exp(maximum(eta, -700.0))
+        return mean, one, mean
+    odds = exp(maximum(-abs(eta), -700.0))
+    likelier = 1.0 / (1.0 + odds)
+    rarer = odds * likelier
+    return where(eta > 0.0, likelier, rarer), where(eta > 0.0, rarer, likelier), rarer * likelier
+
+
+@inline
+def _predictor(table: np.ndarray, start: int, coef: np.ndarray) -> Real:
+    x = columns(table, start)
+    value = x[COVARIATES] * coef[0]
+    for k in range(1, len(coef)):
+        value += x[COVARIATES + k] * coef[k]
+    return value
+
+
+@kernel
+def _evaluate(
+    link: int,
+    table: np.ndarray,
+    low: int,
+    count: int,
+    work: np.ndarray,
+    coef: np.ndarray,
+    ahead: float,
+) -> float:
+    """Each row's residual and curvature at `coef`, or `ahead` times its _MOVE further on.
+
+    Returns the objective's slope along _MOVE.
+    """
+    slope = spread(0.0, columns(work, 0)[UP])
+    for j in range(0, count, LANES):
+        cells = columns(work, j)
+        up, down, eta = cells[UP], cells[DOWN], _predictor(table, low + j, coef)
+        if ahead:
+            eta += ahead * cells[_MOVE]
+        mean, rest, variance = moments(link, where(down + abs(up) > 0.0, eta, 0.0))
+        residual = up * rest - down * mean
+        cells[_RESIDUAL] = residual
+        cells[_CURVATURE] = variance * (up + down if link == LOGIT else down)
+        slope += residual * cells[_MOVE]
+    return total(slope)
+
+
+@inline
+def _normal_equations(
+    table: np.ndarray, low: int, count: int, work: np.ndarray, system: np.ndarray
+) -> None:
+    """The information's upper triangle, and the gradient in a last column. Four at a time."""
+    p = len(system)
+    for k in range(p):
+        for first in range(k, p, 4):
+            a = b = c = d = gradient = spread(0.0, columns(work, 0)[UP])
+            second, third, fourth = (
+                min(first + 1, p - 1),
+                min(first + 2, p - 1),
+                min(first + 3, p - 1),
+            )
+            for j in range(0, count, LANES):
+                x, cells = columns(table, low + j), columns(work, j)
+                weighted = x[COVARIATES + k] * cells[_CURVATURE]
+                gradient += x[COVARIATES + k] * cells[_RESIDUAL]
+                a += weighted * x[COVARIATES + first]
+                b += weighted * x[COVARIATES + second]
+                c += weighted * x[COVARIATES + third]
+                d += weighted * x[COVARIATES + fourth]
+            system[k, first], system[k, second] = total(a), total(b)
+            system[k, third], system[k, fourth], system[k, p] = total(c), total(d), total(gradient)
+
+
+@inline
+def _eliminate(system: np.ndarray, step: np.ndarray) -> bool:
+    """Solve the normal equations in place, unless they are too near singular to be trusted."""
+    p = len(step)
+    for k in range(p):
+        step[k] = system[k, k]
+    for k in range(p):
+        if not system[k, k] > max(_WELL_POSED * step[k], 1e-240):
+            return False
+        for i in range(k + 1, p):
+            ratio = system[k, i] / system[k, k]
+            for j in range(i, p + 1):
+                system[i, j] -= ratio * system[k, j]
+    for k in range(p - 1, -1, -1):
+        value = system[k, p]
+        for j in range(k + 1, p):
+            value -= system[k, j] * step[j]
+        step[k] = value / system[k, k]
+    return True
+
+
+@kernel
+def _rotate(table: np.ndarray, low: int, count: int, work: np.ndarray, step: np.ndarray) -> None:
+    """Newton's step by rotations: slower, but accurate for nearly collinear or faded rows."""
+    p = len(step)
+    factor, row, sizes = np.zeros(p * (p + 5) // 2), np.zeros(p + 1), np.zeros(p)
+    for j in range(count):
+        if work[_CURVATURE, j] > 1e-300:
+            for k in range(p):
+                row[k] = table[COVARIATES + k, low + j]
+            row[p] = work[_RESIDUAL, j] / work[_CURVATURE, j]
+            least_squares.absorb(work[_CURVATURE, j], row, sizes, p, factor)
+    least_squares.solve(factor, p, step)
+
+
+@inline
+def _measure(
+    table: np.ndarray, low: int, count: int, work: np.ndarray, step: np.ndarray
+) -> tuple[float, float]:
+    """The step's largest move of xᵀβ, and the largest that some row resists in the end."""
+    longest = resisted = spread(0.0, columns(work, 0)[UP])
+    for j in range(0, count, LANES):
+        cells = columns(work, j)
+        move = where(cells[DOWN] + abs(cells[UP]) > 0.0, _predictor(table, low + j, step), 0.0)
+        cells[_MOVE] = move
+        longest = maximum(longest, abs(move))
+        resists = where(move > 0.0, cells[DOWN], cells[UP]) > 0.0
+        resisted = maximum(resisted, where(resists, abs(move), 0.0))
+    return largest(longest), largest(resisted)
+
+
+@kernel
+def maximise(
+    link: int,
+    table: np.ndarray,
+    low: int,
+    count: int,
+    work: np.ndarray,
+    system: np.ndarray,
+    step: np.ndarray,
+    coef: np.ndarray,
+) -> int:
+    """Move `coef` to the maximum for the `count` columns from `low` on."""
+    previous = np.inf
+    for _ in range(_MOST_STEPS):
+        _evaluate(link, table, low, count, work, coef, 0.0)
+        _normal_equations(table, low, count, work, system)
+        if not _eliminate(system, step):
+            _rotate(table, low, count, work, step)
+        for k in range(len(step)):
+            if not math.isfinite(step[k]):
+                return LOST
+        longest, resisted = _measure(table, low, count, work, step)
+        length = 1.0
+        if link != IDENTITY and longest > 0.9:
+            if resisted <= 1e-9 * longest:  # the objective rises forever this way
+                return UNBOUNDED
+            # The first length is sure to rise. It doubles while the slope there is still upward.
+            length = math.log1p(longest) / longest
+            while length * longest < _LONGEST or length < 0.5:
+                if not _evaluate(link, table, low, count, work, coef, 2.0 * length) > 0.0:
+                    break
+                length *= 2.0
+        for k in range(len(step)):
+            coef[k] += length * step[k]
+        # Near collinearity, rounding ends the progress before the step is that short.
+        if link == IDENTITY or longest < _CLOSE or 1e-3 > longest > 0.5 * previous:
+            return FOUND
+        previous = minimum(longest, previous)
+    return LOST

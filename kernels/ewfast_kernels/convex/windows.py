@@ -1,0 +1,134 @@
+"""Which rows count at each step, and how much.
+
+Steps that carry weight are packed side by side as the columns of a table, from their series'
+offset on, so that a gap costs nothing. Step t sees columns LOW to MIDDLE, which are at or before
+it, and MIDDLE to HIGH, which follow it.
+"""
+
+import math
+
+import numpy as np
+
+from ..jit import inline, kernel
+from ..simd import LANES, exp, minimum
+from .vectors import columns
+
+LOW, MIDDLE, HIGH = range(3)
+WHEN, MASS = range(2)  # the first rows of a table; the others are the estimator's own
+NEGLIGIBLE = 1e-12
+_FORGOTTEN = 575.0  # a decay of 1e-250
+
+
+@inline
+def _share(table: np.ndarray, column: int, n_masses: int, kind: int) -> float:
+    """A column's mass of one kind: each mass alone, then times the square of each covariate."""
+    mass = table[MASS + kind % n_masses, column]
+    if kind < n_masses:
+        return mass
+    return mass * table[MASS + n_masses + kind // n_masses - 1, column] ** 2
+
+
+@inline
+def _reach(
+    table: np.ndarray,
+    start: int,
+    stop: int,
+    way: int,
+    rate: float,
+    n_masses: int,
+    sums: np.ndarray,
+    farthest: np.ndarray,
+) -> None:
+    """For each column from `start` to `stop`, the farthest one on its way there that still counts.
+
+    What is dropped must be negligible in every kind of mass, so that a covariate that is rarely
+    other than 0, or a rare success, keeps the rows that determine its coefficient.
+    """
+    n_kinds, edge, last, decay = sums.shape[1], start, 0.0, 1.0
+    for kind in range(n_kinds):
+        sums[0, kind], sums[1, kind] = 0.0, 0.0
+    for column in range(start, stop, way):
+        elapsed = abs(table[WHEN, column] - table[WHEN, column - way]) if column != start else 0.0
+        if elapsed != last:
+            last, decay = elapsed, math.exp(-rate * elapsed)
+        for kind in range(n_kinds):  # all the mass, and that which is dropped
+            sums[0, kind] = decay * sums[0, kind] + _share(table, column, n_masses, kind)
+            sums[1, kind] *= decay
+        while edge != column:
+            age = rate * abs(table[WHEN, column] - table[WHEN, edge])
+            faded, counts = math.exp(-age), False
+            for kind in range(n_kinds):
+                dropped = sums[1, kind] + faded * _share(table, edge, n_masses, kind)
+                counts |= dropped > NEGLIGIBLE * sums[0, kind]
+            if counts and age < _FORGOTTEN:
+                break
+            for kind in range(n_kinds):
+                sums[1, kind] += faded * _share(table, edge, n_masses, kind)
+            edge += way
+        farthest[column] = edge
+
+
+@kernel
+def find_windows(
+    first: int,
+    stop: int,
+    offsets: np.ndarray,
+    rates: np.ndarray,
+    table: np.ndarray,
+    n_masses: int,
+    n_covariates: int,
+    lag: int,
+    windows: np.ndarray,
+    farthest: np.ndarray,
+) -> None:
+    """Given each step's MIDDLE, find the rest for the data `lag` steps back, or all if it is −1."""
+    sums = np.empty((2, n_masses * (1 + n_covariates)))
+    for series in range(first, stop):
+        start, end = offsets[series], offsets[series + 1]
+        packed = windows[end - 1, MIDDLE] if end > start else start
+        for side in range(1 + (lag < 0)):
+            origin, beyond = (packed - 1, start - 1) if side else (start, packed)
+            _reach(table, origin, beyond, 1 - 2 * side, rates[series], n_masses, sums, farthest)
+            for t in range(end - 1, start - 1, -1):
+                if side == 0:
+                    middle = windows[t - max(lag, 0), MIDDLE] if t - lag >= start else start
+                    windows[t, LOW] = farthest[middle - 1] if middle > start else start
+                    windows[t, MIDDLE], windows[t, HIGH] = middle, middle
+                elif windows[t, MIDDLE] < packed:
+                    windows[t, HIGH] = farthest[windows[t, MIDDLE]] + 1
+
+
+@inline
+def nearest(table: np.ndarray, low: int, middle: int, high: int, time: float) -> float:
+    """The time to the window's nearest column. Weights count from it, so they never all vanish."""
+    before = time - table[WHEN, middle - 1] if middle > low else np.inf
+    return min(before, table[WHEN, middle] - time) if high > middle else before
+
+
+@inline
+def weigh(
+    table: np.ndarray,
+    low: int,
+    high: int,
+    time: float,
+    near: float,
+    rate: float,
+    n_masses: int,
+    out: np.ndarray,
+) -> None:
+    """Write the window's discounted masses to the first rows of `out`, then a vector of zeros."""
+    for start in range(low, high, LANES):
+        source, target = columns(table, start), columns(out, start - low)
+        decay = exp(minimum(rate * (near - abs(source[WHEN] - time)), 0.0))
+        for k in range(n_masses):
+            target[k] = decay * source[MASS + k]
+    for k in range(n_masses):
+        columns(out, high - low)[k] = 0.0
+
+
+@inline
+def widest(windows: np.ndarray, start: int, stop: int) -> int:
+    width = 0
+    for t in range(start, stop):
+        width = max(width, windows[t, HIGH] - windows[t, LOW])
+    return width
