@@ -81,7 +81,10 @@ def find_windows(
     windows: np.ndarray,
     farthest: np.ndarray,
 ) -> None:
-    """Given each step's MIDDLE, find the rest for the data `lag` steps back, or all if it is −1."""
+    """Given each step's MIDDLE, find the rest for the data `lag` steps back, or all if it is −1.
+
+    A regression's window is that of a column further out, as the nearest few cannot give it rank.
+    """
     sums = np.empty((2, n_masses * (1 + n_covariates)))
     for series in range(first, stop):
         start, end = offsets[series], offsets[series + 1]
@@ -92,10 +95,13 @@ def find_windows(
             for t in range(end - 1, start - 1, -1):
                 if side == 0:
                     middle = windows[t - max(lag, 0), MIDDLE] if t - lag >= start else start
-                    windows[t, LOW] = farthest[middle - 1] if middle > start else start
+                    behind = middle - 1 - n_covariates
+                    windows[t, LOW] = farthest[behind] if behind >= start else start
                     windows[t, MIDDLE], windows[t, HIGH] = middle, middle
                 elif windows[t, MIDDLE] < packed:
-                    windows[t, HIGH] = farthest[windows[t, MIDDLE]] + 1
+                    windows[t, HIGH] = (
+                        farthest[min(windows[t, MIDDLE] + n_covariates, packed - 1)] + 1
+                    )
 
 
 @inline
