@@ -33,8 +33,10 @@ class Wide(Batch):
         if axis is None or isinstance(axis, str):
             axis = {None: 0, "index": 0, "columns": 1}.get(axis, axis)
         index, dates, place = None, None, None
-        if (column := tables.column_of(y)) is not None:
-            values = tables.numbers(column, "y")
+        is_plain = library == "pandas" and y.ndim == 1 and _in_numpy(y.dtype, "biuf")
+        column = None if is_plain else tables.column_of(y)
+        if is_plain or column is not None:
+            values = y.to_numpy() if column is None else tables.numbers(column, "y")
             name = getattr(y, "name", None)
             names = None if name in (None, "") else Labels([name], library=library)
         else:
@@ -215,18 +217,26 @@ def calendar_of(index: Any, library: str = "pandas") -> Calendar | None:
     """The times in a pandas index. Numbers count as times only if the index has a name."""
     if index.nlevels > 1:
         return None
-    is_period = str(index.dtype).startswith("period")
+    is_period = type(index).__name__ == "PeriodIndex"
     counts = index.dtype.kind in "iuf" and index.name is not None and index.is_monotonic_increasing
     if not (index.dtype.kind in "mM" or is_period or counts or index.inferred_type == "date"):
         return None
-    column = nw.from_native(index.to_series(), series_only=True)
-    calendar = Calendar.of_column(column, index.name, library)
+    if _in_numpy(index.dtype, "iumM") and not index.hasnans:
+        calendar = Calendar(index.to_numpy(), index.name, library)
+    else:
+        column = nw.from_native(index.to_series(), series_only=True)
+        calendar = Calendar.of_column(column, index.name, library)
     if getattr(index, "freq", None) is not None and not is_period:
         try:
             return replace(calendar, frequency=Frequency.read(index.freq))
         except ValueError:  # one of pandas' own, such as business hours
             pass
     return calendar
+
+
+def _in_numpy(dtype: Any, kinds: str) -> bool:
+    """Such pandas data skip narwhals, which takes longer than a short series' filter."""
+    return isinstance(dtype, np.dtype) and dtype.kind in kinds
 
 
 def check_order(calendar: Calendar | None) -> None:
