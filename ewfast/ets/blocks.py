@@ -75,6 +75,14 @@ class Block:
         result[filled] = function.reduceat(array, self.offsets[:-1][filled], dtype=result.dtype)
         return result
 
+    def spans(self) -> np.ndarray:
+        """A row per series: its first observation in `values`, and the place after its last."""
+        observed = np.flatnonzero(~np.isnan(self.values))
+        before = observed.searchsorted(self.offsets)
+        observed = np.append(observed, 0)
+        spans = np.stack([observed[before[:-1]], observed[before[1:] - 1] + 1], axis=1)
+        return spans * (np.diff(before) > 0)[:, None]
+
     def repeat(self, per_series: np.ndarray) -> np.ndarray:
         return np.repeat(per_series, np.diff(self.offsets))
 

@@ -77,3 +77,9 @@ class Components:
         """The effect of each period, by its length."""
         parts = enumerate(self._periods, SEASONS)
         return {period: self._batch.wrap(self._trace[..., k]) for k, period in parts}
+
+    def to_frame(self) -> Any:
+        """A long table: the series, the time, then the results above."""
+        parts = enumerate(self._periods if len(self._periods) > 1 else (), SEASONS)
+        seasons = {f"season_{period}": self._trace[..., k] for k, period in parts}
+        return self._batch.step_table(self._columns | seasons)

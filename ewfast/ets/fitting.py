@@ -5,12 +5,13 @@ from typing import Any
 import numpy as np
 
 from ewfast_kernels import threads
-from ewfast_kernels.ets.recursion import LEVEL, Calendar
+from ewfast_kernels.ets.recursion import LEVEL, Cycles
 
 from .. import checks
 from ..progress import progress_bar
 from .blocks import BLOCK_VALUES, Block, lengths_of, read, runs
 from .forms import width_of
+from .matching import origins_of
 from .request import Request
 from .result import Fit
 from .selection import FACTS, Selection, nanoseconds, no_models
@@ -64,7 +65,7 @@ def fit(
     progress
         Whether to show a bar. By default one appears after a second, if someone is watching.
     axis
-        The axis of time.
+        The axis of time: by default the first or, in xarray, the dimension that holds it.
 
     Examples
     --------
@@ -82,8 +83,8 @@ def fit(
         "initial_season": initial_season,
     }
     request = Request(batch, period, model, candidates, criterion, states, search, fixed)
-    calendar, lengths, width = (
-        Calendar.of(request.periods),
+    cycles, lengths, width = (
+        Cycles.of(request.periods),
         lengths_of(batch),
         width_of(request.periods),
     )
@@ -96,12 +97,14 @@ def fit(
     by_memory = (lengths + len(request.forms) * width) / BLOCK_VALUES
     with progress_bar(len(lengths), "series", progress) as advance:
         for series in runs(np.maximum(by_time / threads.get_num_threads(), by_memory), 1.0):
-            found = Selection(request, calendar, Block(batch, series))
+            found = Selection(request, cycles, Block(batch, series))
             for whole, part in zip(models, found.models, strict=True):
                 whole[series] = part
             for name, column in facts.items():
                 column[series] = found.facts[name]
             if advance:
                 advance(series.stop - series.start)
+    if (origins := origins_of(batch)) is not None:
+        facts["origin"] = origins
     fitted = Fit(request.periods, request.needs_positive, models, facts, batch.without_values())
     return fitted.apply(batch)

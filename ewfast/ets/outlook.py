@@ -9,7 +9,7 @@ from ewfast_kernels import threads
 from ewfast_kernels.ets import forward
 from ewfast_kernels.ets.forward import Mixtures
 from ewfast_kernels.ets.moments import moments, normal_quantiles
-from ewfast_kernels.ets.recursion import Calendar
+from ewfast_kernels.ets.recursion import Cycles
 from ewfast_kernels.ets.vectors import matrix
 from ewfast_kernels.simd import LANES
 from ewfast_kernels.traversal.stage import Grid
@@ -36,7 +36,7 @@ class Outlook:
 
     def __init__(
         self,
-        calendar: Calendar,
+        cycles: Cycles,
         models: Mixtures,
         grid: Grid,
         cumulative: bool,
@@ -44,7 +44,7 @@ class Outlook:
         n_paths: int,
         seed: int | None,
     ) -> None:
-        self._calendar, self._models, self._grid = calendar, models, grid
+        self._cycles, self._models, self._grid = cycles, models, grid
         self._cumulative, self._analytic, self._n_paths = cumulative, analytic, n_paths
         self._seed = seed_cell(seed)[0]
 
@@ -91,14 +91,14 @@ class Outlook:
     def _moments(self, models: Mixtures, cumulative: bool) -> np.ndarray:
         n_series, n_members = models.weights.shape
         found = np.empty((2, n_series, self._grid.n_steps, n_members))
-        moments(self._calendar, models, cumulative, *found)
+        moments(self._cycles, models, cumulative, *found)
         return found
 
     def _draw(self, models: Mixtures, numbers: np.ndarray) -> np.ndarray:
         checks.fits_in_memory(8 * self._grid.n_steps * self._n_paths, "the paths")
         paths = np.empty((len(numbers), self._grid.n_steps, self._n_paths))
         scratch = matrix(3, max(self._n_paths, LANES * models.rows.shape[-1]))
-        forward.simulate(self._calendar, models, self._seed, numbers, scratch, paths)
+        forward.simulate(self._cycles, models, self._seed, numbers, scratch, paths)
         return np.cumsum(paths, axis=1, out=paths) if self._cumulative else paths
 
     def _gather(

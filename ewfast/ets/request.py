@@ -22,6 +22,7 @@ from ewfast_kernels.families.base import LARGEST_ROOT
 
 from .. import checks
 from ..containers import Batch
+from ..parameters import LabelReader
 from .forms import (
     MODELS,
     forms_named,
@@ -83,6 +84,7 @@ class Fixed:
                 self._add(batch, name, gain if name == "season_gain" else rings(periods)[k], part)
 
     def _add(self, batch: Batch, name: str, places: slice, value: Any) -> None:
+        value = LabelReader(batch).series(value, name) if batch.grid.shape else value
         array, count = checks.floats(value, name), places.stop - places.start
         if name.endswith("gain"):
             checks.probability(array, name)

@@ -1,14 +1,13 @@
 """What `ets.fit` returns."""
 
-import math
 from typing import Any, Self
 
 import numpy as np
 
 from ewfast_kernels import threads
 from ewfast_kernels.ets import forward
-from ewfast_kernels.ets.forward import DENSITY, SEASONS, Mixtures
-from ewfast_kernels.ets.recursion import GAMMA, MULTIPLICATIVE, Calendar
+from ewfast_kernels.ets.forward import DENSITY, NOT_BEGUN, SEASONS, Mixtures
+from ewfast_kernels.ets.recursion import GAMMA, MULTIPLICATIVE, Cycles
 from ewfast_kernels.traversal.stage import Grid
 
 from .. import checks
@@ -19,13 +18,14 @@ from ..table import Table
 from .blocks import BLOCK_VALUES, Block, lengths_of, read, runs
 from .components import Components
 from .forms import SEASON, names_of, places_used, rings
+from .matching import check_origins, continuation, places_in
 from .outlook import Outlook, taken
 from .request import PLACES
 from .selection import EMPTY, STATUSES, information
 
 
 class Fit:
-    """Each series' model, and its states at the end of the data. It keeps none of the data.
+    """Each series' model, and its states at the end of the data.
 
     Attributes have one value per series. For a combination, they describe its heaviest model.
     """
@@ -40,13 +40,14 @@ class Fit:
         end: Mixtures | None = None,
     ) -> None:
         """Arrays have the series on one first axis. `end` differs from `start` in its states."""
-        self.periods, self._needs_positive, self._calendar = (
+        self.periods, self._needs_positive, self._cycles = (
             periods,
             needs_positive,
-            Calendar.of(periods),
+            Cycles.of(periods),
         )
         self._start, self._facts, self._form = start, facts, form
         self._end = start if end is None else end
+        self._history: Batch | None = None  # only for plots, and never saved
 
     # The estimates
 
@@ -140,7 +141,14 @@ class Fit:
 
     def summary(self) -> Table:
         """The model, its gains and its information criteria, a row for each series."""
-        return Table(self._title(), {"series": np.arange(len(self._start.gaps)), **self._columns()})
+        labels, series = self._form.labels, np.arange(len(self._start.gaps))
+        series = series if labels is None else np.fromiter(labels.keys, object, len(labels))
+        return Table(self._title(), {"series": series, **self._columns()})
+
+    def to_frame(self) -> Any:
+        """The summary as a table of the data's library."""
+        shape = self._form.grid.shape
+        return self._form.series_table({k: x.reshape(shape) for k, x in self._columns().items()})
 
     def _title(self) -> str:
         counts = np.bincount(self._facts["status"], minlength=len(STATUSES))
@@ -173,7 +181,8 @@ class Fit:
         batch = self._form.future(checks.whole(horizon, "horizon", 1, MOST_STEPS))
         n_paths = checks.whole(n_paths, "n_paths", 1, MOST_PATHS)
         options = bool(cumulative), intervals == "analytic", n_paths, seed
-        return Forecast(batch, Outlook(self._calendar, self._end, batch.grid, *options), level)
+        outlook = Outlook(self._cycles, self._end, batch.grid, *options)
+        return Forecast(batch, outlook, level, self._history)
 
     def simulate(
         self, n_steps: int, n_paths: int | None = None, *, seed: int | None = None
@@ -184,26 +193,25 @@ class Fit:
         """
         grid = Grid(checks.whole(n_steps, "n_steps", 1), self._form.grid.shape)
         count = 1 if n_paths is None else checks.whole(n_paths, "n_paths", 1, MOST_PATHS)
-        paths = Outlook(self._calendar, self._start, grid, False, False, count, seed).paths()
+        paths = Outlook(self._cycles, self._start, grid, False, False, count, seed).paths()
         return paths[0] if n_paths is None else paths
 
-    # Data through the fit. Each series starts where the fitted one did.
+    # New data. They start where the fitted data did or, with `follows`, after their end.
 
-    def filter(self, y: Any, *, axis: Any = None) -> Components:
+    def filter(self, y: Any, *, follows: bool = False, axis: Any = None) -> Components:
         """The level, trend, season, fitted value and residual of each step of `y`."""
-        batch = read(y, axis)
-        models = self._for(batch, self._start)
+        batch, _, models = self._matched(read(y, axis), follows)
         trace = batch.empty(SEASONS + len(self.periods))
         self._follow(batch, models, trace, slice(None))
         factors = (models.forms[:, 0, SEASON] == MULTIPLICATIVE) & (models.forms.shape[1] == 1)
         by_step = batch.by_step(factors.reshape(*batch.grid.shape, 1))
         return Components(batch, trace, self.periods, by_step)
 
-    def score(self, y: Any, *, start: int = 0, axis: Any = None) -> Score:
+    def score(self, y: Any, *, start: int = 0, follows: bool = False, axis: Any = None) -> Score:
         """The one-step predictive log-likelihood of the steps of `y` from `start` on."""
-        batch = read(y, axis)
+        batch, _, models = self._matched(read(y, axis), follows)
         counted, out = counted_from(batch, start).get("counted", True), batch.empty(1, np.float64)
-        self._follow(batch, self._for(batch, self._start), out, slice(DENSITY, DENSITY + 1))
+        self._follow(batch, models, out, slice(DENSITY, DENSITY + 1))
         np.copyto(out, np.nan, where=np.logical_not(counted))
         per_step = out[..., 0]
 
@@ -221,27 +229,48 @@ class Fit:
         return Score(batch, per_step, np.asarray(totals(scored)), {"ets": total})
 
     def apply(self, y: Any, *, axis: Any = None) -> "Fit":
-        """The same models, with the states that the whole history `y` leads to."""
-        batch = read(y, axis)
-        return self._advanced(batch, self._start)
+        """The models of the series of `y`, with the states that this whole history leads to."""
+        batch, places, end = self._matched(read(y, axis).to_end(), False)
+        self._follow(batch, end)
+        facts = {name: column[places] for name, column in self._facts.items()}
+        start, form = taken(self._start, places), batch.as_past(None, batch.labels)
+        fit = Fit(self.periods, self._needs_positive, start, facts, form, end)
+        fit._history = batch
+        return fit
 
     def update(self, y: Any, *, axis: Any = None) -> "Fit":
-        """The same models after `y`, which holds only the steps that follow the data so far."""
-        batch = read(y, axis)
-        return self._advanced(batch, self._end)
+        """The same models after `y`, which holds only the steps that follow the data so far.
 
-    def _advanced(self, batch: Batch, models: Mixtures) -> "Fit":
-        end = self._for(batch, models)
-        self._follow(batch, end)
-        form = batch.without_values()
+        For a labelled series that `y` lacks, those steps are missing.
+        """
+        batch, places, moved = self._matched(read(y, axis), True)
+        n_axes, shape = len(batch.grid.shape), self._form.grid.shape
+        if n_axes != len(shape) or (n_axes > 1 and len(places) != len(self._end.gaps)):
+            raise ValueError(
+                f"y has series of shape {batch.grid.shape}; it needs all the fit's series, {shape}"
+            )
+        if batch.labels is not None:
+            batch.labels.check_distinct()
+        self._follow(batch, moved)
+        rows, gaps = self._end.rows.copy(), _later(self._end.gaps, batch.n_periods)
+        rows[places], gaps[places] = moved.rows, moved.gaps
+        labels = self._form.labels if self._form.grid.shape else batch.labels
+        form = batch.as_past(self._form, labels or batch.labels)
+        end = self._end._replace(rows=rows, gaps=gaps)
         return Fit(self.periods, self._needs_positive, self._start, self._facts, form, end)
 
-    def _for(self, batch: Batch, models: Mixtures) -> Mixtures:
-        """A copy of the models of the series of `batch`."""
-        shape = self._form.grid.shape
-        if batch.grid.shape != shape:
-            raise ValueError(f"y has series of shape {batch.grid.shape}, but the fit has {shape}")
-        return taken(models, np.arange(math.prod(shape)))
+    def _matched(self, batch: Batch, follows: bool) -> tuple[Batch, np.ndarray, Mixtures]:
+        """The batch, the numbers of its series in the fit, and a copy of their models before it."""
+        if follows:
+            batch, between = continuation(self._form, batch)
+            models = self._end._replace(gaps=_later(self._end.gaps, between))
+            places = places_in(self._form, batch)
+            return batch, places, taken(models, places)
+        places = places_in(self._form, batch)
+        if "origin" in self._facts:
+            fitted = self._facts["status"][places] != EMPTY
+            check_origins(batch, self._facts["origin"][places], fitted)
+        return batch, places, taken(self._start, places)
 
     def _follow(
         self, batch: Batch, models: Mixtures, out: Any = None, columns: slice | None = None
@@ -255,11 +284,14 @@ class Fit:
                 block.require_positive()
             shape = 0 if out is None else len(block.values), SEASONS + len(self.periods)
             trace, own = np.full(shape, np.nan), taken(models, block.series)
-            forward.follow(block.values, block.offsets, self._calendar, own, trace)
+            forward.follow(block.values, block.offsets, self._cycles, own, trace)
             if out is not None:
                 block.store(trace[:, columns], out)
 
         threads.for_each(task, len(blocks))
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_history": None}
 
     def _to_record(self) -> dict[str, Any]:
         return {
@@ -277,3 +309,7 @@ class Fit:
         options = tuple(record["periods"]), record["needs_positive"]
         end = start._replace(**record["end"])
         return cls(*options, start, record["facts"], record["form"], end)
+
+
+def _later(gaps: np.ndarray, n_missing: Any) -> np.ndarray:
+    return np.where(gaps == NOT_BEGUN, gaps, gaps + n_missing)

@@ -2,6 +2,8 @@
 
 import math
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextvars import copy_context
 
 import numpy as np
 
@@ -9,7 +11,7 @@ from ewfast_kernels import threads
 from ewfast_kernels.ets import search
 from ewfast_kernels.ets.forward import NOT_BEGUN, Mixtures
 from ewfast_kernels.ets.likelihood import LEAST_VARIANCE
-from ewfast_kernels.ets.recursion import ALPHA, LEVEL, MULTIPLICATIVE, RINGS, Calendar, Form
+from ewfast_kernels.ets.recursion import ALPHA, LEVEL, MULTIPLICATIVE, RINGS, Cycles, Form
 
 from .blocks import Block, runs
 from .forms import (
@@ -65,8 +67,8 @@ def nanoseconds(n_steps: np.ndarray, n_free: np.ndarray | int) -> np.ndarray:
 class Selection:
     """The chosen `models` of a block's series, at their starting states, and `facts` on them."""
 
-    def __init__(self, request: Request, calendar: Calendar, block: Block) -> None:
-        self._request, self._calendar = request, calendar
+    def __init__(self, request: Request, cycles: Cycles, block: Block) -> None:
+        self._request, self._cycles = request, cycles
         if request.needs_positive:
             block.require_positive()
         values, seen = block.values, ~np.isnan(block.values)
@@ -75,10 +77,7 @@ class Selection:
         self._positive, self._varies = low > 0, low < high
         self._scale = np.where(np.maximum(-low, high) > 0, np.maximum(-low, high), 1.0)
         self._values = values / block.repeat(self._scale)
-        observed = np.append(np.flatnonzero(seen), 0)
-        before = count.cumsum() - count
-        self._spans = np.stack([observed[before], observed[before + count - 1] + 1], axis=1)
-        self._fixed = request.fixed.rows(block.series)
+        self._spans, self._fixed = block.spans(), request.fixed.rows(block.series)
 
         self.models = no_models(len(count), request)
         self.facts = {name: np.zeros(len(count), dtype) for name, dtype in FACTS.items()}
@@ -175,13 +174,26 @@ class Selection:
         costs = nanoseconds(n_steps, n_free)
         tasks = list(runs(costs, np.clip(costs.sum() / 16 / threads.get_num_threads(), *_TASK_NS)))
 
+        stop = np.zeros(1, bool)
+
         def task(number: int) -> None:
             jobs = tasks[number]
-            work = search.Work.sized(n_steps[jobs].max(), rows.shape[1], n_free[jobs].max())
-            inputs = self._values, spans[jobs], forms[jobs], self._calendar, request.guessed
+            work = search.Work.sized(n_steps[jobs].max(), rows.shape[1], n_free[jobs].max(), stop)
+            inputs = self._values, spans[jobs], forms[jobs], self._cycles, request.guessed
             search.estimate(*inputs, starts, work, rows[jobs], reports[jobs])
 
-        threads.for_each(task, len(tasks))
+        if costs.max(initial=0) <= _TASK_NS[1]:
+            threads.for_each(task, len(tasks))
+            return rows, reports
+        # One long fit would hold Ctrl-C up, so this thread only waits, and can call it off.
+        with ThreadPoolExecutor(1) as runner:
+            try:
+                running = runner.submit(copy_context().run, threads.for_each, task, len(tasks))
+                while not wait([running], 0.1).done:  # with Polars loaded, no signal ends a wait
+                    pass
+                running.result()
+            finally:
+                stop[0] = True
         return rows, reports
 
     def _share_seasons(self) -> None:

@@ -13,7 +13,7 @@ from .recursion import (
     MULTIPLICATIVE,
     PHI,
     SLOPE,
-    Calendar,
+    Cycles,
     correct,
     following,
     form_of,
@@ -47,7 +47,7 @@ def _log_density(error: float, deviation: float) -> float:
 def follow(
     values: np.ndarray,
     offsets: np.ndarray,
-    calendar: Calendar,
+    cycles: Cycles,
     models: Mixtures,
     trace: np.ndarray,
 ) -> None:
@@ -77,18 +77,18 @@ def follow(
                 state[place] = row[place]
             level, slope, phase = row[LEVEL], row[SLOPE], 0
             for t in range(first - max(gap, 0), end):
-                y, cells = values[t] if t >= first else np.nan, calendar.cells[phase]
+                y, cells = values[t] if t >= first else np.nan, cycles.cells[phase]
                 step = predict(form, row[PHI], level, slope, state, cells)
                 level, slope = step.base, step.carried
                 if not np.isnan(y):
                     level, slope = correct(form, row, step, y - step.mean, state, cells)
-                phase = following(phase, calendar)
+                phase = following(phase, cycles)
                 if t == last and t >= first:  # turn the rings, so that the next step has phase 0
                     row[LEVEL], row[SLOPE], ahead = level, slope, phase
-                    for target in range(len(calendar.cells)):
+                    for target in range(len(cycles.cells)):
                         for k in range(form.depth):
-                            row[calendar.cells[target, k]] = state[calendar.cells[ahead, k]]
-                        ahead = following(ahead, calendar)
+                            row[cycles.cells[target, k]] = state[cycles.cells[ahead, k]]
+                        ahead = following(ahead, cycles)
                 if t < first or len(trace) == 0:
                     continue
 
@@ -113,7 +113,7 @@ def follow(
 
 @kernel
 def simulate(
-    calendar: Calendar,
+    cycles: Cycles,
     models: Mixtures,
     seed: float,
     numbers: np.ndarray,
@@ -143,14 +143,14 @@ def simulate(
                     state[place] = row[place]
                 level, slope, phase = state[LEVEL], state[SLOPE], 0
                 for t in range(gap + horizon):
-                    cells = calendar.cells[phase]
+                    cells = cycles.cells[phase]
                     step = predict(form, row[PHI], level, slope, state, cells)
                     key = split(key_of(seed, paths[first // LANES], float(t)), number)
                     error = models.sigmas[series, member] * normal(key)
                     if form.error == MULTIPLICATIVE:
                         error *= step.mean
                     level, slope = correct(form, row, step, error, state, cells)
-                    phase, drawn[0] = following(phase, calendar), step.mean + error
+                    phase, drawn[0] = following(phase, cycles), step.mean + error
                     for lane in range(min(LANES, count - first) if t >= gap else 0):
                         out[series, t - gap, int(scratch[0, first + lane])] = scratch[2, lane]
             if final:

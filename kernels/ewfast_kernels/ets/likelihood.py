@@ -17,7 +17,7 @@ from .recursion import (
     MULTIPLICATIVE,
     PHI,
     SLOPE,
-    Calendar,
+    Cycles,
     Form,
     correct,
     following,
@@ -34,7 +34,7 @@ LEAST_VARIANCE = 1e-26
 @inline
 def loss(
     form: Form,
-    calendar: Calendar,
+    cycles: Cycles,
     y: np.ndarray,
     row: np.ndarray,
     state: np.ndarray,
@@ -51,7 +51,7 @@ def loss(
     level, slope, phase = row[LEVEL], row[SLOPE], 0
     squares, count, product, logs = 0.0, 0, 1.0, 0.0
     for t in range(len(y)):
-        cells = calendar.cells[phase]
+        cells = cycles.cells[phase]
         step = predict(form, row[PHI], level, slope, state, cells)
         if growing and not (level > 0.0 and slope > LEAST_GROWTH):
             return np.inf, np.nan
@@ -70,7 +70,7 @@ def loss(
                 if not 1e-100 < product < 1e100:
                     logs, product = logs + np.log(product), 1.0
             squares, count = squares + error * error, count + 1
-        phase = following(phase, calendar)
+        phase = following(phase, cycles)
     variance = max(squares / count, LEAST_VARIANCE)
     value = 0.5 * count * np.log(variance) + logs + np.log(product)
     return (value if abs(value) < np.inf and squares < np.inf else np.inf), variance
@@ -96,7 +96,7 @@ def _add_products(slopes: np.ndarray, count: int, n_vectors: int, information: n
 @inline
 def linearise(
     form: Form,
-    calendar: Calendar,
+    cycles: Cycles,
     y: np.ndarray,
     row: np.ndarray,
     tape: np.ndarray,
@@ -122,7 +122,7 @@ def linearise(
     phase = filled = 0
     for t in range(len(y)):
         level, slope, carried = tape[t, 0], tape[t, 1], tape[t, 2]
-        season, mean, cells = tape[t, 3], tape[t, 4], calendar.cells[phase]
+        season, mean, cells = tape[t, 3], tape[t, 4], cycles.cells[phase]
         seen = 0.0 if np.isnan(y[t]) else 1.0
         error, per_mean = (y[t] - mean, 1.0 / mean) if seen else (0.0, 0.0)
 
@@ -162,7 +162,7 @@ def linearise(
                     shrink = 1.0 / (1.0 + gain * ratio)
                     ring_gain, ring_mean = ratio * shrink, -gain * (1.0 + ratio) * per_mean * shrink
                 d[cells[k]][v] += ring_gain * d[GAMMA + k][v] + ring_mean * d_mean
-        phase, filled = following(phase, calendar), filled + 1
+        phase, filled = following(phase, cycles), filled + 1
         if filled == CHUNK or t == len(y) - 1:
             _add_products(slopes, filled, n_vectors, information)
             filled = 0

@@ -20,7 +20,7 @@ from .recursion import (
     MULTIPLICATIVE,
     PHI,
     SLOPE,
-    Calendar,
+    Cycles,
     Form,
     cycle_of,
     damped_sum,
@@ -35,33 +35,33 @@ _MASSES /= _MASSES.sum()
 
 
 @inline
-def _shared(form: Form, calendar: Calendar, phase: int, other: int) -> int:
+def _shared(form: Form, cycles: Cycles, phase: int, other: int) -> int:
     """In how many rings two phases have the same cell. Periods are nested, so those come first."""
     count = 0
     for k in range(form.depth):
-        count += calendar.cells[phase, k] == calendar.cells[other, k]
+        count += cycles.cells[phase, k] == cycles.cells[other, k]
     return count
 
 
 @inline
 def _linear(
-    form: Form, calendar: Calendar, row: np.ndarray, cumulative: bool, factor: np.ndarray
+    form: Form, cycles: Cycles, row: np.ndarray, cumulative: bool, factor: np.ndarray
 ) -> None:
     """Additive errors: each variance is σ² times a sum of squared responses to one error."""
     reach, response, total, phase = 0.0, 1.0, 0.0, 0
     for t in range(len(factor)):
         total += response * response
         factor[t] = total
-        reach, phase = damped_sum(row, reach), following(phase, calendar)
+        reach, phase = damped_sum(row, reach), following(phase, cycles)
         response = (response if cumulative else 0.0) + row[ALPHA] + row[BETA] * reach
-        for k in range(_shared(form, calendar, phase, 0)):
+        for k in range(_shared(form, cycles, phase, 0)):
             response += row[GAMMA + k]
 
 
 @inline
 def _relative(
     form: Form,
-    calendar: Calendar,
+    cycles: Cycles,
     row: np.ndarray,
     noise: float,
     mean: np.ndarray,
@@ -69,7 +69,7 @@ def _relative(
     by_phase: np.ndarray,
 ) -> None:
     """Relative errors, additive parts. A phase holds its covariances: level, slope, itself."""
-    alpha, beta, phi, cycle = row[ALPHA], row[BETA], row[PHI], cycle_of(form, calendar)
+    alpha, beta, phi, cycle = row[ALPHA], row[BETA], row[PHI], cycle_of(form, cycles)
     n_phases = min(cycle, len(mean))
     for phase in range(n_phases):
         by_phase[phase, 0] = by_phase[phase, 1] = by_phase[phase, 2] = 0.0
@@ -85,7 +85,7 @@ def _relative(
         slopes = phi * phi * slopes + beta * beta * errors
         for phase in range(n_phases):
             gain, own = 0.0, by_phase[phase]
-            for k in range(_shared(form, calendar, phase, now)):
+            for k in range(_shared(form, cycles, phase, now)):
                 gain += row[GAMMA + k]
             own[0] += phi * own[1] + alpha * gain * errors
             own[1] = phi * own[1] + beta * gain * errors
@@ -95,7 +95,7 @@ def _relative(
 @inline
 def _seasonal(
     form: Form,
-    calendar: Calendar,
+    cycles: Cycles,
     row: np.ndarray,
     sigma: float,
     mean: np.ndarray,
@@ -108,7 +108,7 @@ def _seasonal(
     An error ε multiplies a season by f = Π(1 + γε), over the rings that the two steps share.
     `powers` has the means of f, εf, f², εf² and ε²f², by the number of those rings.
     """
-    alpha, beta, phi, cycle = row[ALPHA], row[BETA], row[PHI], cycle_of(form, calendar)
+    alpha, beta, phi, cycle = row[ALPHA], row[BETA], row[PHI], cycle_of(form, cycles)
     for shared in range(form.depth + 1):
         for column in range(5):
             powers[shared, column] = 0.0
@@ -119,13 +119,13 @@ def _seasonal(
             for column, term in enumerate((1.0, error, f, error * f, error * error * f)):
                 powers[shared, column] += _MASSES[node] * term * f
     for phase in range(min(cycle, len(mean))):
-        season = predict(form, phi, 1.0, 0.0, row, calendar.cells[phase]).season
+        season = predict(form, phi, 1.0, 0.0, row, cycles.cells[phase]).season
         level, slope = row[LEVEL] * season, row[SLOPE] * season
         for column, moment in enumerate((level, slope, level**2, level * slope, slope**2)):
             by_phase[phase, column] = moment
     for t in range(len(mean)):
         for phase in range(min(cycle, len(mean))):
-            own, e = by_phase[phase], powers[_shared(form, calendar, phase, t % cycle)]
+            own, e = by_phase[phase], powers[_shared(form, cycles, phase, t % cycle)]
             base, carried = own[0] + phi * own[1], phi * own[1]
             bases = own[2] + phi * (2.0 * own[3] + phi * own[4])
             cross, carrieds = phi * (own[3] + phi * own[4]), phi * phi * own[4]
@@ -139,7 +139,7 @@ def _seasonal(
 
 @kernel
 def moments(
-    calendar: Calendar, models: Mixtures, cumulative: bool, means: np.ndarray, spreads: np.ndarray
+    cycles: Cycles, models: Mixtures, cumulative: bool, means: np.ndarray, spreads: np.ndarray
 ) -> None:
     """Fill the means and standard deviations, each [series, step, member].
 
@@ -149,7 +149,7 @@ def moments(
     for gap in models.gaps:
         longest = max(longest, gap)
     room = np.empty((2, longest + horizon))
-    by_phase, powers = np.empty((len(calendar.cells), 5)), np.empty((MOST_PERIODS + 1, 5))
+    by_phase, powers = np.empty((len(cycles.cells), 5)), np.empty((MOST_PERIODS + 1, 5))
     for series in range(len(means)):
         gap = max(models.gaps[series], 0)
         mean, variance = room[0, : gap + horizon], room[1, : gap + horizon]
@@ -158,18 +158,18 @@ def moments(
             sigma, used = models.sigmas[series, member], models.weights[series, member] > 0.0
             level, slope, phase = row[LEVEL], row[SLOPE], 0
             for t in range(len(mean)):
-                step = predict(form, row[PHI], level, slope, row, calendar.cells[phase])
-                level, slope, phase = step.base, step.carried, following(phase, calendar)
+                step = predict(form, row[PHI], level, slope, row, cycles.cells[phase])
+                level, slope, phase = step.base, step.carried, following(phase, cycles)
                 mean[t], variance[t] = (step.mean, np.nan) if used else (0.0, 0.0)
 
             unit = sigma if used and form.error == ADDITIVE else 1.0
             if used and form.trend != MULTIPLICATIVE:
                 if form.error == MULTIPLICATIVE and form.season == MULTIPLICATIVE:
-                    _seasonal(form, calendar, row, sigma, mean, variance, by_phase, powers)
+                    _seasonal(form, cycles, row, sigma, mean, variance, by_phase, powers)
                 elif form.error == MULTIPLICATIVE:
-                    _relative(form, calendar, row, sigma * sigma, mean, variance, by_phase)
+                    _relative(form, cycles, row, sigma * sigma, mean, variance, by_phase)
                 elif form.season != MULTIPLICATIVE:
-                    _linear(form, calendar, row, cumulative and gap == 0, variance)
+                    _linear(form, cycles, row, cumulative and gap == 0, variance)
             if used:
                 variance[0] = 1.0 if form.error == ADDITIVE else (sigma * mean[0]) ** 2
 

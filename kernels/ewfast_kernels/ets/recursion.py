@@ -29,14 +29,14 @@ class Form(NamedTuple):
     depth: int  # how many of the periods are in use, shortest first
 
 
-class Calendar(NamedTuple):
+class Cycles(NamedTuple):
     """Nested periods. `cells[phase, k]` is the place in a row of ring k's state at that phase."""
 
     periods: np.ndarray
     cells: np.ndarray
 
     @classmethod
-    def of(cls, periods: tuple[int, ...]) -> "Calendar":
+    def of(cls, periods: tuple[int, ...]) -> "Cycles":
         lengths = np.array(periods, np.int64)
         phases = np.arange(max(periods, default=1))[:, None]
         return cls(lengths, RINGS + lengths.cumsum() - lengths + phases % lengths)
@@ -58,14 +58,14 @@ def form_of(codes: np.ndarray) -> Form:
 
 
 @inline
-def cycle_of(form: Form, calendar: Calendar) -> int:
+def cycle_of(form: Form, cycles: Cycles) -> int:
     """The longest period in use."""
-    return calendar.periods[form.depth - 1] if form.depth else 1
+    return cycles.periods[form.depth - 1] if form.depth else 1
 
 
 @inline
-def following(phase: int, calendar: Calendar) -> int:
-    return phase + 1 if phase + 1 < len(calendar.cells) else 0
+def following(phase: int, cycles: Cycles) -> int:
+    return phase + 1 if phase + 1 < len(cycles.cells) else 0
 
 
 @inline

@@ -7,7 +7,7 @@ enough for the distant past to be forgotten, so a `strict` box also caps β wher
 import numpy as np
 
 from ..jit import inline
-from .recursion import ALPHA, BETA, GAMMA, LEVEL, PHI, Calendar, Form, damped_sum
+from .recursion import ALPHA, BETA, GAMMA, LEVEL, PHI, Cycles, Form, damped_sum
 
 MARGIN = 1e-4
 LEAST_DAMPING, MOST_DAMPING = 0.8, 0.98
@@ -15,14 +15,14 @@ _LONGEST_TESTED = 200  # the exact test's time grows with the square of the peri
 
 
 @inline
-def forgets(form: Form, calendar: Calendar, row: np.ndarray, theta: np.ndarray) -> bool:
+def forgets(form: Form, cycles: Cycles, row: np.ndarray, theta: np.ndarray) -> bool:
     """Whether the moving average of the equivalent ARIMA model is invertible.
 
     That polynomial is (1 − φL)(1 − L^m) times the response to one error. `theta` is room for it.
     """
     cycle = 1
     for k in range(form.depth):
-        cycle = calendar.periods[k] if row[GAMMA + k] > 0.0 else cycle
+        cycle = cycles.periods[k] if row[GAMMA + k] > 0.0 else cycle
     # Below this β, the response to an error has a positive real part at all frequencies from
     # π / cycle up. At lower ones its imaginary part keeps its sign, so it never circles zero.
     phi, slack = row[PHI], 2.0 - row[ALPHA]
@@ -39,7 +39,7 @@ def forgets(form: Form, calendar: Calendar, row: np.ndarray, theta: np.ndarray) 
         reach = damped_sum(row, reach)
         theta[j] = row[ALPHA] + row[BETA] * reach
     for k in range(form.depth):
-        for j in range(calendar.periods[k], degree + 1, calendar.periods[k]):
+        for j in range(cycles.periods[k], degree + 1, cycles.periods[k]):
             theta[j] += row[GAMMA + k]
     theta[degree] -= theta[1]
     theta[cycle] -= 1.0
@@ -60,7 +60,7 @@ def forgets(form: Form, calendar: Calendar, row: np.ndarray, theta: np.ndarray) 
 @inline
 def gains_at(
     form: Form,
-    calendar: Calendar,
+    cycles: Cycles,
     fixed: np.ndarray,
     point: np.ndarray,
     strict: bool,
@@ -93,7 +93,7 @@ def gains_at(
         row[BETA] = row[ALPHA]
     low, high = 0.0, row[BETA]
     for _ in range(44 if strict else 0):  # bisection, fine enough to take differences of
-        if forgets(form, calendar, row, theta):
+        if forgets(form, cycles, row, theta):
             low = row[BETA]
         elif free_slope:
             high = row[BETA]

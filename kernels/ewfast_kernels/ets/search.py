@@ -21,7 +21,7 @@ from .recursion import (
     NONE,
     RINGS,
     SLOPE,
-    Calendar,
+    Cycles,
     Form,
     form_of,
 )
@@ -55,18 +55,19 @@ class Work(NamedTuple):
     slopes: np.ndarray
     information: np.ndarray
     system: np.ndarray
+    stop: np.ndarray  # another thread sets its one cell to end all descents
 
     @classmethod
-    def sized(cls, n_steps: int, width: int, n_free: int) -> "Work":
+    def sized(cls, n_steps: int, width: int, n_free: int, stop: np.ndarray) -> "Work":
         n_free += -n_free % LANES
         rows = *np.zeros((8, width)), np.zeros(n_free, np.int64), *np.zeros((2, n_free))
         matrices = (matrix(count, n_free) for count in (width, CHUNK, n_free + 1, n_free))
-        return cls._make((*rows, np.empty((n_steps, TAPE_WIDTH)), *matrices))
+        return cls._make((*rows, np.empty((n_steps, TAPE_WIDTH)), *matrices, stop))
 
 
 class Problem(NamedTuple):
     form: Form
-    calendar: Calendar
+    cycles: Cycles
     y: np.ndarray
     fixed: np.ndarray  # a row, with NaN for what is to be estimated
     n_states: int
@@ -150,7 +151,7 @@ def _seed_tangents(problem: Problem, work: Work, strict: bool) -> None:
             at = point[place]
             nudge = _NUDGE if at < 0.5 else -_NUDGE
             point[place] = at + nudge
-            gains_at(form, problem.calendar, problem.fixed, point, strict, work.state, work.theta)
+            gains_at(form, problem.cycles, problem.fixed, point, strict, work.state, work.theta)
             point[place] = at
             for gain in range(LEVEL):
                 tangents[gain, i] = (work.state[gain] - row[gain]) * (1.0 / nudge)
@@ -161,13 +162,15 @@ def _descend(
     problem: Problem, work: Work, strict: bool, tolerance: float
 ) -> tuple[float, float, int]:
     """Go downhill from `work.trial` to `work.point`. Returns the loss, variance and passes."""
-    form, calendar, y, row = problem.form, problem.calendar, problem.y, work.row
+    form, cycles, y, row = problem.form, problem.cycles, problem.y, work.row
     value, variance, caution, promise = np.inf, np.nan, 1.0, np.inf
     for passes in range(_MOST_PASSES):
+        if work.stop[0]:
+            return np.inf, np.nan, passes
         _copy(work.trial, row)
         reached, spread = np.inf, np.nan
-        if gains_at(form, calendar, problem.fixed, work.trial, strict, row, work.theta):
-            reached, spread = loss(form, calendar, y, row, work.state, work.tape)
+        if gains_at(form, cycles, problem.fixed, work.trial, strict, row, work.theta):
+            reached, spread = loss(form, cycles, y, row, work.state, work.tape)
         fall = value - reached
         if fall > 0.0:
             value, variance = reached, spread
@@ -181,7 +184,7 @@ def _descend(
             _seed_tangents(problem, work, strict)
             n_vectors = -(-problem.n_free // LANES)
             arrays = work.tangents, work.slopes, work.information
-            linearise(form, calendar, y, row, work.tape, variance, n_vectors, *arrays)
+            linearise(form, cycles, y, row, work.tape, variance, n_vectors, *arrays)
         elif passes and promise > tolerance and caution < 1e30:
             caution = max(caution * 6.0, 0.2)
         else:
@@ -210,13 +213,13 @@ def _list_free(fixed: np.ndarray, guessed: bool, free: np.ndarray) -> tuple[int,
 @inline
 def _guess_states(problem: Problem, work: Work, plain: bool) -> None:
     """A `plain` guess has no slope and no season, so its predictions stay positive."""
-    form, calendar, fixed, guess = problem.form, problem.calendar, problem.fixed, work.guess
+    form, cycles, fixed, guess = problem.form, problem.cycles, problem.fixed, work.guess
     for place in range(len(fixed)):
         neutral = 1.0 if form.season == MULTIPLICATIVE else 0.0
         guess[place] = neutral if np.isnan(fixed[place]) else fixed[place]
-    if form.depth and not plain and np.isnan(fixed[calendar.cells[0, form.depth - 1]]):
-        guess_season(form, calendar, problem.y, guess, work.theta)
-    guess_line(form, calendar, problem.y, form.trend != NONE and not plain, guess)
+    if form.depth and not plain and np.isnan(fixed[cycles.cells[0, form.depth - 1]]):
+        guess_season(form, cycles, problem.y, guess, work.theta)
+    guess_line(form, cycles, problem.y, form.trend != NONE and not plain, guess)
     for place in (LEVEL, SLOPE):
         guess[place] = guess[place] if np.isnan(fixed[place]) else fixed[place]
 
@@ -255,7 +258,7 @@ def estimate(
     values: np.ndarray,
     spans: np.ndarray,
     forms: np.ndarray,
-    calendar: Calendar,
+    cycles: Cycles,
     guessed: bool,
     starts: np.ndarray,
     work: Work,
@@ -269,7 +272,7 @@ def estimate(
     for job in range(len(forms)):
         form, fixed, report = form_of(forms[job]), rows[job], reports[job]
         y = values[spans[job, 0] : spans[job, 1]]
-        problem = Problem(form, calendar, y, fixed, *_list_free(fixed, guessed, work.free))
+        problem = Problem(form, cycles, y, fixed, *_list_free(fixed, guessed, work.free))
         report[LOSS] = np.inf
         for attempt in range(2):  # the strict region is costly, and seldom matters
             strict = attempt == 1
@@ -279,8 +282,8 @@ def estimate(
             report[LOSS], report[VARIANCE] = value, variance
             report[OUTCOME] = CONVERGED if passes < _MOST_PASSES else UNCONVERGED
             _copy(work.point, work.result)
-            gains_at(form, calendar, fixed, work.point, strict, work.result, work.theta)
-            if strict or forgets(form, calendar, work.result, work.theta):
+            gains_at(form, cycles, fixed, work.point, strict, work.result, work.theta)
+            if strict or forgets(form, cycles, work.result, work.theta):
                 break
             report[OUTCOME] = UNSTABLE
         _copy(work.result, fixed)
