@@ -5,8 +5,10 @@ functions. What it closes over becomes part of its name, which keeps variants ap
 cache and in the linker.
 """
 
+import gc
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from types import FunctionType, ModuleType
 from typing import Any, TypeVar
 
@@ -53,10 +55,23 @@ def inline(function: F) -> F:
     return function
 
 
+@contextmanager
+def _no_collections() -> Iterator[None]:
+    """Compiling makes many objects that stay; looking for garbage among them is a fifth of it."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
 def kernel(function: F) -> F:
     """Compile `function` on first use, for calls from Python; it releases the GIL."""
     compiled = numba.njit(nogil=True, no_cfunc_wrapper=True, **OPTIONS)(name_variant(function))
     compiled._cache = SafeCache(function)
+    compiled.compile = _no_collections()(compiled.compile)
     return compiled
 
 
@@ -70,7 +85,8 @@ def callback(function: Callable[..., Any], signature: Any) -> Any:
         name_variant(function), (signature.args, signature.return_type), {}, options
     )
     compiled._cache = SafeCache(function)
-    compiled.compile()
+    with _no_collections():
+        compiled.compile()
     return compiled
 
 

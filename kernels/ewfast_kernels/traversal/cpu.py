@@ -3,7 +3,7 @@
 import ctypes
 import math
 from collections.abc import Callable
-from functools import cache, lru_cache
+from functools import lru_cache
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from ..simd import LANES
 from . import plan as P
 from .driver import entry, traverse, working_bytes
 from .movers import VECTOR_BYTES, mover
-from .stage import Grid, Kind, Stage
+from .stage import Grid, Stage
 
 _TILE_BYTES = 24 << 10  # all tiles of a stage together, so that they stay in the L1 cache
 _TWO_WAY_BYTES = 768 << 10  # L2 is good enough where one tile saves a second sweep
@@ -23,14 +23,6 @@ _TASK_NS = 50e6  # Ctrl-C and progress are seen between tasks
 _DEEP_WIDTH = 256  # wider rows may not fit the stack of a caller's thread
 
 Progress = Callable[[int], object]  # told of each block of finished series
-
-
-@cache
-def _movers(dtype: np.dtype, kind: Kind) -> np.ndarray:
-    """The addresses of the code that loads and stores an operand."""
-    loads, stores = kind not in (Kind.WRITE, Kind.RESULT), kind not in (Kind.READ, Kind.GIVEN)
-    needed = enumerate((loads, stores))
-    return np.array([mover(dtype, bool(back)).address if need else 0 for back, need in needed])
 
 
 class CpuPlan(P.Plan):
@@ -62,7 +54,7 @@ class CpuPlan(P.Plan):
         self.table[P.LEAST_ROWS] = stage.whole
         for name, form in forms.items():
             record = self.records[name]
-            record[P.MOVER] = _movers(form.dtype, roles[name].kind).ctypes.data
+            record[P.MOVER] = mover(form.dtype).address
             side_by_side = record[P.SERIES_STRIDE] == 8 and not record[P.STARTS]
             record[P.DIRECT] = form.dtype == np.float64 and side_by_side and not stage.whole
             step, across = record[P.STEP_STRIDE], record[P.SERIES_STRIDE]

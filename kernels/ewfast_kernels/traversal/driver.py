@@ -72,13 +72,13 @@ def _tend_rows(plan: int, action: int, first: int, kept: int, saved: int, spare:
         cells = range(0, record[WIDTH] * VECTOR_BYTES, VECTOR_BYTES)
         if action == LOAD:
             if stored and kind != RESULT:
-                call(words(record[MOVER])[0], (plan, at, first, 0, 0, row, spare))
+                call(record[MOVER], (plan, at, first, 0, 0, row, spare, 0))
             elif kind != GIVEN:
                 for cell in cells:
                     store(row + cell, types.float64, broadcast(0.0))
         elif action >= STORE_STATE:
             if stored and kind != GIVEN and (kind == STATE) == (action == STORE_STATE):
-                call(words(record[MOVER])[1], (plan, at, first, 0, 0, row, spare))
+                call(record[MOVER], (plan, at, first, 0, 0, row, spare, 1))
         elif kind == STATE:
             copy = saved + record[PLACE]
             source, target = (row, copy) if action == REMEMBER else (copy, row)
@@ -112,7 +112,7 @@ def _visit(
             row_stride, cell_stride = record[STEP_STRIDE], record[CELL_STRIDE]
             address = record[ADDRESS] + 8 * first + (header[N_STEPS] - ends_in) * row_stride
         elif kind == READ:
-            call(words(record[MOVER])[0], (plan, at, first, ends_in, rows, address, spare))
+            call(record[MOVER], (plan, at, first, ends_in, rows, address, spare, 0))
         else:
             to_store |= 1 << number
         if kind <= WRITE and rows > 0:
@@ -128,9 +128,8 @@ def _visit(
     while to_store:
         if to_store & 1:
             record = words(at)
-            rows = steps + record[EXTRA]
-            arguments = plan, at, first, to_end - record[SHIFT], rows, work + record[PLACE], spare
-            call(words(record[MOVER])[1], arguments)
+            rows, ends_in = steps + record[EXTRA], to_end - record[SHIFT]
+            call(record[MOVER], (plan, at, first, ends_in, rows, work + record[PLACE], spare, 1))
         to_store >>= 1
         at += 8 * RECORD
     return True

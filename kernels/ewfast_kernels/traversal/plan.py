@@ -39,7 +39,7 @@ from .stage import Grid, Kind, Role, Stage
     EXTRA,  # rows beyond the tile's steps
     SHIFT,  # steps between a row and the place in the array that it stands for
     PLACE,  # byte offset of its tile or row in the working memory
-    MOVER,  # how to convert between the array and a tile; each traversal has its own meaning
+    MOVER,  # address of the CPU's code that converts between the array and a tile
     DIRECT,  # whether a stage can use the array in place
     AHEAD,  # bytes to the part of the array that will be needed next
     PER_LANE,  # prefetching for row t reaches a further (t % 8)·PER_LANE + (t // 8)·PER_BLOCK
