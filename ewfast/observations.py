@@ -9,7 +9,7 @@ from ewfast_kernels.families.base import LARGEST
 from ewfast_kernels.observe import LARGEST_SIZE, SMALLEST_SIZE
 from ewfast_kernels.recursion import DISCOUNT
 from ewfast_kernels.stages.locate import locator_stage
-from ewfast_kernels.traversal import blocks, cpu
+from ewfast_kernels.traversal import blocks, cpu, single
 from ewfast_kernels.traversal.stage import Grid, Stage
 
 from . import checks, gpu
@@ -134,6 +134,8 @@ class Observations:
     def _traverse(
         self, stage: Stage, grid: Grid, arrays: Arrays, progress: Any = None, forgets: bool = False
     ) -> bool:
+        if forgets and self.family.is_vector and single.suits(stage, grid, arrays):
+            return single.scan(stage, grid, arrays)
         if forgets and blocks.suits(grid):
             return blocks.scan_in_blocks(stage, grid, arrays, self._memory(arrays["law"]))
         return cpu.scan(stage, grid, arrays, progress)

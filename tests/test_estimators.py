@@ -238,3 +238,20 @@ def test_real_data(method, real_data):
     courts = real_data("robbery_convictions")
     model = ew.Model("binomial", discount=0.9, data_weight=0.8, anchor=0.5)
     assert_matches_reference(method, model, courts[:, 1::2], exposure=courts[:, ::2])
+
+
+@pytest.mark.parametrize("n_series", [1, 3, 9])
+def test_wide_statistics_on_few_and_many_series(n_series, rng):
+    y = rng.normal(size=(60, n_series, 6))
+    y[rng.random(y.shape) < 0.03] = np.nan
+    anchor = rng.normal(size=(n_series, 6)), np.eye(6)
+    model = ew.Model("multivariate_gaussian", discount=0.9, data_weight=0.8, anchor=anchor)
+    assert_matches_reference("filter", model, y, size=True, weights=rng.random((60, n_series)))
+    alone = ew.Model("multivariate_gaussian", discount=0.9).filter(np.asfortranarray(y[:, 0]))
+    complete = pd.DataFrame(y[:, 0]).where(
+        ~np.isnan(y[:, 0]).any(axis=1, keepdims=True).repeat(6, 1)
+    )
+    close(alone.params["covariance"][-1], complete.ewm(alpha=0.1).cov(bias=True).tail(6))
+    y[41, -1, 2] = np.inf
+    with pytest.raises(ValueError, match=f"series {n_series - 1}, position 41"):
+        model.filter(y, weights=2)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 
+from ewfast_kernels.traversal import single
 from ewfast_kernels.traversal.stage import Grid
 
 from .. import checks
@@ -184,6 +185,8 @@ class Batch:
             return np.empty((*shape, 1), dtype)
         itemsize = np.dtype(dtype).itemsize
         checks.fits_in_memory(size * itemsize, "the result")
+        if single.suits_shape(self.grid, width):
+            return np.empty((*shape, width), dtype)
         memory = np.empty(size + _LINE // itemsize, dtype)
         start = -memory.ctypes.data % _LINE // itemsize  # whole cache lines are quicker to write
         order = sorted(range(len(shape)), key=lambda axis: -abs(strides[axis]))

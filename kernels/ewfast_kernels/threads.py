@@ -4,19 +4,23 @@ Numba's `parallel=True` kills forked children under OpenMP and aborts on concurr
 its work queue. Plain threads have neither fault.
 """
 
+import ctypes
 import itertools
 import operator
 import os
+import sys
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from contextvars import ContextVar
+from functools import partial
 
 MAX_THREADS = 1024
 # Stages keep their vectors on the stack. Only pages that are touched take memory.
 _STACK_BYTES = 255 << 20
 
+_current_cpu = ctypes.CDLL(None).sched_getcpu if sys.platform == "linux" else None
 _requested: int | None = None
 _limit: ContextVar[int | None] = ContextVar("thread limit", default=None)
 _lock: threading.Lock
@@ -69,6 +73,18 @@ def thread_limit(count: int) -> Iterator[None]:
         _limit.reset(token)
 
 
+def _cpus_for_helpers(caller_waits: bool) -> set[int]:
+    """The allowed CPUs but for a working caller's own; empty where that cannot be known.
+
+    Linux often wakes a thread on its waker's CPU, above all in a virtual machine, and takes longer
+    to move it than a whole call lasts.
+    """
+    if _current_cpu is None:
+        return set()
+    allowed = os.sched_getaffinity(0)
+    return allowed if caller_waits else allowed - {_current_cpu()} or allowed
+
+
 def _submit(work: Callable[[], None]) -> Future[None]:
     with _lock:
         usual = threading.stack_size(_STACK_BYTES)
@@ -98,10 +114,16 @@ def for_each(task: Callable[[int], object], count: int, *, deep_stack: bool = Fa
             stopped = True
             raise
 
-    n_threads = min(available, count)
+    def help_on(cpus: set[int]) -> None:
+        if cpus:
+            os.sched_setaffinity(0, cpus)
+        work()
+
+    n_helpers = min(available, count) - (not deep_stack)
+    help_ = partial(help_on, _cpus_for_helpers(deep_stack)) if n_helpers > 0 else work
     helpers: list[Future[None]] = []
     try:
-        helpers.extend(_submit(work) for _ in range(n_threads - (not deep_stack)))
+        helpers.extend(_submit(help_) for _ in range(n_helpers))
         if not deep_stack:
             work()
         for helper in helpers:

@@ -36,6 +36,8 @@ _N_GRID = len(GRID)
 _MOST_STEPS = 200.0  # of one climb
 _TOLERANCE = 1e-8
 _MARGIN = 3.0  # a start is tried if its hope is this near the best peak, give or take its error
+_STEEP = 1.5
+_LAST_STEP = 3e-6  # a step that promises less, and meets no bound, is taken on trust
 _STALLED = 1e4  # a climb that cannot rise has converged if it promised under this many tolerances
 
 # The search state starts with these cells, and is all zeros at first.
@@ -49,8 +51,10 @@ _STALLED = 1e4  # a climb that cannot rise has converged if it promised under th
     SLOPE,  # along the pending step
     PROMISED,  # by the latest full step
     FIRST_HOPE,  # the profile value at the start of the first climb
+    GRID_PLACE,  # of the discount being explored
+    GRID_VALUE,  # of the one before
     N_FLAGS,
-) = range(10)
+) = range(12)
 
 
 class Optimiser(NamedTuple):
@@ -114,28 +118,41 @@ def optimiser(count: int, n_constants: int) -> Optimiser:
             point[i] = where(mask, where(step[i] <= low - base[i], low, inside), point[i])
 
     @inline
-    def explore(mask: Mask, value: Real, bounds: Cells, state: Cells, point: Cells) -> None:
-        """Note `value` and `point` for the present discount, and move on to the next.
+    def explore(
+        mask: Mask, value: Real, unit: Real, bounds: Cells, state: Cells, point: Cells
+    ) -> None:
+        """Note `value` and `point` for the present discount, and move on.
 
-        The first discount gets two steps, since it has no neighbour to start from.
+        The first discount gets two steps, since it has no neighbour to start from. Where the
+        profile is steep, the next discount is passed over: a peak there shows in its neighbours.
         """
         point[1] = where(mask & (bounds[1] < bounds[count + 1]), minimum(point[1], 0.99), point[1])
         for i in range(first_free, count):
             point[i] = where(mask, 0.0, point[i])
+        mask &= state[EVALUATIONS] > 1.0
+        present, previous = state[GRID_PLACE], state[GRID_VALUE]
+        steep = (present > 0.0) & (present < _N_GRID - 2) & (abs(value - previous) > _STEEP * unit)
+        following = where(
+            mask, present + where(steep & (value + previous > -np.inf), 2.0, 1.0), -1.0
+        )
         for number in range(_N_GRID):
-            present, row = (
-                mask & (state[EVALUATIONS] == number + 2),
-                skip(state, profile_at + number * entry),
-            )
-            row[0] = where(present, value, row[0])
-            _assign(present, point, skip(row, 2), count)
-            point[0] = where(present, GRID[min(number + 1, _N_GRID - 1)], point[0])
+            here, row = mask & (present == number), skip(state, profile_at + number * entry)
+            passed = mask & (present == number + 1) & (row[1] == 0.0)
+            row[0] = where(here, value, where(passed, 0.5 * (value + previous), row[0]))
+            row[1] = where(here, 1.0, row[1])
+            _assign(here, point, skip(row, 2), count)
         for number in range(_N_GRID):
+            point[0] = where(following == number, GRID[number], point[0])
+        state[GRID_PLACE], state[GRID_VALUE] = (
+            where(mask, following, present),
+            where(mask, value, previous),
+        )
+        for number in range(_N_GRID):  # at the end, the local maxima get their hopes
             row = skip(state, profile_at + number * entry)
             earlier = state[profile_at + max(number - 1, 0) * entry]
             later = state[profile_at + min(number + 1, _N_GRID - 1) * entry]
-            peak = ((row[0] > earlier) | (number == 0)) & (row[0] >= later)
-            row[1] = where(mask, where(peak, row[0], -np.inf), row[1])
+            peak = ((row[0] > earlier) | (number == 0)) & (row[0] >= later) & (row[1] == 1.0)
+            row[1] = where(following == _N_GRID, where(peak, row[0], -np.inf), row[1])
 
     @inline
     def restart(mask: Mask, setup: Cells, state: Cells, point: Cells) -> None:
@@ -172,7 +189,7 @@ def optimiser(count: int, n_constants: int) -> Optimiser:
         )
         live = state[DONE] == 0.0
         state[EVALUATIONS] += where(live, 1.0, 0.0)
-        exploring = live & (setup[EXPLORES] > 0.0) & (state[EVALUATIONS] <= _N_GRID + 1)
+        exploring = live & (setup[EXPLORES] > 0.0) & (state[GRID_PLACE] < _N_GRID)
         climbing = live & ~exploring
         fresh = exploring | (climbing & (state[STEPS] == 0.0))
         finite, rise = usable(bounds, evaluation, cleaned), evaluation[VALUE] - kept[VALUE]
@@ -203,7 +220,12 @@ def optimiser(count: int, n_constants: int) -> Optimiser:
         move_to(live, bounds, base, step, point)
 
         tolerance = _TOLERANCE * setup[UNIT] + 1e-14 * abs(kept[VALUE])
-        ended = climbing & ~((state[SLOPE] > tolerance) & (state[STEPS] < _MOST_STEPS))
+        trusted = climbing & taken & finite & (gain < _LAST_STEP * setup[UNIT])
+        for i in range(count):
+            trusted &= (step[i] == 0.0) | ((point[i] > bounds[i]) & (point[i] < bounds[count + i]))
+        _assign(trusted, point, base, count)
+        kept[VALUE] += where(trusted, gain, 0.0)
+        ended = trusted | (climbing & ~((state[SLOPE] > tolerance) & (state[STEPS] < _MOST_STEPS)))
         higher = ended & ((state[CLIMBS] == 0.0) | (kept[VALUE] > state[BEST_VALUE]))
         higher &= (state[CLIMBS] == 0.0) | (state[PROMISED] < np.inf)
         converged = where(state[PROMISED] < _STALLED * tolerance, 1.0, 0.0)
@@ -214,8 +236,15 @@ def optimiser(count: int, n_constants: int) -> Optimiser:
         state[CLIMBS] += where(ended, 1.0, 0.0)
 
         if any_of(exploring):
-            explore(exploring, where(finite, kept[VALUE] + gain, -np.inf), bounds, state, point)
-        choosing = ended | (exploring & (state[EVALUATIONS] == _N_GRID + 1))
+            explore(
+                exploring,
+                where(finite, kept[VALUE] + gain, -np.inf),
+                setup[UNIT],
+                bounds,
+                state,
+                point,
+            )
+        choosing = ended | (exploring & (state[GRID_PLACE] == _N_GRID))
         if any_of(choosing):
             restart(choosing, setup, state, point)
 

@@ -28,6 +28,7 @@ def suits(grid: Grid) -> bool:
 def scan_in_blocks(stage: Stage, grid: Grid, arrays: dict[str, np.ndarray], memory: float) -> bool:
     """As `scan`, for a stage that forgets its state in `memory` steps. Results must be sums."""
     warm = math.ceil(min(memory, grid.n_steps)) + grid.lead + 1
+    warm += -warm % LANES  # blocks then start on whole cache lines
     room = grid.n_steps - 2 * warm
     count = min(room // warm, _MOST_BLOCKS) // LANES * LANES
     if count < LANES:

@@ -14,10 +14,10 @@ from .driver import entry, traverse, working_bytes
 from .movers import VECTOR_BYTES, mover
 from .stage import Grid, Stage
 
-_TILE_BYTES = 24 << 10  # all tiles of a stage together, so that they stay in the L1 cache
-_TWO_WAY_BYTES = 768 << 10  # L2 is good enough where one tile saves a second sweep
+_TILE_BYTES = 48 << 10  # all tiles of a stage together; smaller ones spend too long in calls
+_TWO_WAY_BYTES = 768 << 10  # still within the L2 cache, and one tile saves a second sweep
 _ROW_STEPS = 64  # rows that stream at once when time runs down the rows
-_STRIP = 256  # groups across which such rows are followed
+_STRIP = 2048  # groups across which such rows are followed
 _THREADED_NS = 100e3  # below this, waking a thread costs more than it saves
 _TASK_NS = 50e6  # Ctrl-C and progress are seen between tasks
 _DEEP_WIDTH = 256  # wider rows may not fit the stack of a caller's thread
@@ -64,7 +64,8 @@ class CpuPlan(P.Plan):
                 coming = tile_steps * step, across, LANES * step
             else:
                 coming = LANES * across, across, LANES * step
-            record[[P.AHEAD, P.PER_LANE, P.PER_BLOCK]] = coming
+            cell = record[P.CELL_STRIDE] * (LANES if record[P.CELL_STRIDE] <= 8 else 1)
+            record[[P.AHEAD, P.PER_LANE, P.PER_BLOCK, P.PER_CELL]] = *coming, cell
 
         rows = self.n_series * n_steps if grid.offsets is None else int(grid.offsets[-1])
         self.duration = stage.cost * rows

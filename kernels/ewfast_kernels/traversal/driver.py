@@ -28,6 +28,7 @@ from .plan import (
     N_STEPS,
     OFFSETS,
     PER_BLOCK,
+    PER_CELL,
     PER_LANE,
     PLACE,
     RECORD,
@@ -50,12 +51,12 @@ LOAD, REMEMBER, RECALL, STORE_STATE, STORE_REST = range(5)
 
 
 @cache
-def entry(stage: Stage, presence: str) -> Any:
+def entry(stage: Stage, presence: str, lane: int | None = None) -> Any:
     """The stage as a callback that takes the address of its tiles' descriptions."""
     function = stage.function
 
     def enter(tiles: int) -> int:
-        return function(*tiles_at(tiles, presence, None))
+        return function(*tiles_at(tiles, presence, lane))
 
     return callback(enter, types.int64(types.int64))
 
@@ -119,7 +120,7 @@ def _visit(
             start = words(record[STARTS])[first] if record[STARTS] else first
             origin = record[ADDRESS] + start * record[SERIES_STRIDE]
             tile[5] = origin + (header[N_STEPS] - ends_in) * record[STEP_STRIDE] + record[AHEAD]
-            tile[6], tile[7], tile[8] = record[PER_LANE], record[PER_BLOCK], record[CELL_STRIDE]
+            tile[6], tile[7], tile[8] = record[PER_LANE], record[PER_BLOCK], record[PER_CELL]
         tile[0], tile[1], tile[2], tile[3], tile[4] = address, rows, row_stride, width, cell_stride
 
     if not call(header[STAGE], (tiles,)):

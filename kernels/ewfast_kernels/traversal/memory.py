@@ -164,7 +164,7 @@ teach(call, lambda *_: types.int64, _emit_call, (types.Integer, types.BaseTuple)
 TILE_WORDS = 9  # the fields of a tile: see `View`
 
 
-ABSENT, PRESENT, SOMETIMES = "-+?"
+ABSENT, PRESENT, SOMETIMES, PACKED = "-+?p"  # the last is present, with cells side by side
 
 
 def tiles_at(address: int, presence: str, lane: int | None) -> tuple[Any, ...]:
@@ -192,8 +192,10 @@ def _emit_tiles(context: Any, builder: Any, sig: Any, args: Any) -> Any:
         address, rows, *numbers = (builder.load(builder.gep(table, [_I64(at)])) for at in words)
         if presence == ABSENT:
             rows = _I64(0)
-        elif presence == PRESENT:
+        elif presence != SOMETIMES:
             rows = builder.select(builder.icmp_signed(">", rows, _I64(1)), rows, _I64(1))
+        if presence == PACKED:
+            numbers[2] = _I64(8)
         if sig.args[2] != types.none:
             address = builder.add(address, builder.mul(args[2], _I64(8)))
         data = builder.inttoptr(address, cgutils.voidptr_t)

@@ -44,8 +44,9 @@ from .stage import Grid, Kind, Role, Stage
     AHEAD,  # bytes to the part of the array that will be needed next
     PER_LANE,  # prefetching for row t reaches a further (t % 8)·PER_LANE + (t // 8)·PER_BLOCK
     PER_BLOCK,
+    PER_CELL,  # and this much more for each further cell
     RECORD,
-) = range(16)
+) = range(17)
 
 
 class Form(NamedTuple):
