@@ -7,6 +7,7 @@ import numpy as np
 
 from ..containers import unwrap
 from ..families import Family, family_of
+from ..gpu import is_resident
 from ..observations import DataOptions, Observations, observe
 from ..parameters import LabelReader
 from ..progress import progress_bar
@@ -59,10 +60,10 @@ def fit(
     0.8
     """
     family = family_of(family)
-    batch = unwrap(y, options.get("axis"), family.is_vector)
+    batch = None if is_resident(y) else unwrap(y, options.get("axis"), family.is_vector)
     fixed = LabelReader(batch).parameters(family, discount, halflife, data_weight, anchor)
     request = Request.read(family, method, pool, *fixed, time_unit)
-    return fit_request(batch, request, progress, options)
+    return fit_request(batch or y, request, progress, options)
 
 
 def fit_request(y: Any, request: Request, progress: bool | None, options: Any) -> Fit:
