@@ -1,6 +1,7 @@
 """The data of one call: unwrapped, aligned, run through a stage, and explained if it is bad."""
 
 import math
+from functools import partial
 from typing import Any, NoReturn, TypedDict
 
 import numpy as np
@@ -9,7 +10,7 @@ from ewfast_kernels.families.base import LARGEST
 from ewfast_kernels.observe import LARGEST_SIZE, SMALLEST_SIZE
 from ewfast_kernels.recursion import DISCOUNT
 from ewfast_kernels.stages.locate import locator_stage
-from ewfast_kernels.traversal import blocks, cpu, single
+from ewfast_kernels.traversal import dispatch
 from ewfast_kernels.traversal.stage import Grid, Stage
 
 from . import checks, gpu
@@ -134,11 +135,8 @@ class Observations:
     def _traverse(
         self, stage: Stage, grid: Grid, arrays: Arrays, progress: Any = None, forgets: bool = False
     ) -> bool:
-        if forgets and self.family.is_vector and single.suits(stage, grid, arrays):
-            return single.scan(stage, grid, arrays)
-        if forgets and blocks.suits(grid):
-            return blocks.scan_in_blocks(stage, grid, arrays, self._memory(arrays["law"]))
-        return cpu.scan(stage, grid, arrays, progress)
+        memory = partial(self._memory, arrays["law"]) if forgets else None
+        return dispatch.scan(stage, grid, arrays, progress, memory)
 
     def _on_host(self, row: Any) -> np.ndarray:
         return row

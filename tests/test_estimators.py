@@ -255,3 +255,11 @@ def test_wide_statistics_on_few_and_many_series(n_series, rng):
     y[41, -1, 2] = np.inf
     with pytest.raises(ValueError, match=f"series {n_series - 1}, position 41"):
         model.filter(y, weights=2)
+
+
+@pytest.mark.parametrize("discount", [1, 0.9999])
+def test_a_long_series_that_hardly_forgets(discount, rng):
+    y, model = counts(rng, 50_000), ew.Model("poisson", discount=discount)
+    panel = np.tile(y[:, None], 16)
+    equal(model.filter(y).mean, model.filter(panel).mean[:, 0])
+    close(model.score(y, start=50).total, model.score(panel, start=50).total[0], rtol=1e-12)

@@ -331,3 +331,12 @@ def test_a_negative_binomial_mends_the_coverage_of_hospital_counts(real_data):
         estimate = ew.fit(y, family).model.predict(y)
         covered[family] = ((estimate.quantile(0.025) <= y) & (y <= estimate.quantile(0.975))).mean()
     assert covered["poisson"] < 0.88 and covered["negative_binomial"] >= 0.92
+
+
+def test_one_long_series_fits_as_in_a_panel():
+    y = RISK.simulate(50_000, 3, seed=1)
+    alone, panel = ew.fit(y[:, 0], "gaussian_variance"), ew.fit(y, "gaussian_variance")
+    close(
+        [alone.model.discount, alone.loglik], [panel.model.discount[0], panel.loglik[0]], rtol=1e-10
+    )
+    close(alone.stderr["anchor"], panel.stderr["anchor"][0], rtol=1e-8)

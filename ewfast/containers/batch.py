@@ -185,7 +185,7 @@ class Batch:
             return np.empty((*shape, 1), dtype)
         itemsize = np.dtype(dtype).itemsize
         checks.fits_in_memory(size * itemsize, "the result")
-        if single.suits_shape(self.grid, width):
+        if single.is_wide(self.grid, width):
             return np.empty((*shape, width), dtype)
         memory = np.empty(size + _LINE // itemsize, dtype)
         start = -memory.ctypes.data % _LINE // itemsize  # whole cache lines are quicker to write

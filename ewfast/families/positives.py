@@ -51,7 +51,7 @@ class Pareto(Exponential):
     """Values from `scale` up, with a power-law tail of index `shape`. The anchor is 1/shape."""
 
     name = "pareto"
-    support = "values no smaller than its scale"
+    support = "values from its scale to 1e300 times that"
     space = "1/shape, finite and 0 or more"
     mean_is_moment = False
     kernel = pareto.FAMILY

@@ -7,10 +7,11 @@ import numpy as np
 
 from .families.base import LARGEST, Family
 from .jit import inline
-from .simd import Cells, Mask, Real, Tile, exp, foresee, log, spread, where
+from .simd import Cells, Mask, Real, Tile, all_of, exp, foresee, log, spread, where
 from .traversal.stage import Kind, Role
 
 SMALLEST_SIZE, LARGEST_SIZE = 1e-100, 1e100  # of an exposure or a weight other than 0
+_WIDE = 16  # cells for which a test is cheaper than the work that it can save
 CLOCK_SET, CLOCK, CLOCK_WIDTH = range(3)  # every state starts with these cells
 
 
@@ -57,8 +58,9 @@ def observer(family: Family) -> Callable[..., tuple[Real, Real, Real, Mask]]:
             weight = weights[t][0]
             bad |= _bad_size(weight) | (present & (weight != weight))
         present &= n > 0.0
-        for k in range(width):
-            x[k] = where(present, x[k], 0.0)
+        if width < _WIDE or not all_of(present):
+            for k in range(width):
+                x[k] = where(present, x[k], 0.0)
         bad |= rejects(row, n, c)
         return where(present, n, 1.0), where(present, weight, 0.0), known, bad
 
@@ -100,9 +102,26 @@ def stepper(family: Family, timed: bool) -> Callable[..., tuple[Real, Real, Real
 
 
 @cache
+def discounter(timed: bool) -> tuple[Callable[[Real], Real], Callable[[Real, Real], Real]]:
+    """A function that prepares a discount once, and one that gives its decay over a time."""
+
+    @inline
+    def rate_of(discount: Real) -> Real:
+        return log(discount) if timed else discount
+
+    @inline
+    def decay_over(elapsed: Real, rate: Real) -> Real:
+        return exp(elapsed * rate) if timed else rate
+
+    return rate_of, decay_over
+
+
+@cache
 def decayer(timed: bool) -> Callable[..., Real]:
+    rate_of, decay_over = discounter(timed)
+
     @inline
     def decay(elapsed: Real, discount: Real) -> Real:
-        return exp(elapsed * log(discount)) if timed else discount
+        return decay_over(elapsed, rate_of(discount))
 
     return decay

@@ -12,7 +12,7 @@ import numpy as np
 from .jit import inline
 from .simd import Real, any_of, exp, floor, log, log1p, minimum, sincos, spread, sqrt, where
 from .simd.lanes import Word, from_bits, to_bits
-from .special import lgamma, log_rising
+from .special import log_factorial, log_rising
 
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 _FIRST, _SECOND = np.uint64(0xBF58476D1CE4E5B9), np.uint64(0x94D049BB133111EB)
@@ -101,7 +101,7 @@ def poisson(key: Word, mean: Real) -> Real:
         pending, attempt = (mean >= _INVERT_BELOW) & (mean <= _NORMAL_ABOVE), 0
         while any_of(pending):
             k, margin, v = _propose(key, attempt, a, b, mean + 0.43)
-            log_mass = k * log(mean) - mean - lgamma(k + 1.0)
+            log_mass = k * log(mean) - mean - log_factorial(k)
             under = log(v * scale / (a / (margin * margin) + b)) <= log_mass
             accept = pending & (k >= 0.0) & under
             draw = where(accept, k, draw)
@@ -128,7 +128,7 @@ def binomial(key: Word, trials: Real, chance: Real) -> Real:
             k, margin, v = _propose(key, attempt, a, b, mean + 0.5)
             fewer = minimum(k, mode)
             failures = log_rising(trials - (k + mode - fewer) + 1.0, abs(k - mode))
-            log_mass = lgamma(mode + 1.0) - lgamma(k + 1.0) + (k - mode) * log(odds)
+            log_mass = log_factorial(mode) - log_factorial(k) + (k - mode) * log(odds)
             log_mass += where(k > mode, failures, -failures)
             under = log(v * scale / (a / (margin * margin) + b)) <= log_mass
             accept = pending & (k >= 0.0) & (k <= trials) & under

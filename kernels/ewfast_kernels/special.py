@@ -7,9 +7,11 @@ import math
 import numpy as np
 
 from .jit import inline
-from .simd import Real, any_of, log, log1p, polynomial, where
+from .simd import Real, any_of, floor, log, log1p, polynomial, where
+from .simd.elementary import tabulated
 
 LOG_2PI = math.log(2 * math.pi)
+_TABULATED = 256
 _SHIFT = 8  # Stirling's series is exact to rounding from here up
 _BERNOULLI = (1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6, -3617 / 510, 43867 / 798)
 _LGAMMA = tuple(b / ((2 * k + 2) * (2 * k + 1)) for k, b in enumerate(_BERNOULLI))
@@ -31,6 +33,19 @@ def lgamma(x: Real) -> Real:
         pairs = x * (x + 7.0)  # x(x+1)…(x+7), from the outside in
         rising = pairs * (pairs + 6.0) * ((pairs + 10.0) * (pairs + 12.0))
         value = where((x == 1.0) | (x == 2.0), 0.0, where(small, value - log(rising), value))
+    return value
+
+
+_small_log_factorial = tabulated("log_factorials", [math.lgamma(k + 1) for k in range(_TABULATED)])
+
+
+@inline
+def log_factorial(count: Real) -> Real:
+    """log Γ(count + 1). A missing count gives any value."""
+    listed = (count >= 0.0) & (count < _TABULATED) & (floor(count) == count)
+    value = _small_log_factorial(where(listed, count, 0.0))
+    if any_of(~listed & (count == count)):
+        value = where(listed, value, lgamma(count + 1.0))
     return value
 
 

@@ -6,8 +6,8 @@ import numpy as np
 
 from .. import sampling
 from ..jit import inline
-from ..simd import Cells, Mask, Real, Word, log, log1p, where, xlogy
-from ..special import lgamma, log_rising
+from ..simd import Cells, Mask, Real, Word, any_of, log, log1p, where, xlogy
+from ..special import log_factorial, log_rising
 from .base import Family, unit_base
 
 
@@ -29,7 +29,10 @@ def log_kernel(x: Cells, mean: Cells, c: Cells, p: Cells) -> Real:
 
 @inline
 def log_base(y: Cells, n: Real, c: Cells) -> Real:
-    return log_rising(n - y[0] + 1.0, y[0]) - lgamma(y[0] + 1.0)
+    ways = log_factorial(n) - log_factorial(n - y[0])
+    if any_of(n > 1e4):  # where that cancels
+        ways = where(n > 1e4, log_rising(n - y[0] + 1.0, y[0]), ways)
+    return ways - log_factorial(y[0])
 
 
 @inline

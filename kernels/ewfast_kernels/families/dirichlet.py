@@ -65,11 +65,15 @@ def family(k: int) -> Family:
     @inline
     def statistic(y: Cells, c: Cells, x: Cells) -> Real:
         total = others(y, x)
-        for i in range(k):
-            odds = x[i] / y[i]
-            x[i] = -log1p(odds)
-            if any_of(odds == np.inf):
-                x[i] = where(odds == np.inf, log(y[i]) - log(total), x[i])
+        scale = 1.0 / total
+        for i in range(k):  # a share near 1 is known more exactly from the others
+            share, rest = y[i] * scale, x[i] * scale
+            rounded = where(share > 0.5, 1.0 - rest, share)
+            lost = where(share > 0.5, ((1.0 - rounded) - rest) * (1.0 + rest), 0.0)
+            x[i] = log(rounded) + lost
+            outside = (share < SMALLEST) | (scale == np.inf)
+            if any_of(outside):
+                x[i] = where(outside, log(y[i]) - log(total), x[i])
         return spread(1.0, total)
 
     @inline

@@ -9,7 +9,7 @@ from .. import sampling
 from ..jit import inline
 from ..moments import plain
 from ..simd import Cells, Mask, Real, Word, copy, floor, minimum, spread, where, xlogy
-from ..special import lgamma, log_rising
+from ..special import log_factorial, log_rising
 from .base import Family, unit_base
 
 
@@ -48,9 +48,9 @@ def family(k: int) -> Family:
 
     @inline
     def log_base(y: Cells, n: Real, c: Cells) -> Real:
-        value = lgamma(n + 1.0)
+        value = log_factorial(n)
         for i in range(k):
-            value -= lgamma(y[i] + 1.0)
+            value -= log_factorial(y[i])
         return value
 
     @inline

@@ -2,24 +2,20 @@
 
 from dataclasses import replace
 
-import numpy as np
-
 from ..jit import inline
-from ..simd import Cells, Mask, Real, Word, any_of, exp, log, minimum, spread, where
+from ..simd import Cells, Mask, Real, Word, any_of, exp, log, minimum, spread
 from . import exponential
 from .base import LARGEST
 
 
 @inline
 def rejects(y: Cells, n: Real, c: Cells) -> Mask:
-    return y[0] < c[0]
+    return (y[0] < c[0]) | (y[0] > LARGEST * c[0])
 
 
 @inline
 def statistic(y: Cells, c: Cells, x: Cells) -> Real:
-    x[0] = log(y[0] / c[0])
-    if any_of(x[0] == np.inf):  # the ratio overflowed
-        x[0] = where(x[0] == np.inf, log(y[0]) - log(c[0]), x[0])
+    x[0] = log(y[0] / c[0] if any_of(c[0] != 1.0) else y[0])
     return spread(1.0, y[0])
 
 
@@ -31,7 +27,7 @@ def log_base(y: Cells, n: Real, c: Cells) -> Real:
 @inline
 def draw(key: Word, n: Real, mean: Cells, c: Cells, p: Cells, y: Cells) -> None:
     exponential.draw(key, n, mean, c, p, y)
-    y[0] = minimum(c[0] * exp(y[0]), LARGEST)
+    y[0] = minimum(c[0] * minimum(exp(y[0]), LARGEST), LARGEST)
 
 
 FAMILY = replace(

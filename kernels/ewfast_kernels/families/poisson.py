@@ -5,7 +5,7 @@ import numpy as np
 from .. import sampling
 from ..jit import inline
 from ..simd import Cells, Mask, Real, Word, any_of, log, log1p, minimum, where, xlogy
-from ..special import lgamma, log_rising
+from ..special import log_factorial, log_rising
 from .base import LARGEST, Family, negative
 
 
@@ -22,7 +22,7 @@ def log_kernel(x: Cells, mean: Cells, c: Cells, p: Cells) -> Real:
 
 @inline
 def log_base(y: Cells, n: Real, c: Cells) -> Real:
-    value = -lgamma(y[0] + 1.0)
+    value = -log_factorial(y[0])
     if any_of(n != 1.0):
         value += xlogy(y[0], n)
     return value

@@ -160,6 +160,7 @@ def objective(
         noted, tangents, covectors = local(y, n_block), local(y, n_tangents), local(y, n_tangents)
         scores, curvatures = local(y, n_parameters), local(y, n_parameters)
         discount, c, zero = law[DISCOUNT], skip(law, CONSTANTS), spread(0.0, law[0])
+        rate = log(discount) if timed else zero
         fill(now, zero, n_state)
         fill(sums, zero, n_dynamic)
         fill(total, zero, n_cells)
@@ -179,8 +180,8 @@ def objective(
                 if len(exposure) > 0:
                     known = exposure[t][0]
                 if timed:
-                    decay, known = exp(row[elapsed_at] * log(discount)), row[known_at]
-                    rise = decay * row[elapsed_at] / discount
+                    decay, known = exp(row[elapsed_at] * rate), row[known_at]
+                    rise = decay * row[elapsed_at] * (1.0 / discount)
                 started = now[LAST_SIZE] > 0.0
                 unseen = where(started, size_or(known, now[LAST_SIZE]), 0.0)
                 anchored = where(size > 0.0, size, unseen)

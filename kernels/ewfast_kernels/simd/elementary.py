@@ -5,13 +5,17 @@ NumPy gives.
 """
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from llvmlite import ir
 from numba import types
+from numba.core import cgutils
 
 from ..jit import inline
 from .lanes import (
+    LANES,
     Real,
     any_of,
     floor,
@@ -70,6 +74,32 @@ teach(
 )
 
 
+def tabulated(name: str, values: list[float]) -> Callable[[Real], Real]:
+    """A function that gives `values[index]`, for whole numbers within the table."""
+
+    def lookup(index: Real) -> Real:
+        return np.float64(values[int(index)])
+
+    def emit(context: Any, builder: Any, sig: Any, args: Any) -> Any:
+        constant = ir.ArrayType(ir.DoubleType(), len(values))(values)
+        table = builder.module.globals.get(name) or cgutils.global_constant(builder, name, constant)
+
+        def at(index: Any) -> Any:
+            return builder.load(builder.gep(table, [cgutils.int32_t(0), index]))
+
+        if sig.return_type == types.float64:
+            return at(builder.fptosi(args[0], cgutils.int32_t))
+        indices, result = builder.fptosi(args[0], ir.VectorType(cgutils.int32_t, LANES)), args[0]
+        for lane in map(cgutils.int32_t, range(LANES)):
+            result = builder.insert_element(
+                result, at(builder.extract_element(indices, lane)), lane
+            )
+        return result
+
+    teach(lookup, lambda index: shaped(types.float64, index), emit, (types.Any,))
+    return lookup
+
+
 @inline
 def log(x: Real) -> Real:
     bias, unusual = 0.0 * x - (2.0**52 + 1023), (x < SMALLEST) | (x == np.inf)  # NaN stays NaN
@@ -92,8 +122,8 @@ def log(x: Real) -> Real:
 @inline
 def log1p(x: Real) -> Real:
     rounded = 1.0 + x
-    lost = (x - (rounded - 1.0)) / rounded
-    return log(rounded) + where(lost == lost, lost, 0.0)
+    # What rounding lost matters only near 0, where a series will do for the slope 1/(1 + x).
+    return log(rounded) + where(abs(x) < 0.5, (x - (rounded - 1.0)) * (1.0 - x + x * x), 0.0)
 
 
 @inline

@@ -6,7 +6,7 @@ import numpy as np
 
 from ..families.base import Family
 from ..jit import inline
-from ..observe import CLOCK_WIDTH, decayer, stepper, tick
+from ..observe import CLOCK_WIDTH, discounter, stepper, tick
 from ..recursion import CONSTANTS, DISCOUNT, LAST_SIZE, MEAN, WEIGHT, evidence, recursion, size_or
 from ..simd import Cells, Real, Tile, any_of, copy, foresee, held, local, skip, spread, where
 from ..traversal.stage import Kind, Role, Stage, stage
@@ -17,7 +17,7 @@ from .common import estimate_roles, law_width, state_width
 def filter_stage(family: Family, timed: bool, predicts: bool = False) -> Stage:
     """The filter or, with `predicts`, the one-step predictor."""
     width, n_law, n_state = family.layout.width, law_width(family), state_width(family)
-    step, decay_over = stepper(family, timed), decayer(timed)
+    step, (rate_of, decay_over) = stepper(family, timed), discounter(timed)
     _, _, update, report, predict, finish = recursion(family.layout)
 
     @stage(estimate_roles(family), cost=width)
@@ -33,12 +33,13 @@ def filter_stage(family: Family, timed: bool, predicts: bool = False) -> Stage:
         size: Tile,
     ) -> bool:
         given, target, now = held(law, n_law), held(anchor, width), held(state, n_state)
+        rate = rate_of(given[DISCOUNT])
         x = local(y, width)
         data, c, failed = (y, exposure, weights, times), skip(given, CONSTANTS), given[0] < 0.0
         for t in range(len(y)):
             n, weight, known, elapsed, bad = step(data, t, c, now, x)
             failed |= bad
-            decay = decay_over(elapsed, given[DISCOUNT])
+            decay = decay_over(elapsed, rate)
             if len(out) > 0:
                 foresee(out, t, width)
             if predicts and len(out) > 0:
@@ -83,7 +84,7 @@ def far_predictor_stage(family: Family, timed: bool) -> Stage:
     so it takes constant time and no subtraction.
     """
     width, n_law, n_state = family.layout.width, law_width(family), state_width(family)
-    step, decay_over = stepper(family, timed), decayer(timed)
+    step, (rate_of, decay_over) = stepper(family, timed), discounter(timed)
     _, _, update, _, predict, finish = recursion(family.layout)
 
     @stage(estimate_roles(family), cost=2 * width, runs=Role(Kind.SCRATCH, 6, looks_ahead=True))
@@ -100,6 +101,7 @@ def far_predictor_stage(family: Family, timed: bool) -> Stage:
         runs: Tile,
     ) -> bool:
         given, target, now = held(law, n_law), held(anchor, width), held(state, n_state)
+        rate = rate_of(given[DISCOUNT])
         x = local(y, width)
         lead, clock, one = len(runs) - len(y), local(y, CLOCK_WIDTH), spread(1.0, given[0])
         copy(now, clock, CLOCK_WIDTH)
@@ -109,7 +111,7 @@ def far_predictor_stage(family: Family, timed: bool) -> Stage:
                 elapsed = tick(times[t][0], clock)[0]
                 known = where(times[t][0] == times[t][0], known, 0.0)
             row = runs[t]
-            row[0], row[1] = decay_over(elapsed, given[DISCOUNT]), size_or(known, 0.0)
+            row[0], row[1] = decay_over(elapsed, rate), size_or(known, 0.0)
             row[2] = where(known == known, 0.0, 1.0)
         nothing = one, 0.0 * one, 0.0 * one
         for first in range(0, len(y), lead + 1):  # from each row to the end of its block

@@ -7,7 +7,7 @@ import numpy as np
 
 from ..families.base import Family
 from ..jit import inline
-from ..observe import decayer, stepper
+from ..observe import discounter, stepper
 from ..recursion import CONSTANTS, DISCOUNT, LAST_SIZE, evidence, recursion, size_or
 from ..simd import Cells, Real, Tile, any_of, copy, foresee, held, local, skip, spread, where
 from ..traversal.stage import Kind, Role, Stage, stage
@@ -56,7 +56,7 @@ def _log_densities(family: Family, integrated: bool) -> Callable[..., None]:
 def score_stage(family: Family, timed: bool, integrated: bool) -> Stage:
     """Steps where `counted` is 0 are filtered but not scored."""
     width, n_law, n_state = family.layout.width, law_width(family), state_width(family)
-    step, decay_over = stepper(family, timed), decayer(timed)
+    step, (rate_of, decay_over) = stepper(family, timed), discounter(timed)
     _, _, update, _, predict, finish = recursion(family.layout)
     log_densities, n_channels = _log_densities(family, integrated), count_channels(family)
     n_sums = TOTALS + n_channels
@@ -81,13 +81,14 @@ def score_stage(family: Family, timed: bool, integrated: bool) -> Stage:
         sums: Tile,
     ) -> bool:
         given, target, now = held(law, n_law), held(anchor, width), held(state, n_state)
+        rate = rate_of(given[DISCOUNT])
         x, mean, parts = local(y, width), local(y, width), local(y, n_channels)
         data, c, failed = (y, exposure, weights, times), skip(given, CONSTANTS), given[0] < 0.0
         running = held(sums, n_sums)
         for t in range(len(y)):
             n, weight, known, elapsed, bad = step(data, t, c, now, x)
             failed |= bad
-            decay = decay_over(elapsed, given[DISCOUNT])
+            decay = decay_over(elapsed, rate)
             if len(out) > 0:
                 total = predict(decay, size_or(known, now[LAST_SIZE]), given, target, now, mean)
                 log_densities(y[t], x, n, mean, evidence(total, known, given, now), c, parts)

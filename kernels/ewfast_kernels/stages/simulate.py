@@ -5,7 +5,7 @@ from functools import cache
 import numpy as np
 
 from ..families.base import Family
-from ..observe import decayer, tick
+from ..observe import discounter, tick
 from ..recursion import CONSTANTS, DISCOUNT, LAST_SIZE, recursion, size_or
 from ..sampling import key_of
 from ..simd import Tile, any_of, copy, held, local, skip, spread, where
@@ -22,7 +22,12 @@ def simulator_stage(family: Family, timed: bool, expected: bool = False) -> Stag
     """
     width, n_law, n_state = family.layout.width, law_width(family), state_width(family)
     _, _, update, _, predict, finish = recursion(family.layout)
-    solve, draw, statistic, decay_over = family.solve, family.draw, family.statistic, decayer(timed)
+    solve, draw, statistic, (rate_of, decay_over) = (
+        family.solve,
+        family.draw,
+        family.statistic,
+        discounter(timed),
+    )
     inputs, solved = family.inputs, family.solved
 
     @stage(
@@ -47,6 +52,7 @@ def simulator_stage(family: Family, timed: bool, expected: bool = False) -> Stag
         state: Tile,
     ) -> bool:
         given, target, now = held(law, n_law), held(anchor, width), held(state, n_state)
+        rate = rate_of(given[DISCOUNT])
         x, mean, p, y = local(out, width), local(out, width), local(out, solved), local(out, inputs)
         c, failed, one = skip(given, CONSTANTS), given[0] < 0.0, spread(1.0, given[0])
         for t in range(len(out)):
@@ -59,7 +65,7 @@ def simulator_stage(family: Family, timed: bool, expected: bool = False) -> Stag
             if timed:
                 elapsed, bad = tick(times[t][0], now)
                 failed |= bad
-            decay = decay_over(elapsed, given[DISCOUNT])
+            decay = decay_over(elapsed, rate)
             predict(decay, size_or(known, now[LAST_SIZE]), given, target, now, mean)
             if expected:
                 copy(mean, out[t], width)

@@ -11,7 +11,7 @@ import numpy as np
 from ..families.base import Family
 from ..jit import inline
 from ..moments import Share, share_of
-from ..observe import decayer, stepper
+from ..observe import discounter, stepper
 from ..recursion import (
     CONSTANTS,
     DISCOUNT,
@@ -77,7 +77,11 @@ def _share_behind(ahead: Real, behind: Real) -> Share:
 @cache
 def smoother_stage(family: Family, timed: bool) -> Stage:
     width, n_law, n_state = family.layout.width, law_width(family), state_width(family)
-    step, decay_over, merge = stepper(family, timed), decayer(timed), family.layout.merge
+    step, (rate_of, decay_over), merge = (
+        stepper(family, timed),
+        discounter(timed),
+        family.layout.merge,
+    )
     shrink, absorb, _, report, _, finish = recursion(family.layout)
     point_at, time_at = _MEANS + width, _MEANS + 2 * width
 
@@ -101,6 +105,7 @@ def smoother_stage(family: Family, timed: bool) -> Stage:
         trail: Tile,
     ) -> bool:
         given, target, now = held(law, n_law), held(anchor, width), held(state, n_state)
+        rate = rate_of(given[DISCOUNT])
         x = local(y, width)
         data, c, failed = (y, exposure, weights, times), skip(given, CONSTANTS), given[0] < 0.0
         discount = given[DISCOUNT]
@@ -108,7 +113,7 @@ def smoother_stage(family: Family, timed: bool) -> Stage:
             n, weight, known, elapsed, bad = step(data, t, c, now, x)
             failed |= bad
             n *= weight
-            decay = decay_over(elapsed, discount)
+            decay = decay_over(elapsed, rate)
             filler = size_or(known, where(now[LAST_SIZE] > 0.0, now[LAST_SIZE], np.nan))
             old, new = (
                 _fade(now[WEIGHT], decay, elapsed, discount),

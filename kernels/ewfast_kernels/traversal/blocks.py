@@ -12,27 +12,23 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from ..simd import LANES
-from .cpu import scan
+from . import cpu
 from .stage import Grid, Kind, Stage
 
-_FEW_SERIES = 2 * LANES
 _MOST_BLOCKS = 64
-SHORTEST = 2048  # steps. Fewer are not worth the extra calls.
 
 
-def suits(grid: Grid) -> bool:
-    few = 0 < math.prod(grid.shape) < _FEW_SERIES
-    return grid.n_steps >= SHORTEST and few and grid.offsets is None
-
-
-def scan_in_blocks(stage: Stage, grid: Grid, arrays: dict[str, np.ndarray], memory: float) -> bool:
-    """As `scan`, for a stage that forgets its state in `memory` steps. Results must be sums."""
+def warm_up(grid: Grid, memory: float) -> int | None:
+    """The steps to run before each block, or None if too few blocks would be that long."""
     warm = math.ceil(min(memory, grid.n_steps)) + grid.lead + 1
     warm += -warm % LANES  # blocks then start on whole cache lines
+    return warm if grid.n_steps >= (LANES + 2) * warm else None
+
+
+def scan(stage: Stage, grid: Grid, arrays: dict[str, np.ndarray], warm: int) -> bool:
+    """As `cpu.scan`, for a stage that forgets its state in `warm` steps. Results must be sums."""
     room = grid.n_steps - 2 * warm
     count = min(room // warm, _MOST_BLOCKS) // LANES * LANES
-    if count < LANES:
-        return scan(stage, grid, arrays)
     length = room // count
     if length > 256:  # an odd number of cache lines keeps the lanes in different cache sets
         length -= (length - LANES) % (2 * LANES)
@@ -65,7 +61,7 @@ def scan_in_blocks(stage: Stage, grid: Grid, arrays: dict[str, np.ndarray], memo
                 operands[name] = as_strided(array, (span, pieces, *array.shape[1:]), strides)
         opens = grid.opens and first == 0 and not trial
         closes = grid.closes and first + span == grid.n_steps and not trial
-        return scan(stage, Grid(span, shape, None, grid.lead, opens, closes), operands)
+        return cpu.scan(stage, Grid(span, shape, None, grid.lead, opens, closes), operands)
 
     def run_pieces(first: int, stop: int) -> bool:
         for name in carried:

@@ -1,7 +1,7 @@
-"""A few series with a wide statistic, such as one covariance matrix.
+"""Too few series to fill the lanes: one covariance matrix, or one long series to fit.
 
-Lanes would stand empty, so the stage runs on scalars, in place, one series at a time. LLVM then
-vectorises its loops over cells instead.
+The stage then runs on scalars, in place, one series at a time. That needs an eighth of the working
+memory, and LLVM vectorises its loops over cells instead.
 """
 
 import math
@@ -16,23 +16,31 @@ from .memory import PACKED, PRESENT, TILE_WORDS, call
 from .plan import presence
 from .stage import Grid, Kind, Stage
 
+_LEAST_STEPS = 50_000  # below this, compiling a second variant is not worth it
 _LEAST_CELLS = 4 * LANES
 
 
-def suits_shape(grid: Grid, width: int) -> bool:
-    few = 0 < math.prod(grid.shape) < LANES
-    return width >= _LEAST_CELLS and few and grid.n_steps > 0 and grid.offsets is None
+def is_wide(grid: Grid, width: int) -> bool:
+    few = 0 < math.prod(grid.shape) < LANES and grid.offsets is None
+    return width >= _LEAST_CELLS and few and grid.n_steps > 0
 
 
-def suits(stage: Stage, grid: Grid, arrays: dict[str, np.ndarray]) -> bool:
-    roles = stage.roles
-    if not suits_shape(grid, max(role.width for role in roles.values())):
+def is_long(grid: Grid) -> bool:
+    return math.prod(grid.shape) <= 2 and grid.n_steps >= _LEAST_STEPS
+
+
+def can_run(stage: Stage, grid: Grid, arrays: dict[str, np.ndarray]) -> bool:
+    """Whether the arrays can be used in place, but for inputs that are small beside the rest."""
+    if grid.lead or stage.two_way or not all(isinstance(x, np.ndarray) for x in arrays.values()):
         return False
-    written = (x for name, x in arrays.items() if roles[name].kind not in (Kind.READ, Kind.GIVEN))
-    packed = all(
-        x.dtype == np.float64 and (x.shape[-1] == 1 or x.strides[-1] == 8) for x in written
+    small = (
+        (Kind.READ, Kind.GIVEN) if stage.whole or stage.widest >= _LEAST_CELLS else (Kind.GIVEN,)
     )
-    return packed and not grid.lead and all(role.kind != Kind.SCRATCH for role in roles.values())
+    return all(_is_packed(x) for name, x in arrays.items() if stage.roles[name].kind not in small)
+
+
+def _is_packed(array: np.ndarray) -> bool:
+    return array.dtype == np.float64 and (array.shape[-1] == 1 or array.strides[-1] == 8)
 
 
 @kernel
@@ -41,22 +49,22 @@ def _run(function: int, tiles: int) -> int:
 
 
 def scan(stage: Stage, grid: Grid, arrays: dict[str, np.ndarray]) -> bool:
-    """As `cpu.scan`. Inputs are narrow beside the statistic, so converting them costs little."""
+    """As `cpu.scan`."""
     function = entry(stage, presence(stage, arrays).replace(PRESENT, PACKED), 0).address
     indices, failed = list(np.ndindex(grid.shape)), []
 
     def task(number: int) -> None:
         tiles, table = [], np.zeros((len(stage.roles), TILE_WORDS), np.int64)
         for fields, (name, (kind, width, *_)) in zip(table, stage.roles.items(), strict=True):
-            rows = grid.n_steps if kind <= Kind.WRITE else 1
+            rows = grid.n_steps if kind <= Kind.SCRATCH else 1
             if name in arrays:
                 whole = np.broadcast_to(arrays[name], (rows, *grid.shape, width))
                 tile = whole[(slice(None), *indices[number])]
-            elif kind > Kind.GIVEN:
-                tile = np.zeros((1, width))
+            elif kind > Kind.GIVEN or kind == Kind.SCRATCH:
+                tile = np.zeros((rows, width))
             else:
                 continue
-            if kind in (Kind.READ, Kind.GIVEN):
+            if not _is_packed(tile):
                 tile = np.ascontiguousarray(tile, np.float64)
             tiles.append(tile)
             fields[:5] = tile.ctypes.data, rows, tile.strides[0], width, 8

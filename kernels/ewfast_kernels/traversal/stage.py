@@ -9,6 +9,7 @@ import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
 from enum import IntEnum
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -66,6 +67,12 @@ class Stage:
     roles: dict[str, Role]
     whole: bool
     cost: float  # rough nanoseconds per step of one series; it sizes the tasks of threads
+
+    @cached_property
+    def widest(self) -> int:
+        """The cells in the widest row that the stage writes or carries from step to step."""
+        kinds = Kind.WRITE, Kind.STATE
+        return max((role.width for role in self.roles.values() if role.kind in kinds), default=0)
 
     @property
     def two_way(self) -> bool:
