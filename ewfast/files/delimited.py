@@ -43,6 +43,16 @@ def read_delimited(raw: bytes, style: Style) -> Table:
         names_row = [""] * max(len(row.cells) for row in sample[start:])
     else:
         names_row = sample[header].cells
+    words = {
+        len(row.cell(0).split(" "))
+        for row in sample[start if header is None else header :]
+        if not row.is_blank
+    }
+    if len(names_row) == 1 and len(words) == 1 and words != {1} and not style.separator:
+        raise ValueError(
+            "every line has the same number of spaces; give --separator space if they separate "
+            "columns, or --separator tab if there is one column"
+        )
     body = _Body(text, separator, sample[start].line, len(names_row))
     style = style._replace(separator=separator if body.width > 1 else None)
     return Table(names_row, body.columns(), style, body.place).trimmed()

@@ -28,12 +28,12 @@ def read_table(path: str | os.PathLike[str], style: Style) -> Table:
 
 
 def _read_parquet(raw: bytes, style: Style) -> Table:
-    import pyarrow.parquet
+    from pyarrow import parquet
 
     for option in "encoding", "separator", "header", "footer":
         if getattr(style, option) != Style._field_defaults[option]:
             raise ValueError(f"--{option} is for text files, and this one is Parquet")
-    table = pyarrow.parquet.ParquetFile(pa.py_buffer(raw)).read()
+    table = parquet.ParquetFile(pa.py_buffer(raw)).read()
     if not table.num_rows or not table.num_columns:
         raise ValueError("the file has no rows of data")
     # pandas stores an index that has no name under one of its own making.

@@ -176,6 +176,14 @@ class Table:
                 raise BadCell(int(np.argmin(np.isfinite(times))), "which is not a time")
         return pa.array(times.astype(np.int64) if (times % 1 == 0).all() else times), False
 
+    def optional_times(self, column: int) -> pa.Array:
+        """Times, with nulls for empty cells."""
+        blank = _is_blank(self.columns[column])
+        if blank.all():
+            raise ValueError(f"{self.title(column)!r} holds no times")
+        times, _ = self.without_rows(np.flatnonzero(blank)).times(column)
+        return times.take(pa.array(np.cumsum(~blank) - 1, mask=blank))
+
     def labels(self, column: int) -> tuple[pa.Array, np.ndarray]:
         """The distinct ids, sorted, and each row's place among them. Text stays text."""
         cells = _joined([self.columns[column]])

@@ -1,0 +1,59 @@
+"""The `ewfast` command. See docs/command-line.md."""
+
+import os
+import re
+import sys
+import warnings
+from collections.abc import Sequence
+
+from .parser import UsageError, parse
+
+# The library's messages name its keywords. Here they are options.
+_REWORDINGS = (
+    (r"\b(absent|pool|method)='(\w+)'", r"--\1 \2"),
+    (r"\bew\.fit\b", "ewfast fit"),
+    (r"ew\.\w+\(\w+=\.\.\.\)", "--constant 2"),
+    (r"such as np\.timedelta64\(7, 'D'\)", "such as 7D"),
+    (r"(?<![\w'])(data|future|time|n)_(weight|exposure|times|unit|paths)\b", r"--\1-\2"),
+)
+_FILES = "pyarrow", "charset_normalizer"
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run one command. A failure prints one line; notes are printed only after a success."""
+    try:
+        with warnings.catch_warnings(record=True) as notes:
+            warnings.simplefilter("always", UserWarning)
+            options = parse(arguments)
+            from .commands import run
+
+            run(options)
+    except BrokenPipeError:  # as after `| head`. Python would complain again as it exits.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    except KeyboardInterrupt:
+        _say("error", "interrupted")
+        return 130
+    except Exception as error:
+        _say("error", _explained(error))
+        return 2 if isinstance(error, UsageError) else 1
+    for note in dict.fromkeys(str(note.message) for note in notes):
+        _say("note", note)
+    return 0
+
+
+def _explained(error: Exception) -> str:
+    if isinstance(error, ModuleNotFoundError) and error.name in _FILES:
+        return f"files need {error.name}; run: pip install 'ewfast[files]'"
+    if isinstance(error, OSError) and error.filename:
+        return f"{error.filename}: {error.strerror}"
+    if not isinstance(error, ValueError | TypeError | OSError | MemoryError | ImportError):
+        return f"unexpected {type(error).__name__}: {error}"
+    message = str(error) or type(error).__name__
+    for pattern, option in _REWORDINGS:
+        message = re.sub(pattern, option, message)
+    return message
+
+
+def _say(kind: str, message: str) -> None:
+    print(f"ewfast: {kind}: {' '.join(message.split())}", file=sys.stderr)

@@ -1,0 +1,198 @@
+"""What each command does."""
+
+import os
+import stat
+import sys
+from argparse import Namespace
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+import ewfast as ew
+
+from .. import checks
+from ..containers.calendar import read_dates
+from ..families import family_of
+from ..files.writing import check_destination, write_table
+from ..storage import replacing
+from .data import Data, number_or_text
+from .parser import UsageError, given, refuse
+
+_PARAMETERS = "discount", "halflife", "data_weight", "anchor", "time_unit"
+_OF_FAMILY = "constant", "categories"
+_OF_FIT = "method", "pool"
+_OF_ETS = "period", "model", "criterion"
+_PICTURES = ".png", ".svg", ".pdf"
+
+
+def run(options: Namespace) -> None:
+    _check_destinations(options)
+    commands = {"fit": _fit, "forecast": _forecast, "study": _study}
+    commands.get(options.command, _estimate)(options)
+
+
+def _check_destinations(options: Namespace) -> None:
+    """Before any work is done, and before anything is replaced."""
+    inputs = [
+        os.stat(0 if path == "-" else path) for path in given(options, "file", "load").values()
+    ]
+    outputs = given(options, "output", "save", "plot")
+    if len(set(map(os.path.realpath, outputs.values()))) < len(outputs):
+        raise UsageError("each result needs a file of its own")
+    for path in map(Path, outputs.values()):
+        if not path.parent.is_dir():
+            raise ValueError(f"cannot write {path}: the folder {path.parent} does not exist")
+        with suppress(FileNotFoundError):
+            if any(os.path.samestat(path.stat(), source) for source in inputs):
+                raise ValueError(f"{path} is an input, and is never written over; name another")
+            if not stat.S_ISREG(path.stat().st_mode):
+                raise ValueError(f"cannot write {path}, which is not a plain file")
+    if "output" in outputs:
+        check_destination(options.output)
+    if "plot" in outputs:
+        if Path(options.plot).suffix.lower() not in _PICTURES:
+            raise UsageError(f"--plot takes a name that ends in {', '.join(_PICTURES)}")
+        os.environ["MPLBACKEND"] = "agg"  # no window
+        from .. import plots  # noqa: F401
+
+
+def _family(options: Namespace) -> ew.Family:
+    if options.family is None:
+        raise UsageError("give --family, such as poisson for counts or gaussian for measurements")
+    if options.family == "ets":
+        raise UsageError("--family ets is for the commands fit and forecast")
+    refuse(options, _OF_ETS, "is for --family ets")
+    if options.family == "categorical":
+        if options.categories is None:
+            raise UsageError("--family categorical needs --categories")
+        family: ew.Family = ew.Categorical(options.categories)
+    else:
+        refuse(options, ["categories"], "is for --family categorical")
+        family = family_of(options.family)
+    if not family.constants:
+        refuse(options, ["constant"], f"has no meaning for {family.name}")
+    return family if options.constant is None else type(family)(options.constant)  # type: ignore[call-arg]
+
+
+def _stated_model(options: Namespace) -> ew.Model:
+    family = _family(options)
+    if not given(options, "discount", "halflife"):
+        saved = ", or --load what `ewfast fit --save` wrote" * (options.command != "study")
+        raise UsageError(f"give --discount or --halflife{saved}")
+    return ew.Model(family, **given(options, *_PARAMETERS))
+
+
+def _loaded(options: Namespace) -> Any:
+    """A model, or an ETS fit."""
+    others = "family", "save", *_PARAMETERS, *_OF_FAMILY, *_OF_FIT, *_OF_ETS
+    refuse(options, others, "cannot go with --load, which brings its own model")
+    saved = ew.load(options.load)
+    if isinstance(saved, ew.Fit | ew.Model):
+        return saved.model if isinstance(saved, ew.Fit) else saved
+    if isinstance(saved, ew.Stream):
+        raise ValueError(f"--load takes a model or a fit, and {options.load} holds a stream")
+    if options.command != "forecast":
+        raise ValueError(f"{options.load} holds an ETS fit, which is for the command forecast")
+    return saved
+
+
+def _fitted(options: Namespace) -> tuple[Any, Data]:
+    if options.family == "ets":
+        others = *_PARAMETERS, *_OF_FAMILY, *_OF_FIT, "exposure", "weights"
+        refuse(options, others, "has no meaning for ets")
+        data = Data(options, False)
+        return ew.ets.fit(data.y, **given(options, *_OF_ETS)), data
+    family = _family(options)
+    data = Data(options, family.is_vector)
+    return ew.fit(data.y, family, **given(options, *_PARAMETERS, *_OF_FIT), **data.sizes), data
+
+
+def _draw(options: Namespace, result: Any, **keywords: Any) -> None:
+    if options.plot:
+        with replacing(options.plot) as draft:
+            result.plot(**keywords).savefig(draft)
+
+
+def _estimate(options: Namespace) -> None:
+    model = _loaded(options) if options.load else _stated_model(options)
+    data = Data(options, model.family.is_vector)
+    estimate = getattr(model, options.command)(data.y, **given(options, "steps"), **data.sizes)
+    results = {}
+    usual = "variance" if isinstance(model.family, ew.GaussianVariance) else "mean"
+    for name in options.show or [usual]:
+        if name in ("mean", "variance", "size"):
+            results[name] = getattr(estimate, name)
+        else:
+            names = dict.fromkeys(["mean", "variance", "size", *estimate.params])
+            checks.choice(name, "--show", names)
+            results[name] = estimate.params[name]
+    for level in options.level or ():
+        results[f"lower_{level:g}"], results[f"upper_{level:g}"] = estimate.interval(level)
+    for q in options.quantile or ():
+        results[f"quantile_{q:g}"] = estimate.quantile(q)
+    _draw(options, estimate, **given(options, "level"))
+    write_table(data.in_kind(results), options.output, data.monthly)
+
+
+def _fit(options: Namespace) -> None:
+    fit, _ = _fitted(options)
+    if options.save:
+        ew.save(fit, options.save)
+    write_table(fit.to_frame(), options.output)
+
+
+def _forecast(options: Namespace) -> None:
+    fit = None
+    if options.load:
+        model = _loaded(options)
+        data = Data(options, isinstance(model, ew.Model) and model.family.is_vector)
+    elif given(options, "discount", "halflife") and not given(options, *_OF_FIT):
+        refuse(options, ["save"], "keeps a fit, and with --discount or --halflife there is none")
+        model = _stated_model(options)
+        data = Data(options, model.family.is_vector)
+    else:
+        fit, data = _fitted(options)
+        model = fit.model if isinstance(fit, ew.Fit) else fit
+    ahead = given(options, "horizon", "level", "cumulative", "n_paths", "seed")
+    if isinstance(model, ew.Model):
+        forecast = model.forecast(data.y, **ahead, **data.sizes, **_future(options, data))
+    else:
+        others = "exposure", "weights", "future_exposure", "future_times"
+        refuse(options, others, "has no meaning for ets")
+        forecast = (fit or model.apply(data.y)).forecast(**ahead)
+    table = forecast.to_frame()
+    _draw(options, forecast, y=data.y)
+    if options.save:
+        ew.save(fit, options.save)
+    write_table(table, options.output, data.monthly)
+
+
+def _future(options: Namespace, data: Data) -> dict[str, Any]:
+    """The exposure and the times of the forecast's steps, which all series share."""
+    future = {}
+    for name, values in given(options, "future_exposure", "future_times").items():
+        if len(values) != options.horizon and (len(values) > 1 or name == "future_times"):
+            raise UsageError(f"{name} has {len(values)} values for --horizon {options.horizon}")
+        if name == "future_times":
+            dated = data.y.calendar is not None and data.y.calendar.times.dtype.kind == "M"
+            values = read_dates(values, name) if dated else list(map(number_or_text, values))
+        array = np.resize(values, options.horizon)
+        future[name] = array[:, None] if data.y.grid.shape else array
+    return future
+
+
+def _study(options: Namespace) -> None:
+    study = ew.monte_carlo(
+        _stated_model(options),
+        methods=options.methods or ("two_step", "joint"),
+        **given(options, "lengths", "replications", "seed", "exposure"),
+    )
+    _draw(options, study)
+    if options.output:
+        write_table(pa.table(study.summary().columns), options.output)
+    else:
+        print(study.summary())
+        sys.stdout.flush()

@@ -1,0 +1,168 @@
+"""A file as the `y` of a call, and results under the file's labels."""
+
+import re
+import warnings
+from argparse import Namespace
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from ..containers import Batch, Labels, tables
+from ..containers.calendar import Calendar
+from ..containers.panel import Panel
+from ..containers.wide import Wide
+from ..files import Style, Table, read_table
+from ..files.dates import is_date
+from .columns import Columns
+from .parser import given
+
+
+class Data:
+    """`y` and `sizes` are the arguments of a call. `monthly` says that the file names no days."""
+
+    def __init__(self, options: Namespace, vector: bool) -> None:
+        table = read_table(options.file, Style(**given(options, *Style._fields)))
+        if options.transpose:
+            table = table.transposed()
+        elif _has_time_across(table):
+            raise ValueError("the columns are named by dates; give --transpose")
+        columns, blank = Columns.of(table, options), table.blank_rows()
+        if columns.time is not None:
+            table = table.without_rows(blank)
+        elif len(blank) and len(table.names) > 1:
+            place = table.place(blank[0])
+            warnings.warn(f"empty rows, such as {place}, count as missing steps", stacklevel=2)
+        self._table, self._columns = table, columns
+        self._rank: np.ndarray | None = None  # of each row in time, if they are out of order
+        self._keys: dict[int, pa.Array] = {}
+        self.monthly = False
+        for column in columns.ids:
+            labels, codes = table.labels(column)
+            self._keys[column] = labels.take(codes)
+        if columns.time is not None:
+            self._keys[columns.time], self.monthly = table.times(columns.time)
+        self.sizes: dict[str, Any] = {}
+        is_long = columns.ids or given(options, "absent", "freq", "start", "end")
+        self.y = self._panel(options) if is_long else self._wide(vector)
+        calendar = self.y.calendar
+        is_steps = calendar is not None and len(calendar) > 2 and options.absent != "irregular"
+        if is_steps and calendar and calendar.extended(1) is None:
+            warnings.warn(
+                "the times are unevenly spaced, and each counts as one step; to count the gaps, "
+                "give --freq and --absent",
+                stacklevel=2,
+            )
+
+    @property
+    def _time_name(self) -> str:
+        assert self._columns.time is not None
+        return self._table.names[self._columns.time] or "time"
+
+    def _wide(self, vector: bool) -> Batch:
+        table, columns, calendar = self._table, self._columns, None
+        order: Any = slice(None)
+        if columns.time is not None:
+            times: Any = tables.column_of(self._keys[columns.time])
+            calendar = Calendar.of_column(times, self._time_name, "pyarrow")
+            if not (calendar.times[1:] > calendar.times[:-1]).all():
+                order = np.argsort(calendar.times, kind="stable")
+                calendar, self._rank = calendar.at(calendar.times[order]), np.argsort(order)
+                if (tied := calendar.times[1:] == calendar.times[:-1]).any():
+                    at = int(tied.argmax())
+                    raise ValueError(
+                        f"{self._time_name!r} is {calendar.show(at)} on {table.place(order[at])} "
+                        f"and on {table.place(order[at + 1])}; give --id if a column names the "
+                        "series, or else --absent irregular or --no-time"
+                    )
+        numbers = table.numbers([*columns.values, *columns.sizes.values()])[order]
+        values, sizes = np.split(numbers, [len(columns.values)], axis=1)
+        if columns.time is None:
+            _note_counter(values[:, 0], table.title(columns.values[0]), len(columns.values))
+        if vector:
+            _require_all_components(table, columns.values, values)
+        for role, size in zip(columns.sizes, sizes.T, strict=True):
+            self.sizes[role] = size if vector else size[:, None]
+        names = Labels(list(map(table.title, columns.values)), library="pyarrow")
+        return Wide.of_array(values, 0, vector).replaced(
+            calendar=calendar, library="pyarrow", **{"components" if vector else "labels": names}
+        )
+
+    def _panel(self, options: Namespace) -> Batch:
+        table, columns, title = self._table, self._columns, self._table.title
+        numeric = [*columns.values, *columns.sizes.values()]
+        long = {title(i): self._keys[i] for i in columns.ids}
+        long |= dict(zip(map(title, numeric), table.numbers(numeric).T, strict=True))
+        long[self._time_name] = self._keys[columns.time or 0]
+        keywords = given(options, "absent", "freq", "start", "end")
+        for role in keywords.keys() & ("freq", "start", "end"):
+            if role in columns.bounds:
+                keywords[role] = title(columns.bounds[role])
+                long[keywords[role]] = table.optional_times(columns.bounds[role])
+            else:
+                keywords[role] = number_or_text(keywords[role])
+        try:
+            return Panel.from_long(
+                pa.table(long),
+                id=list(map(title, columns.ids)) or None,
+                time=self._time_name,
+                value=list(map(title, columns.values)),
+                **{role: title(column) for role, column in columns.sizes.items()},
+                **keywords,
+            )
+        except ValueError as error:
+
+            def places(rows: re.Match[str]) -> str:
+                return " and ".join(table.place(int(row)) for row in rows.groups())
+
+            raise ValueError(
+                re.sub(r"rows (\d+) and (\d+) of the table", places, str(error))
+            ) from None
+
+    def in_kind(self, results: dict[str, Any]) -> pa.Table:
+        """The file's rows, with their ids and times. A lone result takes the file's headers."""
+        names, arrays = [], []
+        for quantity, result in results.items():
+            if not isinstance(result, pa.Table):
+                values = self._columns.values
+                result = pa.table(
+                    {self._table.title(values[0]) if len(values) == 1 else quantity: result}
+                )
+            result = result if self._rank is None else result.take(self._rank)
+            lone = len(results) == 1
+            names += [
+                n if lone or n == quantity else f"{n}_{quantity}" for n in result.column_names
+            ]
+            arrays += result.columns
+        keys = sorted(self._keys)
+        return pa.table(
+            [*(self._keys[i] for i in keys), *arrays],
+            [*(self._table.names[i] or self._time_name for i in keys), *names],
+        )
+
+
+def number_or_text(text: str) -> Any:
+    for kind in int, float:
+        with suppress(ValueError):
+            return kind(text)
+    return text
+
+
+def _has_time_across(table: Table) -> bool:
+    width = len(table.names)
+    mostly_dates = sum(bool(is_date(name)) for name in table.names) > max(width / 2, 1)
+    return mostly_dates and all(table.kind(column) != "dates" for column in range(width))
+
+
+def _note_counter(first: np.ndarray, name: str, count: int) -> None:
+    if count > 1 and len(first) > 4 and (np.diff(first) == 1).all():
+        warnings.warn(f"{name!r} counts up by 1; if it is the time, give --time", stacklevel=2)
+
+
+def _require_all_components(table: Table, columns: list[int], values: np.ndarray) -> None:
+    if (empty := np.isnan(values).all(axis=0)).any():
+        raise ValueError(
+            f"{table.title(columns[empty.argmax()])!r} is empty, which makes every row missing; "
+            "choose the components with --value"
+        )

@@ -1,0 +1,193 @@
+"""The commands' options. One that is not given is None, so the library's default applies."""
+
+import argparse
+import codecs
+import re
+from collections.abc import Callable, Sequence
+from typing import Any, NoReturn
+
+import numpy as np
+
+from .. import __version__
+
+_COMMANDS = {
+    "filter": "estimate each step from the data up to it",
+    "predict": "estimate each step from the data before it",
+    "smooth": "estimate each step from all the data",
+    "fit": "choose the parameters, and print them with their standard errors",
+    "forecast": "print a dated table of the next steps, with intervals",
+    "study": "measure the precision of a fit on simulated series",
+}
+_UNITS = {"W": "W", "D": "D", "d": "D", "h": "h", "min": "m", "s": "s", "ms": "ms"}
+
+
+class UsageError(ValueError):
+    """Options that are wrong whatever the file holds."""
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise UsageError(f"{message}; see {self.prog} --help")
+
+
+def _list_of(kind: Callable[[str], Any]) -> Callable[[str], list[Any]]:
+    def read(text: str) -> list[Any]:
+        return [kind(part.strip()) for part in text.split(",")]
+
+    read.__name__ = f"list of {kind.__name__}"  # argparse shows it in errors
+    return read
+
+
+def duration(text: str) -> Any:
+    """A number, or a whole number with a unit."""
+    if parts := re.fullmatch(rf"(\d+) ?({'|'.join(_UNITS)})", text):
+        return np.timedelta64(int(parts[1]), _UNITS[parts[2]])  # type: ignore[call-overload]
+    return float(text)
+
+
+def anchor(text: str) -> Any:
+    """Numbers, or the usual parameters as in `a=2,b=5` and `p=0.2,0.8`."""
+
+    def numbers(text: str) -> Any:
+        return np.squeeze(_list_of(float)(text))
+
+    if "=" not in text:
+        return numbers(text)
+    before, *parts = re.split(r"(?:^|,)\s*(\w+)=", text)
+    if before:
+        raise ValueError(text)
+    named = dict(zip(parts[::2], map(numbers, parts[1::2]), strict=True))
+    if "covariance" in named:
+        named["covariance"] = named["covariance"].reshape(-1, np.size(named.get("mean", 0)))
+    return named
+
+
+def separator(text: str) -> str:
+    mark = {"tab": "\t", "\\t": "\t", "space": " "}.get(text, text)
+    if len(mark.encode()) != 1 or mark in '"\r\n':
+        raise ValueError(text)
+    return mark
+
+
+def encoding(text: str) -> str:
+    try:
+        return codecs.lookup(text).name.removesuffix("-sig")
+    except LookupError:
+        raise ValueError(text) from None
+
+
+def count(text: str) -> int:
+    if int(text) < 0:
+        raise ValueError(text)
+    return int(text)
+
+
+def _add_model(parser: argparse.ArgumentParser, command: str) -> None:
+    add = parser.add_argument_group("the model").add_argument
+    trends = "; or ets, for a trend and seasons" * (command in ("fit", "forecast"))
+    add("--family", metavar="NAME", help=f"such as poisson, gaussian or dirichlet{trends}")
+    add("--discount", type=float, metavar="X", help="the weight kept per step, up to 1")
+    add("--halflife", type=duration, metavar="X", help="in place of --discount: 10, or 7D")
+    add("--data-weight", type=float, metavar="X", help="from 0 to 1; the anchor gets the rest")
+    add("--anchor", type=anchor, metavar="X", help="the long-run mean, or parameters: a=2,b=5")
+    add("--constant", type=float, metavar="X", help="the family's r, variance or scale")
+    add("--categories", type=int, metavar="K", help="for categorical, with labels 0 to K-1")
+    if command != "study":
+        add("--time-unit", type=duration, metavar="X", help="what --discount is per, such as 1D")
+    if command not in ("fit", "study"):
+        add("--load", metavar="FILE", help="take the model that `fit --save` wrote")
+    if command in ("fit", "forecast"):
+        add("--method", choices=("two_step", "joint"), help="of fitting; two_step by default")
+        add("--pool", choices=("none", "dynamics", "all"), help="what the series share in a fit")
+        add(
+            "--period", type=_list_of(int), metavar="N", help="ets: steps in a season: 12 or 24,168"
+        )
+        add("--model", metavar="NAME", help="ets: auto (the default), combine, or such as MAdM")
+        add("--criterion", choices=("aicc", "aic", "bic"), help="ets: for choosing the model")
+        add("--save", metavar="FILE", help="keep the fit, for --load or ew.load")
+
+
+def _add_columns(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("the columns").add_argument
+    add("--id", action="append", metavar="COL", help="names the series of a long table; repeatable")
+    add("--time", metavar="COL", help="by default the column of dates, or one such as year or t")
+    add("--no-time", action="store_true", help="the rows are the steps, in the file's order")
+    add("--value", action="append", metavar="COL", help="by default all of numbers; repeatable")
+    add("--exposure", metavar="COL", help="the trials or the size of each step")
+    add("--weights", metavar="COL", help="how many times each observation counts")
+    add("--transpose", action="store_true", help="the file has a row for each series")
+    add("--absent", choices=("zero", "missing", "irregular"), help="what a skipped period means")
+    add("--freq", metavar="X", help="the calendar's step, such as D, B, W, MS, 15min or 1")
+    add("--start", metavar="TIME", help="the series' first period, or a column that holds it")
+    add("--end", metavar="TIME", help="the series' last period, or a column that holds it")
+
+
+def _add_style(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("the file, if its form is in doubt").add_argument
+    add("--encoding", type=encoding, metavar="NAME", help="such as cp1251 or shift_jis")
+    add("--separator", type=separator, metavar="X", help="a character, tab or space")
+    add("--decimal", choices=(".", ","), metavar="X", help="the decimal mark: . or ,")
+    add("--date-format", metavar="X", help="as for strptime, such as %%d/%%m/%%Y")
+    add("--header", type=count, metavar="LINE", help="the line of the names, or 0 for none")
+    add("--footer", type=count, metavar="N", help="leave out the last N rows that are not empty")
+    add("--missing", action="append", metavar="TEXT", help="marks a missing value; repeatable")
+    add("--zero", action="append", metavar="TEXT", help="stands for 0; repeatable")
+
+
+def _add_result(parser: argparse.ArgumentParser, command: str) -> None:
+    add = parser.add_argument_group("the result").add_argument
+    numbers = _list_of(float)
+    add("-o", "--output", metavar="FILE", help="write .csv, .tsv or .parquet instead of printing")
+    if command != "fit":
+        add("--plot", metavar="FILE", help="also draw it, as .png, .svg or .pdf")
+    if command == "study":
+        add("--lengths", type=_list_of(int), metavar="N,N", required=True, help="of the series")
+        add("--replications", type=int, metavar="N", help="at each length; 1000 by default")
+        add("--methods", type=_list_of(str), metavar="A,B", help="two_step,joint by default")
+        add("--exposure", type=float, metavar="X", help="the trials or the size of every step")
+        add("--seed", type=int, metavar="N", default=0, help="0 by default")
+    elif command == "forecast":
+        add("--horizon", type=int, metavar="N", default=1, help="steps ahead; 1 by default")
+        add("--level", type=numbers, metavar="P,P", default=[80, 95], help="80,95 by default")
+        add("--cumulative", action="store_true", help="running totals, as over a lead time")
+        add("--future-exposure", type=numbers, metavar="X", help="one for all steps, or one each")
+        add("--future-times", type=_list_of(str), metavar="T,T", help="with --absent irregular")
+        add("--n-paths", type=int, metavar="N", help="simulated for the intervals")
+        add("--seed", type=int, metavar="N", help="of those paths; 0 by default")
+    elif command != "fit":
+        add("--show", type=_list_of(str), metavar="A,B", help="mean, variance, size or parameters")
+        add("--level", type=numbers, metavar="P,P", help="add bands for the mean, in percent")
+        add("--quantile", type=numbers, metavar="Q,Q", help="add quantiles of the observation")
+    if command == "predict":
+        add("--steps", type=int, metavar="N", help="how far ahead; 1 by default")
+
+
+def parse(arguments: Sequence[str] | None) -> argparse.Namespace:
+    parser = _Parser(
+        prog="ewfast",
+        description="Exponentially weighted estimates and forecasts for CSV and Parquet files.",
+        epilog="example: ewfast filter sales.csv --family poisson --discount 0.9",
+    )
+    parser.add_argument("--version", action="version", version=f"ewfast {__version__}")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name, purpose in _COMMANDS.items():
+        command = commands.add_parser(name, help=purpose, description=purpose, allow_abbrev=False)
+        _add_model(command, name)
+        _add_result(command, name)
+        if name != "study":
+            command.add_argument("file", help="CSV or Parquet, wide or long; - is standard input")
+            _add_columns(command)
+            _add_style(command)
+    return parser.parse_args(arguments)
+
+
+def given(options: argparse.Namespace, *names: str) -> dict[str, Any]:
+    """Those of these options that the user gave."""
+    values = {name: getattr(options, name, None) for name in names}
+    return {name: x for name, x in values.items() if x is not None and x is not False}
+
+
+def refuse(options: argparse.Namespace, names: Sequence[str], reason: str) -> None:
+    """An option is honoured or refused, never ignored."""
+    for name in given(options, *names):
+        raise UsageError(f"--{name.replace('_', '-')} {reason}")
