@@ -74,9 +74,15 @@ def test_the_worked_values(run, command, expected):
 
 
 def test_rows_in_any_order_are_filtered_in_time_and_printed_in_place(run):
-    table = run(f"filter in.csv {POISSON}", "y;Year\n0;2003\n9;2001\n;2002\n")
+    table = run(f"filter in.csv {POISSON} --time year", "y;Year\n0;2003\n9;2001\n;2002\n")
     assert table["Year"].tolist() == [2003, 2001, 2002]
     np.testing.assert_allclose(table["y"], [1.8, 9, 9])
+
+
+def test_rows_named_in_words_keep_their_names(run):
+    table = run(f"filter in.csv {POISSON}", "mois,y\njanvier,9\nfévrier,0\n")
+    assert table.to_dict("list") == {"mois": ["janvier", "février"], "y": [9, pytest.approx(3)]}
+    assert "in the file's order" in run.notes
 
 
 def test_more_results(run):
@@ -149,7 +155,9 @@ def test_a_row_per_series(run):
     ("content", "note"),
     [
         ("date,y\n2024-01-01,1\n2024-01-02,1\n2024-01-06,1\n", "unevenly spaced"),
-        ("t,y,remark\n1,1,\n2,1,late\n", "left out the columns without numbers: 'remark'"),
+        ("t,y,remark\n1,1,\n2,1,late\n", "hold no series: 'remark'"),
+        (",date,y\n0,2024-01-01,1\n1,2024-01-02,1\n", "hold no series: 'column 1'"),
+        ("date,y\n45292,1\n45293,1\n", "serial dates"),
         ("a,b\n1,2\n,\n3,4\n", "line 3, count as missing steps"),
         ("Jahr,y\n1,0\n2,0\n3,0\n4,0\n5,0\n", "'Jahr' counts up by 1"),
     ],
@@ -263,6 +271,9 @@ def test_a_study_writes_the_summary(run):
         (f"filter in.csv {POISSON} --id id", LONG + "7,2024-01-04,1\n", "line 2 and line 6"),
         (f"filter in.csv {POISSON}", WIDE + "2024-04,1,inf\n", r"series 'b'.*2024-04"),
         (f"filter in.csv {POISSON}", WIDE + "2024-04,-1,1\n", r"series 'a'.*2024-04"),
+        (f"filter in.csv {POISSON}", "T,VZ\n3,1\n1,1\n2,1\n", "'T' is named like the time"),
+        (f"filter in.csv {POISSON}", "m,y\nJan,1\nFeb,1\nTotal,2\n", "line 4.*--footer 1"),
+        ("filter wide.csv --family poisson --halflife 7D", None, "--absent irregular"),
         (f"filter in.csv {POISSON}", "t,y,y\n1,2,3\n", "two columns are named 'y'"),
         (f"filter in.csv {POISSON}", "year,month,y\n2024,1,3\n", "choose one with --time"),
         (f"filter in.csv {POISSON}", "sku,2024-01,2024-02\n1,2,3\n", "--transpose"),

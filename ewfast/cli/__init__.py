@@ -13,6 +13,7 @@ _REWORDINGS = (
     (r"\b(absent|pool|method)='(\w+)'", r"--\1 \2"),
     (r"\bew\.fit\b", "ewfast fit"),
     (r"ew\.\w+\(\w+=\.\.\.\)", "--constant 2"),
+    (r"so it needs times", "so it needs --absent irregular"),
     (r"such as np\.timedelta64\(7, 'D'\)", "such as 7D"),
     (r"(?<![\w'])(data|future|time|n)_(weight|exposure|times|unit|paths)\b", r"--\1-\2"),
 )

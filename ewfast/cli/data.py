@@ -43,9 +43,11 @@ class Data:
             self._keys[column] = labels.take(codes)
         if columns.time is not None:
             self._keys[columns.time], self.monthly = table.times(columns.time)
+        elif columns.caption is not None:
+            self._keys[columns.caption] = table.columns[columns.caption].combine_chunks()
         self.sizes: dict[str, Any] = {}
         is_long = columns.ids or given(options, "absent", "freq", "start", "end")
-        self.y = self._panel(options) if is_long else self._wide(vector)
+        self.y = self._panel(options) if is_long else self._wide(vector, options.time is not None)
         calendar = self.y.calendar
         is_steps = calendar is not None and len(calendar) > 2 and options.absent != "irregular"
         if is_steps and calendar and calendar.extended(1) is None:
@@ -60,7 +62,10 @@ class Data:
         assert self._columns.time is not None
         return self._table.names[self._columns.time] or "time"
 
-    def _wide(self, vector: bool) -> Batch:
+    def _key_name(self, column: int) -> str:
+        return self._time_name if column == self._columns.time else self._table.title(column)
+
+    def _wide(self, vector: bool, time_is_stated: bool) -> Batch:
         table, columns, calendar = self._table, self._columns, None
         order: Any = slice(None)
         if columns.time is not None:
@@ -75,6 +80,12 @@ class Data:
                         f"{self._time_name!r} is {calendar.show(at)} on {table.place(order[at])} "
                         f"and on {table.place(order[at + 1])}; give --id if a column names the "
                         "series, or else --absent irregular or --no-time"
+                    )
+                is_dates = calendar.times.dtype.kind == "M"
+                if not (time_is_stated or is_dates or (np.diff(order) == -1).all()):
+                    raise ValueError(
+                        f"{self._time_name!r} is named like the time, but is not in order; give "
+                        "--time to sort by it, or --no-time if it is a series"
                     )
         numbers = table.numbers([*columns.values, *columns.sizes.values()])[order]
         values, sizes = np.split(numbers, [len(columns.values)], axis=1)
@@ -138,7 +149,7 @@ class Data:
         keys = sorted(self._keys)
         return pa.table(
             [*(self._keys[i] for i in keys), *arrays],
-            [*(self._table.names[i] or self._time_name for i in keys), *names],
+            [*(self._key_name(i) for i in keys), *names],
         )
 
 

@@ -7,6 +7,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ewfast_kernels import threads
+
 from .style import BadCell, Style
 
 _SPACES = " \u00a0\u202f\u2009"
@@ -18,7 +20,7 @@ NUMBER = (
 )
 is_number = re.compile(NUMBER, re.ASCII).match
 _EITHER_WAY = r"^\D*[1-9]\d{0,2}[.,]\d{3}\D*$"  # such as 1.234
-_GLANCE = 4096  # cells
+_GLANCE, _TASK_CELLS = 1 << 12, 1 << 16
 
 
 def to_numbers(cells: pa.Array, style: Style) -> np.ndarray:
@@ -45,7 +47,14 @@ def to_numbers(cells: pa.Array, style: Style) -> np.ndarray:
 
 def _cast(cells: pa.Array) -> np.ndarray:
     cells[:_GLANCE].cast(pa.float64())  # Arrow is slow to fail on many cells
-    return cells.cast(pa.float64()).to_numpy(zero_copy_only=False)
+    values = np.empty(len(cells))
+
+    def task(number: int) -> None:
+        part = slice(number * _TASK_CELLS, (number + 1) * _TASK_CELLS)
+        values[part] = cells[part].cast(pa.float64()).to_numpy(zero_copy_only=False)
+
+    threads.for_each(task, -(-len(cells) // _TASK_CELLS))
+    return values
 
 
 def _decimal_mark(cells: pa.Array, usual: str | None) -> str:

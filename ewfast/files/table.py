@@ -21,7 +21,7 @@ _TEXT = pa.large_string()
 
 def tidy(text: str) -> str:
     """A name without the differences that cannot be seen."""
-    return unicodedata.normalize("NFC", text.strip())
+    return unicodedata.normalize("NFC", text.strip().strip("\0"))
 
 
 class Table:
@@ -141,18 +141,22 @@ class Table:
 
     def numbers(self, columns: Sequence[int]) -> np.ndarray:
         """Float64 values of shape (rows, columns). Text is read as one, with one decimal mark."""
-        values = np.empty((len(columns), len(self)))
-        is_text = np.array([self.columns[column].type == _TEXT for column in columns])
-        for at in np.flatnonzero(~is_text).tolist():
-            cells = self.columns[columns[at]]
-            if pa.types.is_temporal(cells.type) or pa.types.is_nested(cells.type):
-                raise ValueError(f"{self.title(columns[at])!r} holds {cells.type}, not numbers")
-            values[at] = cells.cast(pa.float64(), safe=False).to_numpy()
-        if texts := [columns[at] for at in np.flatnonzero(is_text).tolist()]:
+        texts = [column for column in columns if self.columns[column].type == _TEXT]
+        parsed = np.empty((0, len(self)))
+        if texts:
             with self._placing(texts):
                 cells = _joined([self.columns[column] for column in texts])
-                values[is_text] = to_numbers(cells, self.style).reshape(len(texts), -1)
-        return values.T
+                parsed = to_numbers(cells, self.style).reshape(len(texts), -1)
+        if len(texts) == len(columns):
+            return parsed.T
+        rows = dict(zip(texts, parsed, strict=True))
+        return np.array([rows[i] if i in rows else self._typed(i) for i in columns]).T
+
+    def _typed(self, column: int) -> np.ndarray:
+        cells = self.columns[column]
+        if pa.types.is_temporal(cells.type) or pa.types.is_nested(cells.type):
+            raise ValueError(f"{self.title(column)!r} holds {cells.type}, not numbers")
+        return cells.cast(pa.float64(), safe=False).to_numpy()
 
     def times(self, column: int) -> tuple[pa.Array, bool]:
         """Dates or numbers, and whether the file names only months."""
@@ -169,11 +173,18 @@ class Table:
                 ).false_count:
                     with suppress(BadCell):
                         return to_dates(cells, form)
-            with suppress(pa.ArrowInvalid):
-                return cells.cast(pa.int64()), False
-            times = to_numbers(cells, self.style)
+            try:
+                times = cells.cast(pa.int64()).to_numpy()  # exact, however large
+            except pa.ArrowInvalid:
+                times = to_numbers(cells, self.style)
             if not np.isfinite(times).all():
                 raise BadCell(int(np.argmin(np.isfinite(times))), "which is not a time")
+        name = self.title(column)
+        if "date" in name.lower() and ((times % 1 == 0) & (times > 25569) & (times < 73051)).all():
+            warnings.warn(f"{name!r} was read as a spreadsheet's serial dates", stacklevel=2)
+            return pa.array(
+                np.datetime64("1899-12-30") + times.astype("m8[D]")
+            ), False  # 1970 to 2099
         return pa.array(times.astype(np.int64) if (times % 1 == 0).all() else times), False
 
     def optional_times(self, column: int) -> pa.Array:
