@@ -1,5 +1,6 @@
 """The `ewfast` command. See docs/command-line.md."""
 
+import gc
 import os
 import re
 import sys
@@ -18,6 +19,13 @@ _REWORDINGS = (
     (r"(?<![\w'])(data|future|time|n)_(weight|exposure|times|unit|paths)\b", r"--\1-\2"),
 )
 _FILES = "pyarrow", "charset_normalizer"
+
+
+def script() -> int:
+    """`main` for a process of its own."""
+    status = main()
+    gc.freeze()  # collecting Numba's objects at exit would take a quarter of a short run
+    return status
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
