@@ -35,6 +35,7 @@ from .stream import Stream
 if TYPE_CHECKING:
     from . import baselines, ets, reference
     from .containers.panel import Panel
+    from .fitting.backtest import Backtest, backtest
     from .fitting.fit import fit
     from .fitting.monte_carlo import monte_carlo
     from .fitting.result import Fit
@@ -55,6 +56,8 @@ _LAZY = {
     "Quantile": "robust",
     "Regression": "regression",
     "baselines": "baselines",
+    "Backtest": "fitting.backtest",
+    "backtest": "fitting.backtest",
     "Fit": "fitting.result",
     "Study": "fitting.study",
     "ets": "ets",
@@ -67,6 +70,7 @@ _LAZY = {
 }
 
 __all__ = [
+    "Backtest",
     "Bernoulli",
     "Beta",
     "Binomial",
@@ -100,6 +104,7 @@ __all__ = [
     "Stream",
     "Study",
     "VonMises",
+    "backtest",
     "baselines",
     "ets",
     "fit",

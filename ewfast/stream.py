@@ -18,8 +18,9 @@ from .estimate import Estimate, columns_at
 from .families import Family, Point
 from .forecast import DEFAULT_PATHS, MOST_PATHS, MOST_STEPS, Forecast
 from .observations import Arrays, DataOptions, Observations
+from .outlook import Outlook
 from .score import Score, score_of
-from .simulation import Outlook, steps_ahead
+from .simulation import steps_ahead
 
 if TYPE_CHECKING:
     from .model import Model

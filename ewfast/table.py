@@ -27,6 +27,12 @@ class Table:
     def __len__(self) -> int:
         return len(next(iter(self.columns.values())))
 
+    def to_frame(self) -> Any:
+        """As a table of pandas or, failing that, of Polars or Arrow."""
+        from .containers import tables
+
+        return tables.build(tables.chosen(None), self.columns)
+
     def __repr__(self) -> str:
         if len(self) == 1:
             grid = [[name, _text(column[0])] for name, column in self.columns.items()]

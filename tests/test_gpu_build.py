@@ -30,7 +30,7 @@ STAGES = [
     (far_predictor_stage, False),
     (smoother_stage, False),
     (locator_stage, False),
-    (simulator_stage, False),
+    (simulator_stage, False, "draws"),
     (score_stage, False, False),
     (summary_stage, False, True),
     (search_stage, False, 0),

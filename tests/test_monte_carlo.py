@@ -88,3 +88,11 @@ def test_paths_are_not_all_held():
 def test_malformed_arguments(arguments, message):
     with pytest.raises(ValueError, match=message):
         ew.monte_carlo(**{"model": MODEL, "lengths": 20} | arguments)
+
+
+def test_tables():
+    study = ew.monte_carlo(MODEL, (30, 60), 20, seed=0)
+    table = study.to_frame()
+    close(table.query("length == 60")["anchor_se"], study.stderr[60]["anchor"])
+    assert list(table["status"][:20]) == list(study.status[30])
+    close(study.summary().to_frame()["rmse"], study.summary()["rmse"])

@@ -189,6 +189,14 @@ class Family(ABC):
         """Per input, the direction of an angle, or NaN. None if there are no angles."""
         return None
 
+    def as_drawn(self, y: np.ndarray) -> np.ndarray:
+        """Observations, with a last axis of inputs, on the scale of the family's own draws."""
+        return y
+
+    def outcomes(self, y: np.ndarray) -> np.ndarray:
+        """Such observations in the form that `mean_at` is the mean of."""
+        return y if self.is_vector else y[..., 0]
+
     def with_inputs(self, count: int) -> "Family":
         """This family, for observations of `count` numbers."""
         return self

@@ -203,6 +203,9 @@ class Categorical(Multinomial):
     def with_inputs(self, count: int) -> Family:
         return self
 
+    def outcomes(self, y: np.ndarray) -> np.ndarray:
+        return (y == np.arange(self.size)) + 0 * y
+
     def law_at(self, point: Point, n: np.ndarray, size: np.ndarray | None) -> Law:
         p, labels = point.cells, np.arange(self.size)
         if size is not None:  # integrating changes nothing, if the law is proper

@@ -172,6 +172,16 @@ class Product(Family):
 
         return self._joined(point, centres)
 
+    def _each_input(self, y: np.ndarray) -> Iterator[tuple[Family, np.ndarray]]:
+        return zip(self.channels.values(), (y[..., own] for own in self._inputs), strict=True)
+
+    def as_drawn(self, y: np.ndarray) -> np.ndarray:
+        return _side_by_side([family.as_drawn(own) for family, own in self._each_input(y)])
+
+    def outcomes(self, y: np.ndarray) -> np.ndarray:
+        parts = (family.outcomes(own) for family, own in self._each_input(y))
+        return _side_by_side([_with_cells(part, part.ndim == y.ndim) for part in parts])
+
     def information_at(self, point: Point) -> np.ndarray:
         blocks = [(own.family, own.family.information_at(own)) for own in self._points(point)]
         return _block_diagonal([x[..., None, None] if f.is_scalar else x for f, x in blocks])

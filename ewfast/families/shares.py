@@ -75,6 +75,9 @@ class Dirichlet(VectorFamily, _Shares):
     def kernel(self) -> Any:  # type: ignore[override]
         return dirichlet.family(self.size)
 
+    def as_drawn(self, y: np.ndarray) -> np.ndarray:
+        return y / y.sum(axis=-1, keepdims=True)
+
     def cells_of(self, concentration: Any) -> np.ndarray:
         return self._cells(np.atleast_1d(concentration))
 

@@ -10,6 +10,13 @@ from .base import Family, Params, Point, matrix, stacked
 from .laws import Law, normal, or_point, scipy_law, special
 
 
+def turned_toward(centre: np.ndarray, angles: np.ndarray) -> np.ndarray:
+    """`angles`, moved by whole turns to within half a turn of `centre`, unless that is NaN."""
+    return np.where(
+        np.isnan(centre), angles, centre + (angles - centre + np.pi) % (2 * np.pi) - np.pi
+    )
+
+
 class VonMises(Family):
     """Angles in radians, with a moving `direction` and `concentration`.
 
@@ -71,7 +78,7 @@ class VonMises(Family):
         about = or_point(Law(below, lambda offset: below(-offset), quantile), kappa == np.inf, 0.0)
 
         def offset_of(y: Any) -> np.ndarray:
-            return (y - centre + np.pi) % (2 * np.pi) - np.pi
+            return turned_toward(centre, y) - centre
 
         return Law(
             lambda y: about.cdf(offset_of(y)),

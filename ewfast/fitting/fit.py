@@ -68,7 +68,7 @@ def fit(
 
 def fit_request(y: Any, request: Request, progress: bool | None, options: Any) -> Fit:
     chooses_unit = request.time_unit is None and request.discount is None
-    data = observe(y, request.family, _round_unit if chooses_unit else request.time_unit, **options)
+    data = observe(y, request.family, round_unit if chooses_unit else request.time_unit, **options)
     data.keep_near()
     with np.errstate(all="ignore"):  # degenerate series have NaN and ∞, and get a status
         problem = Problem(data, request)
@@ -87,7 +87,7 @@ def fit_request(y: Any, request: Request, progress: bool | None, options: Any) -
         return Fit.of(problem.fitted, sums)
 
 
-def _round_unit(data: Observations) -> Any:
+def round_unit(data: Observations) -> Any:
     """A unit of time in which a sensible discount is neither 0 nor 1 to rounding."""
     times = data.times[data.times == data.times]
     temporal = times.dtype.kind in "mM"

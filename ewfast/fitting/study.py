@@ -129,6 +129,20 @@ class Study:
         title = f"{self.replications:,} replications, seed {self.seed}, {level:g}% intervals"
         return Table(title, columns, "\n".join(statuses))
 
+    def to_frame(self) -> Any:
+        """A table with a row for each length, method and replication: its status and estimates."""
+        parts = []
+        for (length, method), draws in self._cells.items():
+            count = len(draws.status)
+            part = {"length": np.full(count, length), "method": np.full(count, method)}
+            part |= {"replication": np.arange(count), "status": STATUS_NAMES[draws.status]}
+            for label, _, values, errors in self._columns(draws):
+                part |= {label: values, f"{label}_se": errors}
+            parts.append(part)
+        return Table(
+            "", {name: np.concatenate([x[name] for x in parts]) for name in parts[0]}
+        ).to_frame()
+
     def plot(self, *args: Any, **kwargs: Any) -> Any:
         """Precision against length. See `ewfast.plots.plot_study`."""
         from ..plots import plot_study

@@ -14,8 +14,10 @@ from .common import law_width, model_roles, state_width
 
 
 @cache
-def simulator_stage(family: Family, timed: bool, expected: bool = False) -> Stage:
-    """Draw paths. With `expected`, feed the predictor its own mean and write that instead.
+def simulator_stage(family: Family, timed: bool, writes: str) -> Stage:
+    """Draw paths, and write the "draws" or the log "densities" that they give to the values `y`.
+
+    For the "expected" path, the predictor is fed its own mean, which is written.
 
     `totals` are sizes that, unlike exposures, the predictor does not know in advance. With
     neither, a step counts as much as the latest observation did.
@@ -28,7 +30,13 @@ def simulator_stage(family: Family, timed: bool, expected: bool = False) -> Stag
         family.statistic,
         discounter(timed),
     )
-    inputs, solved = family.inputs, family.solved
+    inputs, solved, log_kernel, log_base = (
+        family.inputs,
+        family.solved,
+        family.log_kernel,
+        family.log_base,
+    )
+    expected, scores = writes == "expected", writes == "densities"
 
     @stage(
         model_roles(family),
@@ -37,10 +45,11 @@ def simulator_stage(family: Family, timed: bool, expected: bool = False) -> Stag
         seed=Role(Kind.GIVEN),
         number=Role(Kind.GIVEN),  # of the series: with the seed, it decides every draw
         position=Role(Kind.STATE),
-        out=Role(Kind.WRITE, width if expected else inputs),
+        out=Role(Kind.WRITE, width if expected else 1 if scores else inputs),
     )
     def run(
         out: Tile,
+        y: Tile,
         exposure: Tile,
         totals: Tile,
         times: Tile,
@@ -53,7 +62,12 @@ def simulator_stage(family: Family, timed: bool, expected: bool = False) -> Stag
     ) -> bool:
         given, target, now = held(law, n_law), held(anchor, width), held(state, n_state)
         rate = rate_of(given[DISCOUNT])
-        x, mean, p, y = local(out, width), local(out, width), local(out, solved), local(out, inputs)
+        x, mean, p, drawn = (
+            local(out, width),
+            local(out, width),
+            local(out, solved),
+            local(out, inputs),
+        )
         c, failed, one = skip(given, CONSTANTS), given[0] < 0.0, spread(1.0, given[0])
         for t in range(len(out)):
             n, known, elapsed = one, one * np.nan, one
@@ -72,12 +86,18 @@ def simulator_stage(family: Family, timed: bool, expected: bool = False) -> Stag
                 copy(mean, x, width)
             else:
                 solve(mean, c, p)
-                draw(key_of(seed[0][0], number[0][0], position[0][0] + t), n, mean, c, p, y)
-                statistic(y, c, x)
+                if scores:
+                    own = statistic(y[t], c, x)
+                    if len(exposure) > 0:
+                        own, x[0] = n, x[0] / n
+                    out[t][0] = own * log_kernel(x, mean, c, p) + log_base(y[t], own, c)
+                draw(key_of(seed[0][0], number[0][0], position[0][0] + t), n, mean, c, p, drawn)
+                statistic(drawn, c, x)
                 if len(exposure) > 0:
                     x[0] /= n
-                for k in range(inputs):
-                    out[t][k] = where(mean[0] == mean[0], y[k], np.nan)
+                if not scores:
+                    for k in range(inputs):
+                        out[t][k] = where(mean[0] == mean[0], drawn[k], np.nan)
             size = where(mean[0] == mean[0], size, 0.0)
             for k in range(width):
                 x[k] = where(size > 0.0, x[k], 0.0)
