@@ -195,3 +195,19 @@ def test_a_fit_of_a_long_table_equals_that_of_its_pivot(rng, absent, pool, reloa
     assert_allclose(found.loglik, expected.loglik, rtol=1e-6)
     assert found.status.equals(expected.status)
     assert_allclose(means_ahead(found.model, wide), means_ahead(expected.model, wide), rtol=1e-3)
+
+
+@pytest.mark.parametrize("absent", [None, "zero", "missing"])
+def test_a_backtest_of_a_long_table_equals_that_of_its_pivot(rng, absent):
+    wide, long = sales(rng, absent)
+    if absent is None:
+        wide.loc[MONTHS[32] :, "s01"] = np.nan
+        long = long[(long["unique_id"] != "s01") | (long["ds"] < MONTHS[32])]
+    options = {"origins": [20, 38], "horizon": 3, "n_paths": 30, "data_weight": 0.7}
+    options["discount"] = dict(zip(wide.columns[::-1], np.linspace(0.5, 0.9, 19), strict=True))
+    panel = from_long(pl.from_pandas(long), absent=absent, freq="MS")
+    found, expected = (ew.backtest(y, "poisson", **options).to_frame() for y in (panel, wide))
+    assert_frame_equal(found.to_pandas(), expected)
+    assert_array_equal(expected["ds"].unique(), MONTHS[[20, 21, 22, 38, 39]])
+    last = expected[expected["ds"] == MONTHS[-1]].set_index("unique_id")["actual"]
+    assert_array_equal(last[wide.columns], wide.iloc[-1])

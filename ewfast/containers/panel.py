@@ -279,6 +279,7 @@ class Panel(Staggered):
             values=self.values[kept],
             grid=grid_of(np.diff(before[self.offsets])),
             first=self.first.clip(max=stop),
+            absent=self.absent or "missing",  # so that every forecast starts at `stop`
             calendar=self.calendar.at(self.calendar.times[:stop]),
             carried={name: array[kept] for name, array in self.carried.items()},
             places=None if self.places is None else before[self.places[in_table]],
