@@ -130,6 +130,23 @@ def test_what_ets_cannot_honour_is_refused(frame):
         ets.fit(frame * [1, -1, 1], model="MNN")
 
 
+def test_plots_show_the_chosen_series(frame):
+    plt = pytest.importorskip("matplotlib.pyplot")
+    plt.switch_backend("agg")
+    frame = frame.rename(columns={"c": "$c_{$"})
+    fit = ets.fit(frame, 4, "ANA")
+    parts = fit.filter(frame)
+    figure = parts.plot("$c_{$")
+    figure.canvas.draw()
+    names = [ax.get_ylabel() for ax in figure.axes]
+    assert names == ["data and fit", "level", "season of 4", "residuals"]
+    same(figure.axes[2].lines[0].get_ydata(), parts.season["$c_{$"])
+    data, mean = fit.forecast(8).plot("a").axes[0].lines
+    same(data.get_ydata(), frame["a"])
+    same(mean.get_ydata(), fit.forecast(8).mean["a"])
+    plt.close("all")
+
+
 def test_progress_is_shown_when_asked(frame, capsys):
     ets.fit(frame, 4, progress=True)
     assert "3/3" in capsys.readouterr().err

@@ -1,6 +1,7 @@
 """A fit's view of each step of the data."""
 
 from functools import cached_property
+from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -83,3 +84,7 @@ class Components:
         parts = enumerate(self._periods if len(self._periods) > 1 else (), SEASONS)
         seasons = {f"season_{period}": self._trace[..., k] for k, period in parts}
         return self._batch.step_table(self._columns | seasons)
+
+    def plot(self, series: Any = None, *, ax: Any = None) -> Any:
+        """Draw one series' data, fit, states and residuals. `series` is a label or a position."""
+        return import_module(".plots", __package__).plot_components(self, series, ax=ax)
