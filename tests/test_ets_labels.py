@@ -109,6 +109,14 @@ def test_a_series_that_ends_early_is_forecast_from_its_own_end(frame):
     close(wide(later, "upper_80"), ets.fit(frame[:40], 4).apply(frame).forecast(3).upper[80])
 
 
+def test_a_backtest_refits_a_panel_at_each_origin(frame):
+    options = {"period": 4, "model": "combine"}
+    result = ew.backtest(panel_of(frame), "ets", origins=[5, 31, 40], horizon=4, **options)
+    order = panel_of(frame).ids
+    for origin, upper in zip(result.origins, result.upper[95], strict=True):
+        same(upper, ets.fit(frame[:origin], **options).forecast(4).upper[95][order])
+
+
 def test_a_cube_is_matched_along_its_dimensions(rng):
     y = seasonal(rng, 40, 6).reshape(40, 2, 3)
     coords = {"shop": ["p", "q"], "time": pd.date_range("2020", periods=40), "item": [7, 8, 9]}
