@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import statsmodels.api as sm
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy import special, stats
+from scipy import optimize, special, stats
 
 import ewfast as ew
 
@@ -104,6 +104,21 @@ def test_separated_data_give_nan(rng):
     counts = (1.0 + rng.poisson(2, 120)) * ((x[:, 2] == 0) | (np.arange(120) > 80))
     coef = ew.Regression("poisson", discount=0.97).filter(counts, x).coef
     assert np.isnan(coef[:81]).all() and np.isfinite(coef[81:]).all()
+
+
+@pytest.mark.parametrize("family", ["bernoulli", "poisson"])
+def test_nan_exactly_where_a_linear_program_finds_no_maximum(rng, family):
+    x = design(rng, 14, 30)
+    x[:, ::2] = x[:, ::2].round()  # ties make the separation partial
+    y = 1.0 * (rng.random((14, 30)) < 0.35)
+    coef = ew.Regression(family, discount=0.9).filter(y, x).coef
+    for t, series in np.ndindex(y.shape):
+        rows, ones = x[: t + 1, series], y[: t + 1, series] > 0
+        # A direction in which no row's likelihood falls, and some row's rises.
+        rising = np.vstack([rows[ones], -rows[ones if family == "poisson" else []], -rows[~ones]])
+        best = optimize.linprog(-rising.sum(axis=0), -rising, np.zeros(len(rising)), bounds=(-1, 1))
+        exists = np.linalg.matrix_rank(rows) == 3 and best.fun > -1e-9
+        assert np.isfinite(coef[t, series]).all() == exists, (t, series)
 
 
 @pytest.mark.parametrize("family", FAMILIES)

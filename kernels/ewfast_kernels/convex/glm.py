@@ -7,12 +7,14 @@ import numpy as np
 from ..jit import inline, kernel
 from ..simd import LANES
 from ..stages.rows import KNOWN, SIZE, TIME, VALUE
-from .newton import COVARIATES, DOWN, FOUND, LOGIT, LOST, UP, WORK_ROWS, maximise, moments
+from .newton import COVARIATES, DOWN, FOUND, LOGIT, LOST, UP, WORK_ROWS, Span, maximise, moments
 from .windows import HIGH, LOW, MASS, MIDDLE, WHEN, nearest, weigh, widest
 
 # After the covariates, a table has the anchor's masses per unit of size, the exposure, and the
 # size of the latest observation (0 before the first).
 _ANCHOR, _KNOWN, _LAST_SIZE = -4, -2, -1
+_ROUGH, _CLOSE = 1e-2, 1e-4  # the last steps of the two searches
+_INNER = 11.0  # the logarithm of the decay over the rows of the rough one
 
 
 def table_rows(p: int) -> int:
@@ -25,6 +27,19 @@ def _dot(x: np.ndarray, row: int, coef: np.ndarray) -> float:
     for k in range(len(coef)):
         value += x[k, row] * coef[k]
     return value
+
+
+@inline
+def _inner(
+    table: np.ndarray, low: int, middle: int, high: int, time: float, near: float, rate: float
+) -> Span:
+    """The part of a window that has nearly all its weight."""
+    first, stop, reach = middle, middle, near + _INNER / rate
+    while first > low and time - table[WHEN, first - 1] < reach:
+        first = max(first - LANES, low)
+    while stop < high and table[WHEN, stop] - time < reach:
+        stop = min(stop + LANES, high)
+    return low, first - low, stop - low
 
 
 @kernel
@@ -92,7 +107,7 @@ def regress(
 ) -> None:
     """Write the coefficients and then xᵀβ. `anchors` are NaN where there are none."""
     p = len(x)
-    system, step, coef = np.zeros((p, p + 1)), np.zeros(p), np.zeros(p)
+    system, step, coef, last_found = np.zeros((p, p + 1)), np.zeros(p), np.zeros(p), np.zeros(p)
     for piece in range(len(pieces)):
         series, start, stop = pieces[piece, 0], pieces[piece, 1], pieces[piece, 2]
         rate, share = rates[series], data_weights[series]
@@ -120,10 +135,21 @@ def regress(
                     mass = (1.0 - share) * size * math.exp(-rate * age)
                     for side in range(2):
                         work[side, column - low] = mass * table[_ANCHOR + side, column]
+                span, near_rows = (
+                    (low, 0, high - low),
+                    _inner(table, low, middle, high, time, near, rate),
+                )
+                if status == FOUND and 3 * (near_rows[2] - near_rows[1]) < 2 * (high - low):
+                    # The rows that weigh most bring the search so close that one full pass ends it.
+                    for k in range(p):
+                        last_found[k] = coef[k]
+                    if maximise(link, table, near_rows, work, system, step, coef, _ROUGH) != FOUND:
+                        for k in range(p):
+                            coef[k] = last_found[k]
                 for cold in range(status != FOUND, 2):
                     if cold:
                         coef.fill(0.0)
-                    status = maximise(link, table, low, high - low, work, system, step, coef)
+                    status = maximise(link, table, span, work, system, step, coef, _CLOSE)
                     if status != LOST:
                         break
                 if status != FOUND:

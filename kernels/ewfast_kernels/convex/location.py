@@ -7,8 +7,7 @@ from functools import cache
 import numpy as np
 
 from ..jit import inline, kernel
-from ..simd import LANES, Real, maximum, minimum, spread, where
-from ..simd.lanes import from_bits, to_bits
+from ..simd import LANES, Real, maximum, minimum, spread, sqrt, where
 from ..stages.rows import SIZE, TIME, VALUE
 from .vectors import columns, total
 from .windows import HIGH, LOW, MASS, MIDDLE, WHEN, nearest, weigh, widest
@@ -18,7 +17,6 @@ TIE = 1e-14  # an imbalance of weight this small is rounding
 _FAR = 1e100  # in units of δ. Beyond it ψ is ±1, and squares would overflow.
 _REBASE = 200.0
 _MOST_PASSES = 5000  # doubling and then halving across all floats takes fewer
-_ROOT_GUESS, _ONE = np.uint64(0x5FE6EB50C7B537A9), np.uint64(1)
 
 # Weighted sums of 1, |ψ|, ψ and ψ's first three derivatives.
 Sums = tuple[Real, Real, Real, Real, Real, Real]
@@ -51,18 +49,9 @@ def _huber(r: Real, w: Real, s: Sums) -> Sums:
 
 
 @inline
-def _inverse_root(x: Real) -> Real:
-    """1/√x to rounding, several times quicker on lanes than a square root and a division."""
-    root, half = from_bits(_ROOT_GUESS - (to_bits(x) >> _ONE)), 0.5 * x
-    for _ in range(4):
-        root *= 1.5 - half * root * root
-    return root
-
-
-@inline
 def _pseudo_huber(r: Real, w: Real, s: Sums) -> Sums:
     r = minimum(maximum(r, -_FAR), _FAR)
-    root = _inverse_root(1.0 + r * r)
+    root = 1.0 / sqrt(1.0 + r * r)
     psi, square = r * root, root * root
     slope = w * root * square
     bend = slope * square

@@ -21,9 +21,10 @@ COVARIATES = MASS + 2  # their first row in the table
 FOUND, UNBOUNDED, LOST = range(3)
 
 _MOST_STEPS = 200
-_CLOSE = 2e-5  # the error after a step this short is below half its square
 _WELL_POSED = 1e-7  # the least relative pivot at which the normal equations will do
 _LONGEST = 32.0
+
+Span = tuple[int, int, int]  # the table's column for the first of `work`, and a range of the latter
 
 
 @inline
@@ -54,8 +55,7 @@ def _predictor(table: np.ndarray, start: int, coef: np.ndarray) -> Real:
 def _evaluate(
     link: int,
     table: np.ndarray,
-    low: int,
-    count: int,
+    span: Span,
     work: np.ndarray,
     coef: np.ndarray,
     ahead: float,
@@ -65,9 +65,9 @@ def _evaluate(
     Returns the objective's slope along _MOVE.
     """
     slope = spread(0.0, columns(work, 0)[UP])
-    for j in range(0, count, LANES):
+    for j in range(span[1], span[2], LANES):
         cells = columns(work, j)
-        up, down, eta = cells[UP], cells[DOWN], _predictor(table, low + j, coef)
+        up, down, eta = cells[UP], cells[DOWN], _predictor(table, span[0] + j, coef)
         if ahead:
             eta += ahead * cells[_MOVE]
         mean, rest, variance = moments(link, where(down + abs(up) > 0.0, eta, 0.0))
@@ -79,9 +79,7 @@ def _evaluate(
 
 
 @inline
-def _normal_equations(
-    table: np.ndarray, low: int, count: int, work: np.ndarray, system: np.ndarray
-) -> None:
+def _normal_equations(table: np.ndarray, span: Span, work: np.ndarray, system: np.ndarray) -> None:
     """The information's upper triangle, and the gradient in a last column. Four at a time."""
     p = len(system)
     for k in range(p):
@@ -92,8 +90,8 @@ def _normal_equations(
                 min(first + 2, p - 1),
                 min(first + 3, p - 1),
             )
-            for j in range(0, count, LANES):
-                x, cells = columns(table, low + j), columns(work, j)
+            for j in range(span[1], span[2], LANES):
+                x, cells = columns(table, span[0] + j), columns(work, j)
                 weighted = x[COVARIATES + k] * cells[_CURVATURE]
                 gradient += x[COVARIATES + k] * cells[_RESIDUAL]
                 a += weighted * x[COVARIATES + first]
@@ -126,14 +124,14 @@ def _eliminate(system: np.ndarray, step: np.ndarray) -> bool:
 
 
 @kernel
-def _rotate(table: np.ndarray, low: int, count: int, work: np.ndarray, step: np.ndarray) -> None:
+def _rotate(table: np.ndarray, span: Span, work: np.ndarray, step: np.ndarray) -> None:
     """Newton's step by rotations: slower, but accurate for nearly collinear or faded rows."""
     p = len(step)
     factor, row, sizes = np.zeros(p * (p + 5) // 2), np.zeros(p + 1), np.zeros(p)
-    for j in range(count):
+    for j in range(span[1], span[2]):
         if work[_CURVATURE, j] > 1e-300:
             for k in range(p):
-                row[k] = table[COVARIATES + k, low + j]
+                row[k] = table[COVARIATES + k, span[0] + j]
             row[p] = work[_RESIDUAL, j] / work[_CURVATURE, j]
             least_squares.absorb(work[_CURVATURE, j], row, sizes, p, factor)
     least_squares.solve(factor, p, step)
@@ -141,13 +139,13 @@ def _rotate(table: np.ndarray, low: int, count: int, work: np.ndarray, step: np.
 
 @inline
 def _measure(
-    table: np.ndarray, low: int, count: int, work: np.ndarray, step: np.ndarray
+    table: np.ndarray, span: Span, work: np.ndarray, step: np.ndarray
 ) -> tuple[float, float]:
     """The step's largest move of xᵀβ, and the largest that some row resists in the end."""
     longest = resisted = spread(0.0, columns(work, 0)[UP])
-    for j in range(0, count, LANES):
+    for j in range(span[1], span[2], LANES):
         cells = columns(work, j)
-        move = where(cells[DOWN] + abs(cells[UP]) > 0.0, _predictor(table, low + j, step), 0.0)
+        move = where(cells[DOWN] + abs(cells[UP]) > 0.0, _predictor(table, span[0] + j, step), 0.0)
         cells[_MOVE] = move
         longest = maximum(longest, abs(move))
         resists = where(move > 0.0, cells[DOWN], cells[UP]) > 0.0
@@ -159,38 +157,38 @@ def _measure(
 def maximise(
     link: int,
     table: np.ndarray,
-    low: int,
-    count: int,
+    span: Span,
     work: np.ndarray,
     system: np.ndarray,
     step: np.ndarray,
     coef: np.ndarray,
+    close: float,
 ) -> int:
-    """Move `coef` to the maximum for the `count` columns from `low` on."""
+    """Move `coef` to the maximum. It ends with a step below `close`, and half its square away."""
     previous = np.inf
     for _ in range(_MOST_STEPS):
-        _evaluate(link, table, low, count, work, coef, 0.0)
-        _normal_equations(table, low, count, work, system)
+        _evaluate(link, table, span, work, coef, 0.0)
+        _normal_equations(table, span, work, system)
         if not _eliminate(system, step):
-            _rotate(table, low, count, work, step)
+            _rotate(table, span, work, step)
         for k in range(len(step)):
             if not math.isfinite(step[k]):
                 return LOST
-        longest, resisted = _measure(table, low, count, work, step)
+        longest, resisted = _measure(table, span, work, step)
         length = 1.0
         if link != IDENTITY and longest > 0.9:
-            if resisted <= 1e-9 * longest:  # the objective rises forever this way
+            if resisted <= 1e-11 * longest:  # the objective rises forever this way
                 return UNBOUNDED
             # The first length is sure to rise. It doubles while the slope there is still upward.
             length = math.log1p(longest) / longest
             while length * longest < _LONGEST or length < 0.5:
-                if not _evaluate(link, table, low, count, work, coef, 2.0 * length) > 0.0:
+                if not _evaluate(link, table, span, work, coef, 2.0 * length) > 0.0:
                     break
                 length *= 2.0
         for k in range(len(step)):
             coef[k] += length * step[k]
         # Near collinearity, rounding ends the progress before the step is that short.
-        if link == IDENTITY or longest < _CLOSE or 1e-3 > longest > 0.5 * previous:
+        if link == IDENTITY or longest < close or 1e-3 > longest > 0.5 * previous:
             return FOUND
         previous = minimum(longest, previous)
     return LOST

@@ -10,21 +10,59 @@ import math
 import numpy as np
 
 from ..jit import inline, kernel
+from ..simd import where
+from ..simd.lanes import to_bits
 from ..stages.rows import TIME
 from .location import POINT, TIE
 from .windows import HIGH, LOW, MASS, MIDDLE, WHEN, nearest
 
-_STRETCH = 1024
+_STRETCH = 1024  # columns, at the least
+_ONE, _BYTE, _SIGN = (
+    np.uint64(1),
+    np.uint64(255),
+    np.uint64(1 << 63),
+)  # unsigned indices are quicker
 _RANGE = 300.0  # of the logarithm of the decay within a stretch, so that weights stay finite
 
 
+@kernel
+def _argsort(points: np.ndarray) -> np.ndarray:
+    """A radix sort of the floats' bits. Numba's own sort takes seven times as long."""
+    keys, counts = np.empty(len(points), np.uint64), np.zeros((8, 256), np.uint32)
+    order, other = np.empty(len(points), np.uint32), np.empty(len(points), np.uint32)
+    for k in range(len(points)):
+        bits = to_bits(points[k])
+        keys[k], order[k] = ~bits if bits >= _SIGN else bits | _SIGN, k
+        for byte in range(8):
+            counts[byte, (keys[k] >> np.uint64(8 * byte)) & _BYTE] += 1
+    for byte in range(8):
+        places, before = counts[byte], 0
+        for digit in range(256):
+            places[digit], before = before, before + places[digit]
+        for k in order:
+            bucket = (keys[k] >> np.uint64(8 * byte)) & _BYTE
+            other[places[bucket]] = k
+            places[bucket] += 1
+        order, other = other, order
+    return order
+
+
 @inline
-def _put(tree: np.ndarray, node: int, weight: float) -> None:
+def _power_of_two(least: int) -> int:
+    size = 1
+    while size < least:
+        size *= 2
+    return size
+
+
+@inline
+def _put(tree: np.ndarray, leaf: int, weight: float) -> None:
     """Set a leaf. Sums are formed afresh, since subtracting would leave rounding behind."""
+    node = np.uintp(leaf)
     tree[node] = weight
-    while node > 1:
-        weight += tree[node ^ 1]
-        node >>= 1
+    while node > _ONE:
+        weight += tree[node ^ _ONE]
+        node >>= _ONE
         tree[node] = weight
 
 
@@ -33,14 +71,14 @@ def _find(
     past: np.ndarray, future: np.ndarray, scales: tuple[float, float], target: float
 ) -> tuple[int, float]:
     """The first rank at which the weight adds up to `target`, and by how much it passes that."""
-    node, leaves, two_sided = 1, len(past) // 2, scales[1] > 0.0
+    node, leaves, two_sided = _ONE, np.uintp(len(past) // 2), scales[1] > 0.0
     while node < leaves:
-        node *= 2
-        left = scales[0] * past[node] + (scales[1] * future[node] if two_sided else 0.0)
+        node += node
+        left = scales[0] * past[node] + scales[1] * future[node] if two_sided else past[node]
         onward = left < target
-        target -= left * onward
-        node += onward
-    return node - leaves, scales[0] * past[node] + scales[1] * future[node] - target
+        target = where(onward, target - left, target)
+        node += np.uintp(onward)
+    return np.intp(node - leaves), scales[0] * past[node] + scales[1] * future[node] - target
 
 
 @inline
@@ -67,18 +105,17 @@ def quantiles(
         while start < end:
             first, stop = windows[start, LOW], start + 1
             before, after = _sides(table, windows, start)
-            limit = min(end, start + max(_STRETCH, 3 * (windows[start, HIGH] - first)))
-            while stop < limit:
+            limit = first + _power_of_two(max(_STRETCH, 3 * (windows[start, HIGH] - first)))
+            while stop < end and windows[stop, HIGH] <= limit:
                 behind, ahead = _sides(table, windows, stop)
                 before = behind if before != before else before
                 if rate * (behind - before) > _RANGE or rate * (ahead - after) > _RANGE:
                     break
                 stop += 1
             points = table[POINT, first : windows[stop - 1, HIGH]]
-            order, leaves = np.argsort(points), 1
-            while leaves < len(points):
-                leaves *= 2
-            leaf, past, future = np.empty_like(order), np.zeros(2 * leaves), np.zeros(2 * leaves)
+            leaves = _power_of_two(len(points))
+            order, past, future = _argsort(points), np.zeros(2 * leaves), np.zeros(2 * leaves)
+            leaf = np.empty(len(order), np.intp)
             for rank in range(len(order)):
                 leaf[order[rank]] = leaves + rank
 
@@ -105,7 +142,8 @@ def quantiles(
                     time = rows[TIME, t]
                     near = nearest(table, low, middle, high, time)
                     back = math.exp(rate * (near - (time - before))) if middle > low else 0.0
-                    scales = back, math.exp(rate * (near - (after - time)))
+                    onward = math.exp(rate * (near - (after - time)))
+                    scales = (back, onward) if onward else (1.0, 0.0)
                 weight = scales[0] * past[1] + scales[1] * future[1]
                 rank, excess = _find(past, future, scales, (chance - TIE) * weight)
                 out[t] = points[order[rank]]

@@ -44,7 +44,8 @@ def _reach(
     What is dropped must be negligible in every kind of mass, so that a covariate that is rarely
     other than 0, or a rare success, keeps the rows that determine its coefficient.
     """
-    n_kinds, edge, last, decay = sums.shape[1], start, 0.0, 1.0
+    n_kinds, edge = sums.shape[1], start
+    last, decay, kept_age, kept, faded = 0.0, 1.0, 0.0, 1.0, 1.0  # regular steps need no new exp
     for kind in range(n_kinds):
         sums[0, kind], sums[1, kind] = 0.0, 0.0
     for column in range(start, stop, way):
@@ -54,9 +55,10 @@ def _reach(
         for kind in range(n_kinds):  # all the mass, and that which is dropped
             sums[0, kind] = decay * sums[0, kind] + _share(table, column, n_masses, kind)
             sums[1, kind] *= decay
+        faded *= decay
         while edge != column:
             age = rate * abs(table[WHEN, column] - table[WHEN, edge])
-            faded, counts = math.exp(-age), False
+            counts = False
             for kind in range(n_kinds):
                 dropped = sums[1, kind] + faded * _share(table, edge, n_masses, kind)
                 counts |= dropped > NEGLIGIBLE * sums[0, kind]
@@ -65,6 +67,10 @@ def _reach(
             for kind in range(n_kinds):
                 sums[1, kind] += faded * _share(table, edge, n_masses, kind)
             edge += way
+            age = rate * abs(table[WHEN, column] - table[WHEN, edge])
+            if age != kept_age:
+                kept_age, kept = age, math.exp(-age)
+            faded = kept
         farthest[column] = edge
 
 
