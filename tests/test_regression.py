@@ -121,15 +121,25 @@ def test_nan_exactly_where_a_linear_program_finds_no_maximum(rng, family):
         assert np.isfinite(coef[t, series]).all() == exists, (t, series)
 
 
+@pytest.mark.parametrize("place", [1, 2])
+@pytest.mark.parametrize("recent", [0, 1])
 @pytest.mark.parametrize("family", FAMILIES)
-def test_a_faded_dummy_keeps_its_coefficient(rng, family):
-    x = design(rng, 500)
-    x[:, 2] = np.arange(500) == 30
+def test_a_faded_dummy_keeps_its_coefficient(rng, family, recent, place):
+    x, old = design(rng, 2000), (np.arange(2000) >= 30) & (np.arange(2000) < 34)
+    x[:, place] = np.where(old, 1 - recent, recent)
     y, options = draw(rng, family, x)
-    y[30] = 2
-    fit = ew.Regression(family, discount=0.8).filter(y, x, **options).coef[-1]
-    own = y[30] / options["exposure"][30] if "exposure" in options else y[30]
-    assert_allclose(MEANS[family](x[30] @ fit), own, rtol=1e-8)
+    y[old], n = [2, 1, 3, 1], options.get("exposure", np.ones(2000))
+    model, weights = ew.Regression(family, discount=0.8), options.get("weights", np.ones(2000))
+    backward = {name: value[::-1] for name, value in options.items()}
+    for t, coef in [
+        (400, model.filter(y, x, **options).coef[400]),
+        (1999, model.filter(y, x, **options).coef[-1]),
+        (1000, model.smooth(y, x, **options).coef[1000]),
+        (1000, model.smooth(y[::-1], x[::-1], **backward).coef[999]),
+    ]:
+        # However faint the old rows are, the gradient over them alone is 0.
+        errors = weights * (y - n * MEANS[family](x @ coef))
+        assert_allclose(errors[old] @ 0.8 ** np.arange(3, -1, -1), 0, atol=1e-7, err_msg=str(t))
 
 
 @pytest.mark.parametrize("family", FAMILIES)

@@ -5,9 +5,22 @@ import math
 import numpy as np
 
 from ..jit import inline, kernel
-from ..simd import LANES
+from ..simd import LANES, copy
 from ..stages.rows import KNOWN, SIZE, TIME, VALUE
-from .newton import COVARIATES, DOWN, FOUND, LOGIT, LOST, UP, WORK_ROWS, Span, maximise, moments
+from .newton import (
+    COVARIATES,
+    DOWN,
+    FOUND,
+    LOGIT,
+    LOST,
+    UNBOUNDED,
+    UP,
+    WORK_ROWS,
+    Span,
+    maximise,
+    moments,
+    rises_forever,
+)
 from .windows import HIGH, LOW, MASS, MIDDLE, WHEN, nearest, weigh, widest
 
 # After the covariates, a table has the anchor's masses per unit of size, the exposure, and the
@@ -40,6 +53,33 @@ def _inner(
     while stop < high and table[WHEN, stop] - time < reach:
         stop = min(stop + LANES, high)
     return low, first - low, stop - low
+
+
+@kernel
+def _search(
+    warm: bool,
+    link: int,
+    table: np.ndarray,
+    span: Span,
+    inner: Span,
+    work: np.ndarray,
+    system: np.ndarray,
+    step: np.ndarray,
+    coef: np.ndarray,
+    spare: np.ndarray,
+) -> int:
+    """From `coef` if it is `warm`, and otherwise, or failing that, from 0."""
+    if warm:
+        if 3 * (inner[2] - inner[1]) < 2 * span[2]:
+            # The rows that weigh most bring the search so close that one full pass ends it.
+            copy(coef, spare, len(coef))
+            if maximise(link, table, inner, work, system, step, coef, _ROUGH) != FOUND:
+                copy(spare, coef, len(coef))
+        status = maximise(link, table, span, work, system, step, coef, _CLOSE)
+        if status != LOST:
+            return status
+    coef.fill(0.0)
+    return maximise(link, table, span, work, system, step, coef, _CLOSE)
 
 
 @kernel
@@ -107,7 +147,7 @@ def regress(
 ) -> None:
     """Write the coefficients and then xᵀβ. `anchors` are NaN where there are none."""
     p = len(x)
-    system, step, coef, last_found = np.zeros((p, p + 1)), np.zeros(p), np.zeros(p), np.zeros(p)
+    system, step, coef, spare = np.zeros((p, p + 1)), np.zeros(p), np.zeros(p), np.zeros(p)
     for piece in range(len(pieces)):
         series, start, stop = pieces[piece, 0], pieces[piece, 1], pieces[piece, 2]
         rate, share = rates[series], data_weights[series]
@@ -135,23 +175,12 @@ def regress(
                     mass = (1.0 - share) * size * math.exp(-rate * age)
                     for side in range(2):
                         work[side, column - low] = mass * table[_ANCHOR + side, column]
-                span, near_rows = (
-                    (low, 0, high - low),
-                    _inner(table, low, middle, high, time, near, rate),
-                )
-                if status == FOUND and 3 * (near_rows[2] - near_rows[1]) < 2 * (high - low):
-                    # The rows that weigh most bring the search so close that one full pass ends it.
-                    for k in range(p):
-                        last_found[k] = coef[k]
-                    if maximise(link, table, near_rows, work, system, step, coef, _ROUGH) != FOUND:
-                        for k in range(p):
-                            coef[k] = last_found[k]
-                for cold in range(status != FOUND, 2):
-                    if cold:
-                        coef.fill(0.0)
-                    status = maximise(link, table, span, work, system, step, coef, _CLOSE)
-                    if status != LOST:
-                        break
+                span = low, np.int64(0), high - low
+                if not (status == UNBOUNDED and rises_forever(table, span, work, step)):
+                    inner = _inner(table, low, middle, high, time, near, rate)
+                    status = _search(
+                        status == FOUND, link, table, span, inner, work, system, step, coef, spare
+                    )
                 if status != FOUND:
                     coef.fill(np.nan)
                 solved = high if high == middle else -1

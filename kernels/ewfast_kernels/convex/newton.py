@@ -23,6 +23,7 @@ FOUND, UNBOUNDED, LOST = range(3)
 _MOST_STEPS = 200
 _WELL_POSED = 1e-7  # the least relative pivot at which the normal equations will do
 _LONGEST = 32.0
+_UNRESISTED = 1e-11
 
 Span = tuple[int, int, int]  # the table's column for the first of `work`, and a range of the latter
 
@@ -127,7 +128,7 @@ def _eliminate(system: np.ndarray, step: np.ndarray) -> bool:
 def _rotate(table: np.ndarray, span: Span, work: np.ndarray, step: np.ndarray) -> None:
     """Newton's step by rotations: slower, but accurate for nearly collinear or faded rows."""
     p = len(step)
-    factor, row, sizes = np.zeros(p * (p + 5) // 2), np.zeros(p + 1), np.zeros(p)
+    factor, row, sizes = np.zeros(least_squares.factor_width(p)), np.zeros(p + 1), np.zeros(p)
     for j in range(span[1], span[2]):
         if work[_CURVATURE, j] > 1e-300:
             for k in range(p):
@@ -154,6 +155,13 @@ def _measure(
 
 
 @kernel
+def rises_forever(table: np.ndarray, span: Span, work: np.ndarray, step: np.ndarray) -> bool:
+    """Whether `step`, from a search that ended UNBOUNDED, still shows that there is no maximum."""
+    longest, resisted = _measure(table, span, work, step)
+    return resisted < _UNRESISTED * longest
+
+
+@kernel
 def maximise(
     link: int,
     table: np.ndarray,
@@ -177,7 +185,7 @@ def maximise(
         longest, resisted = _measure(table, span, work, step)
         length = 1.0
         if link != IDENTITY and longest > 0.9:
-            if resisted <= 1e-11 * longest:  # the objective rises forever this way
+            if resisted < _UNRESISTED * longest:
                 return UNBOUNDED
             # The first length is sure to rise. It doubles while the slope there is still upward.
             length = math.log1p(longest) / longest

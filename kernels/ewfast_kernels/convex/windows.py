@@ -37,14 +37,16 @@ def _reach(
     rate: float,
     n_masses: int,
     sums: np.ndarray,
+    held: np.ndarray,
     farthest: np.ndarray,
 ) -> None:
     """For each column from `start` to `stop`, the farthest one on its way there that still counts.
 
     What is dropped must be negligible in every kind of mass, so that a covariate that is rarely
-    other than 0, or a rare success, keeps the rows that determine its coefficient.
+    other than 0, or a rare success, keeps the rows that determine its coefficient. Likewise, what
+    counted when a covariate last changed is `held`.
     """
-    n_kinds, edge = sums.shape[1], start
+    n_kinds, edge, oldest = sums.shape[1], start, start
     last, decay, kept_age, kept, faded = 0.0, 1.0, 0.0, 1.0, 1.0  # regular steps need no new exp
     for kind in range(n_kinds):
         sums[0, kind], sums[1, kind] = 0.0, 0.0
@@ -71,7 +73,17 @@ def _reach(
             if age != kept_age:
                 kept_age, kept = age, math.exp(-age)
             faded = kept
+        while rate * abs(table[WHEN, column] - table[WHEN, oldest]) >= _FORGOTTEN:
+            oldest += way
         farthest[column] = edge
+        for k in range(len(held)):
+            row = MASS + n_masses + k
+            if column == start:
+                held[k] = -1
+            elif table[row, column] != table[row, column - way]:
+                held[k] = edge
+            if held[k] >= 0 and way * held[k] < way * farthest[column]:
+                farthest[column] = way * max(way * held[k], way * oldest)
 
 
 @kernel
@@ -91,13 +103,15 @@ def find_windows(
 
     A regression's window is that of a column further out, as the nearest few cannot give it rank.
     """
-    sums = np.empty((2, n_masses * (1 + n_covariates)))
+    sums, held = np.empty((2, n_masses * (1 + n_covariates))), np.empty(n_covariates, np.int64)
     for series in range(first, stop):
         start, end = offsets[series], offsets[series + 1]
         packed = windows[end - 1, MIDDLE] if end > start else start
         for side in range(1 + (lag < 0)):
             origin, beyond = (packed - 1, start - 1) if side else (start, packed)
-            _reach(table, origin, beyond, 1 - 2 * side, rates[series], n_masses, sums, farthest)
+            _reach(
+                table, origin, beyond, 1 - 2 * side, rates[series], n_masses, sums, held, farthest
+            )
             for t in range(end - 1, start - 1, -1):
                 if side == 0:
                     middle = windows[t - max(lag, 0), MIDDLE] if t - lag >= start else start
