@@ -212,7 +212,10 @@ class Regression:
             )
             check_covariates(rows, x, shares < 1, names, data.batch)
             anchors = rows.per_series(operands.get("anchor", np.full(p, np.nan)))
-            bounds, own = np.empty((rows.n_series, 2), np.int64), np.empty(rows.n_rows, np.int64)
+            bounds, own = (
+                np.empty((rows.n_series, 2), np.int64),
+                np.empty((rows.n_rows, 2), np.int64),
+            )
             problem = self._link, x, shares.copy(), anchors, bounds, own
             windows = Windows(rows, glm.table_rows(p), glm.pack_steps, *problem)
             windows.find(lag, 2, p)

@@ -98,6 +98,12 @@ def test_series_are_independent_of_panel_threads_and_units():
         assert_allclose(scaled.size / unit, alone.size, rtol=1e-4)
 
 
+def test_a_lone_sale_among_zeros_is_additive():
+    y = np.diag([4.0] * 40)
+    found = ew.Model("poisson", discount=0.85, data_weight=0.7, anchor=0.5).outliers(y, refit=False)
+    assert listed(found) == [(position, "additive") for position in range(40)]
+
+
 def test_a_spike_in_a_constant_series():
     for family, level in ("gaussian_mean", 3.0), ("poisson", 0.0):
         y = np.where(np.arange(60) == 17, 40.0, level)

@@ -58,6 +58,14 @@ def test_equals_statsmodels(rng, family, method, anchored):
         assert_array_equal(fit.coef[1], ANCHOR if anchored else [np.nan] * 3)
 
 
+def test_the_smoother_s_anchor_starts_at_its_own_step():
+    y, n = np.array([np.nan, np.nan, 4, 6]), np.array([5, 0, 1, 1])
+    shared = {"discount": 0.8, "data_weight": 0.6}
+    found = ew.Regression("poisson", **shared, anchor=[0]).smooth(y, np.ones(4), exposure=n)
+    expected = ew.reference.smooth(y, "poisson", **shared, anchor=1, exposure=n)
+    assert_allclose(found.mean, expected.state[:, 0])
+
+
 @pytest.mark.parametrize("method", LAGS)
 @pytest.mark.parametrize("family", ["gaussian_mean", "poisson", "bernoulli"])
 def test_an_intercept_alone_is_the_closed_form(rng, family, method):

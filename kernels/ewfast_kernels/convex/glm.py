@@ -99,8 +99,8 @@ def pack_steps(
 ) -> None:
     """Pack the observed steps and, with an anchor, the missing ones.
 
-    `bounds` gets the columns from each series' first observation to its last, and `own` the end
-    of each step's columns.
+    `bounds` gets the columns from each series' first observation to its last, and `own` those of
+    each step: one or none.
     """
     for series in range(first, stop):
         start, end, share = offsets[series], offsets[series + 1], data_weights[series]
@@ -109,6 +109,7 @@ def pack_steps(
         for t in range(end - 1, start - 1, -1):
             filler = rows[SIZE, t] if rows[SIZE, t] > 0.0 else filler
         for t in range(start, end):
+            own[t, 0] = column
             size, value, known = rows[SIZE, t], rows[VALUE, t], rows[KNOWN, t]
             if size > 0.0:
                 last_size = filler = size
@@ -126,7 +127,7 @@ def pack_steps(
                 table[_ANCHOR + UP, column], table[_ANCHOR + DOWN, column] = mean, rest
                 table[_KNOWN, column], table[_LAST_SIZE, column] = known, last_size
                 column += 1
-            windows[t, MIDDLE] = own[t] = column
+            windows[t, MIDDLE] = own[t, 1] = column
 
 
 @kernel
@@ -157,11 +158,11 @@ def regress(
         for t in range(start, stop):
             low, middle, high = windows[t, LOW], windows[t, MIDDLE], windows[t, HIGH]
             # Beyond the observations, the anchor reaches only as far as this step.
-            low, high = max(low, min(first, middle - 1)), max(min(high, last), middle)
+            low, high = max(low, min(first, own[t, 0])), max(min(high, last), middle)
             empty = first >= last or (lag >= 0 and middle <= first)
             seen = middle
             if lag > 0 and share < 1.0:
-                middle = high = own[t]
+                middle = high = own[t, 1]
             if empty:
                 for k in range(p):
                     coef[k] = anchors[series, k]

@@ -136,6 +136,13 @@ def _normal_score(t: float, skewness: float, square: float) -> float:
 
 
 @inline
+def _skewness(s: _Search, place: tuple[int, int], variance: float) -> float:
+    """A candidate's, once the others leave it `variance`: as for a contrast of two groups."""
+    left = variance / s.candidates[_ALONE][place]
+    return s.candidates[_SKEWNESS][place] * (2.0 * left - 1.0) / math.sqrt(left)
+
+
+@inline
 def _spread(s: _Search) -> tuple[float, float]:
     """The sums of the standardised residuals' squares and absolute values."""
     squares = sizes = 0.0
@@ -146,16 +153,27 @@ def _spread(s: _Search) -> tuple[float, float]:
 
 
 @kernel
-def _best(s: _Search, sigma: float, least: float, square: float) -> tuple[int, int]:
-    """The kind and position of the most surprising candidate beyond `least`, or −1."""
-    c, found = s.candidates, (-1, -1)
+def _best(
+    s: _Search, n: int, count: int, least_sigma: float, threshold: float, square: float
+) -> tuple[int, int]:
+    """The kind and position of the significant candidate that explains most, or −1."""
+    c, found, (squares, sizes) = s.candidates, (-1, -1), _spread(s)
+    # The outliers still at large inflate this scale little.
+    robust = math.sqrt(0.5 * math.pi / (n * (n - count))) * sizes
+    # No candidate that explains less is significant.
+    gain = min(robust**2, squares / (n - count - 1 + threshold**2))
+    gain = threshold**2 * max(gain, least_sigma**2)
     for k in range(N_KINDS):
         for t in range(s.f.shape[1]):
-            score, variance = c[_SCORE, k, t] / sigma, c[_GIVEN, k, t]
-            if score * score > least * least * variance and variance > 1e-8 * c[_ALONE, k, t]:
-                z = _normal_score(score / math.sqrt(variance), sigma * c[_SKEWNESS, k, t], square)
-                if abs(z) > least and not c[_TRIED, k, t]:
-                    least, found = abs(z) * (1.0 + 1e-9), (k, t)
+            score, variance = c[_SCORE, k, t], c[_GIVEN, k, t]
+            open_ = variance > 1e-8 * c[_ALONE, k, t] and not c[_TRIED, k, t]
+            if open_ and score * score > gain * variance:
+                effect = score / math.sqrt(variance)
+                without = math.sqrt(max(squares - effect**2, 0.0) / (n - count - 1))
+                sigma = max(min(robust, without), least_sigma)
+                z = _normal_score(effect / sigma, sigma * _skewness(s, (k, t), variance), square)
+                if abs(z) >= threshold:
+                    gain, found = effect**2 * (1.0 + 1e-9), (k, t)
     return found
 
 
@@ -169,7 +187,7 @@ def _prune(
         sigma, weakest, least = max(math.sqrt(squares / (n - count)), least_sigma), -1, threshold
         for i in range(fixed, count):
             t = chosen[i, EFFECT] / (sigma * math.sqrt(inverse[i, i]))
-            skewness = sigma * s.candidates[_SKEWNESS][_place(s, i)]
+            skewness = sigma * _skewness(s, _place(s, i), 1.0 / inverse[i, i])
             chosen[i, T_VALUE] = _normal_score(t, skewness, square)
             if abs(chosen[i, T_VALUE]) < least:
                 weakest, least = i, abs(chosen[i, T_VALUE])
@@ -204,24 +222,14 @@ def _select(
             _refit(s, count, fixed, linear, square)
         before, complete = count, True
         while True:
-            # A scale that the outliers still at large inflate little.
-            squares, sizes = _spread(s)
-            plain = max(math.sqrt(squares / (n - count)), least_sigma)
-            robust = math.sqrt(0.5 * math.pi / (n * (n - count))) * sizes
-            sigma = max(min(robust, plain), least_sigma)
-            kind, position = _best(s, sigma, 0.7 * threshold, square)
+            kind, position = _best(s, n, count, least_sigma, threshold, square)
             if kind < 0:
-                break
-            c = s.candidates[:, kind, position]
-            t = c[_SCORE] / math.sqrt(c[_GIVEN])
-            without = math.sqrt(max(squares - t * t, 0.0) / (n - count - 1))
-            sigma = max(min(sigma, without), least_sigma)
-            if abs(_normal_score(t / sigma, sigma * c[_SKEWNESS], square)) < threshold:
                 break
             if count == fixed + most or turns > 4 * most:
                 complete = False
                 break
-            s.chosen[count, KIND], s.chosen[count, POSITION], c[_TRIED] = kind, position, 1.0
+            s.chosen[count, KIND], s.chosen[count, POSITION] = kind, position
+            s.candidates[_TRIED, kind, position] = 1.0
             _include(s, count)
             count, turns = count + 1, turns + 1
             if kind == LEVEL_SHIFT and not gaussian:  # the variances have moved with the level
