@@ -20,6 +20,8 @@ import llvmlite
 import numba
 from numba.core import caching, compiler, config, serialize
 
+FOREIGN = "_foreign"  # ends the name of code from outside this package, whose edits we cannot see
+
 
 def digest(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()[:32]
@@ -61,7 +63,8 @@ class SafeCache(caching.NullCache):
         return None
 
     def save_overload(self, sig: Any, cres: Any) -> None:
-        if cres.library.has_dynamic_globals:  # addresses that hold in this process only
+        # Dynamic globals are addresses that hold in this process only.
+        if self._name.endswith(FOREIGN) or cres.library.has_dynamic_globals:
             return
         with suppress(Exception):
             path = self._path(sig, cres.codegen)

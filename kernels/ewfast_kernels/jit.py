@@ -1,6 +1,6 @@
 """The two ways a Python function becomes machine code: `kernel` and `inline`.
 
-Either may be defined inside a factory and close over families, flags and other compiled
+Either may be defined inside a factory and close over flags and other compiled
 functions. What it closes over becomes part of its name, which keeps variants apart in the disk
 cache and in the linker.
 """
@@ -9,14 +9,14 @@ import gc
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from types import FunctionType, ModuleType
+from types import FunctionType
 from typing import Any, TypeVar
 
 import numba
 from numba.core import ccallback, compiler_lock
 from numba.extending import overload
 
-from .cache import SafeCache, digest
+from .cache import FOREIGN, SafeCache, digest
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -26,8 +26,6 @@ OPTIONS: dict[str, Any] = {"error_model": "numpy", "fastmath": {"contract"}}
 
 def _describe(value: Any) -> str:
     value = getattr(value, "py_func", value)
-    if isinstance(value, ModuleType):
-        return value.__name__
     if isinstance(value, FunctionType):
         return f"{value.__module__}.{value.__qualname__}"
     if isinstance(value, tuple):
@@ -38,9 +36,11 @@ def _describe(value: Any) -> str:
 
 
 def name_variant(function: F) -> F:
+    closed_over = _describe(tuple(cell.cell_contents for cell in function.__closure__ or ()))
     if function.__closure__:
-        closed_over = _describe(tuple(cell.cell_contents for cell in function.__closure__))
         function.__qualname__ += "_" + digest(closed_over.encode())[:16]
+    if FOREIGN in closed_over or not function.__module__.startswith(f"{__package__}."):
+        function.__qualname__ += FOREIGN
     return function
 
 
