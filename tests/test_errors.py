@@ -1,6 +1,7 @@
 """Bad input gets an error that names the argument, the series and the position."""
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import ewfast as ew
@@ -113,6 +114,13 @@ def test_options_are_honoured_or_refused():
         ew.Model("negative_binomial", discount=0.5).score(ONES)
     with pytest.raises(ValueError, match="no integrated form"):
         ew.Model("gamma", discount=0.5).score(ONES, integrated=True)
+
+
+def test_labels_are_never_dropped_silently():
+    by_label = pd.Series({"b": 1.0, "a": 2.0})
+    for call in (ew.NegativeBinomial, lambda rate: ew.Poisson().anchor(rate=rate)):
+        with pytest.raises(TypeError, match="lose its labels"):
+            call(by_label)
 
 
 def test_a_result_too_large_for_memory_is_refused_at_once():

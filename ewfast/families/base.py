@@ -13,6 +13,7 @@ from ewfast_kernels.observe import LARGEST_SIZE, SMALLEST_SIZE
 from ewfast_kernels.stages.solve import density_stage, solver_stage
 
 from .. import checks
+from ..containers.labels import library_of
 from . import elementwise
 from .laws import Law, normal
 
@@ -91,6 +92,8 @@ class Family(ABC):
 
         That is `moments`, but for a family with a free variance it is the mean and (co)variance.
         """
+        for name, value in params.items():
+            _refuse_labels(value, name, f"give the model anchor={{{name!r}: ...}}")
         point = self._point(params)
         return point.family.shown(point.cells)[()]
 
@@ -221,6 +224,9 @@ class Family(ABC):
     constants: Mapping[str, np.ndarray] = {}
 
     def _set_constant(self, name: str, value: Any) -> None:
+        _refuse_labels(
+            value, name, "give an array in the order of the series, or let ew.fit find it"
+        )
         array = checks.floats(np.nan if value is None else value, name)
         if value is not None:
             checks.require(
@@ -435,6 +441,11 @@ def matrix(*rows: tuple[Any, ...]) -> np.ndarray:
 
 def diagonal(values: np.ndarray) -> np.ndarray:
     return np.where(np.eye(values.shape[-1], dtype=bool), values[..., None], 0.0)
+
+
+def _refuse_labels(value: Any, name: str, remedy: str) -> None:
+    if library_of(value):
+        raise TypeError(f"{name} would lose its labels here and be matched by position; {remedy}")
 
 
 def _scalars(params: Params) -> Params:

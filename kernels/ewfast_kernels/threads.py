@@ -17,6 +17,7 @@ from contextvars import ContextVar
 from functools import partial
 
 MAX_THREADS = 1024
+_POLL_SECONDS = 0.1
 # Stages keep their vectors on the stack. Only pages that are touched take memory.
 _STACK_BYTES = 255 << 20
 
@@ -126,6 +127,9 @@ def for_each(task: Callable[[int], object], count: int, *, deep_stack: bool = Fa
         helpers.extend(_submit(help_) for _ in range(n_helpers))
         if not deep_stack:
             work()
+        # Polling lets Ctrl-C through even if a library, such as Polars, restarts waits on it.
+        while wait(helpers, _POLL_SECONDS).not_done:
+            pass
         for helper in helpers:
             helper.result()
     finally:
