@@ -176,7 +176,7 @@ def regress(
                     mass = (1.0 - share) * size * math.exp(-rate * age)
                     for side in range(2):
                         work[side, column - low] = mass * table[_ANCHOR + side, column]
-                span = low, np.int64(0), high - low
+                span = low, 0, high - low
                 if not (status == UNBOUNDED and rises_forever(table, span, work, step)):
                     inner = _inner(table, low, middle, high, time, near, rate)
                     status = _search(

@@ -39,9 +39,9 @@ def _argsort(points: np.ndarray) -> np.ndarray:
         places, before = counts[byte], 0
         for digit in range(256):
             places[digit], before = before, before + places[digit]
-        for k in order:
-            bucket = (keys[k] >> np.uint64(8 * byte)) & _BYTE
-            other[places[bucket]] = k
+        for point in order:
+            bucket = (keys[point] >> np.uint64(8 * byte)) & _BYTE
+            other[places[bucket]] = point
             places[bucket] += 1
         order, other = other, order
     return order
@@ -78,7 +78,7 @@ def _find(
         onward = left < target
         target = where(onward, target - left, target)
         node += np.uintp(onward)
-    return np.intp(node - leaves), scales[0] * past[node] + scales[1] * future[node] - target
+    return int(node - leaves), scales[0] * past[node] + scales[1] * future[node] - target
 
 
 @inline
