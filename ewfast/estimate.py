@@ -99,7 +99,8 @@ class Estimate:
     def _size(self) -> np.ndarray:
         again, size = self._run_again()
         rounding = 64 * np.finfo(again.dtype).eps
-        if not np.array_equal(again, self._cells, equal_nan=True):
+        bits = f"i{again.itemsize}"
+        if not np.array_equal(again.view(bits), self._cells.view(bits)):
             scale = np.nan_to_num(abs(again)).max()
             if not np.allclose(again, self._cells, 0, rounding * scale, equal_nan=True):
                 raise ValueError("y or this estimate was changed after the call; run it again")
@@ -186,4 +187,4 @@ def columns_at(point: Point) -> Arrays:
 
 def _fresh(operands: Arrays) -> Arrays:
     """The operands with their own copy of the state, which a stage overwrites."""
-    return operands | {"state": operands["state"].copy()} if "state" in operands else operands
+    return operands | {"state": operands["state"].copy("K")} if "state" in operands else operands

@@ -121,7 +121,7 @@ class Observations:
         grid, arrays = self.batch.grid, self.arrays | operands
         if "lead" in arrays:
             grid = grid._replace(lead=arrays.pop("lead"))
-        start = arrays["state"].copy() if "state" in arrays else None
+        start = arrays["state"].copy("K") if self.timed and "state" in arrays else None  # its clock
         if not self._traverse(stage, grid, arrays, forgets=True):
             self.explain(operands["law"], start)
 

@@ -44,7 +44,7 @@ class Outlook:
         expected = np.empty((grid.n_steps, *grid.shape, family.width))
         stage = simulator_stage(family.kernel, self.timed, "expected")
         if not cpu.scan(
-            stage, grid, operands | {"state": operands["state"].copy(), "out": expected}
+            stage, grid, operands | {"state": operands["state"].copy("K"), "out": expected}
         ):
             raise ValueError("future_times must not be earlier than the last time of the data")
         self.point = Point(family, expected, operands["law"][..., CONSTANTS:])

@@ -79,7 +79,7 @@ def score_of(data: Observations, operands: Arrays, start: int, integrated: bool)
     if integrated:
         family.check_integrable()
     names = family.channel_names
-    out, sums = batch.empty(1), np.empty((*batch.grid.shape, TOTALS + len(names)))
+    out, sums = batch.empty(1), batch.grid.zeros(TOTALS + len(names))
     stage = score_stage(family.kernel, data.timed, bool(integrated))
     data.run(stage, operands | counted_from(batch, start) | {"out": out, "sums": sums})
     # An impossible step decides the total, even beside one of infinite density.

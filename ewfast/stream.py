@@ -158,7 +158,7 @@ class Stream:
             if batch.labels and batch.grid.shape and model._shape and model._labels is None:
                 model._operands(batch)  # parameters by position now stay with these labels
                 model = model._with_labels(batch)
-            state = np.zeros((*batch.grid.shape, width))
+            state = batch.grid.zeros(width)
             return _Chunk(model, data, model._operands(batch) | {"state": state}, batch.labels)
 
         for name in _uses(data) ^ self._uses:
@@ -169,7 +169,7 @@ class Stream:
         elif width != self._state.shape[-1]:
             self._check_same_series(data, None, None)
         if known is None or labels is None:
-            operands = model._operands(past if known else batch) | {"state": self._state.copy()}
+            operands = model._operands(past if known else batch) | {"state": self._state.copy("K")}
             return _Chunk(model, data, operands, past.labels if known else batch.labels)
 
         labels.check_distinct()

@@ -132,3 +132,14 @@ def test_real_data_run_from_filter_to_forecast(real_data):
         assert family == "pareto" or np.all(model.score(y).total > static.score(y).total)
         forecast = model.forecast(y, 6)
         assert np.all((forecast.lower[95] <= forecast.mean) & (forecast.mean <= forecast.upper[95]))
+
+
+@pytest.mark.parametrize("q", [0, 0.001, 0.3, 0.975, 1])
+def test_count_quantiles_over_a_large_panel_are_scipys(q, rng):
+    mean = np.r_[0, np.nan, 10 ** rng.uniform(-3, 5, 70_000 if q == 0.975 else 3000)][None]
+    for family, law in [
+        ("poisson", stats.poisson(mean)),
+        (ew.NegativeBinomial(0.7), stats.nbinom(0.7, 0.7 / (0.7 + mean))),
+    ]:
+        found = ew.Model(family, discount=0.5).filter(mean).quantile(q)
+        np.testing.assert_array_equal(found, np.maximum(law.ppf(q), 0))

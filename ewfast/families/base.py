@@ -431,7 +431,8 @@ class VectorFamily(Family):
 
 
 def stacked(*cells: Any) -> np.ndarray:
-    return np.stack(np.broadcast_arrays(*cells), axis=-1)
+    """Along a last axis, but with a plane of memory for each."""
+    return np.moveaxis(np.stack(np.broadcast_arrays(*cells)), 0, -1)
 
 
 def matrix(*rows: tuple[Any, ...]) -> np.ndarray:

@@ -1,9 +1,15 @@
 """Distribution functions over arrays of parameters, mostly SciPy's."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
+
+from ewfast_kernels import threads
+
+_PIECE = 1 << 15  # values per task
+_FEW = 200
 
 
 class Law(NamedTuple):
@@ -19,17 +25,48 @@ def special() -> Any:
     return scipy.special
 
 
-def scipy_law(name: str, *shapes: Any, **placing: Any) -> Law:
+def _threaded(function: Callable[..., Any], *arguments: Any) -> np.ndarray:
+    """An elementwise function that releases the GIL, on all threads if there is much to do."""
+    arrays = np.broadcast_arrays(*arguments)
+    if arrays[0].size < 2 * _PIECE:
+        return np.asarray(function(*arguments))
+    result, settings = np.empty(arrays[0].shape), np.geterr()
+
+    def task(number: int) -> None:
+        piece = slice(number * _PIECE, (number + 1) * _PIECE)
+        with np.errstate(**settings):
+            result.reshape(-1)[piece] = function(*(array.flat[piece] for array in arrays))
+
+    threads.for_each(task, -(-result.size // _PIECE))
+    return result
+
+
+def _count_quantile(law: Any, q: Any, *shapes: Any) -> np.ndarray:
+    """Try the Cornish-Fisher guess and its neighbours before SciPy's much slower search."""
+    q, *rest = np.broadcast_arrays(q, *shapes)
+    shapes = tuple(rest)
+    if q.size < _FEW:
+        return np.maximum(law.ppf(q, *shapes), 0)  # SciPy puts the 0 quantile below the support
+    mean, variance, skew = law.stats(*shapes, moments="mvs")
+    z = special().ndtri(q)
+    guess = np.floor(mean + np.sqrt(variance) * (z + (z * z - 1) * skew / 6) + 0.5).clip(0)
+    enough = law.cdf(guess, *shapes) >= q
+    other = np.where(enough, guess - 1, guess + 1)
+    settled = ((law.cdf(other, *shapes) >= q) != enough) & (guess < 1e15)
+    found = np.where(enough, guess, other)
+    found[~settled] = np.maximum(law.ppf(*(x[~settled] for x in (q, *shapes))), 0)
+    return found
+
+
+def scipy_law(name: str, *shapes: Any, scale: Any = 1.0) -> Law:
     import scipy.stats
 
     law = getattr(scipy.stats, name)
-    cdf, sf, ppf = (
-        lambda x, method=method: np.asarray(method(x, *shapes, **placing))  # type: ignore[misc]
-        for method in (law.cdf, law.sf, law.ppf)
-    )
-    if isinstance(law, scipy.stats.rv_discrete):  # SciPy puts the 0 quantile below the support
-        return Law(cdf, sf, lambda q: np.maximum(ppf(q), 0))
-    return Law(cdf, sf, ppf)
+    if isinstance(law, scipy.stats.rv_discrete):
+        methods = law.cdf, law.sf, partial(_count_quantile, law)
+    else:
+        methods, shapes = (law.cdf, law.sf, law.ppf), (*shapes, 0.0, scale)
+    return Law(*(lambda x, method=method: _threaded(method, x, *shapes) for method in methods))  # type: ignore[misc]
 
 
 def or_point(law: Law, collapsed: Any, point: Any) -> Law:

@@ -4,6 +4,8 @@ import numpy as np
 
 from ewfast_kernels.fitting.objective import GRADIENT, VALUE
 
+_FEW = 4  # coordinates, up to which a call of BLAS per matrix costs more than it saves
+
 
 def unpack(evaluation: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The value, the gradient and the information."""
@@ -17,20 +19,29 @@ def only(matrix: np.ndarray, kept: np.ndarray) -> np.ndarray:
 
 
 def inverse(information: np.ndarray, free: np.ndarray) -> np.ndarray:
-    """The inverse on the free coordinates that have any information, and 0 elsewhere."""
-    scale = np.sqrt(np.diagonal(information, axis1=-2, axis2=-1))
-    free = free & (scale > 0) & (scale < np.inf)
-    scales = np.where(free, scale, 1)[..., :, None] * np.where(free, scale, 1)[..., None, :]
-    correlation = np.nan_to_num(only(information / scales, free)).clip(-1, 1)
-    diagonal = np.arange(free.shape[-1])
-    correlation[..., diagonal, diagonal] = 1 + 1e-14  # keeps an exactly singular one invertible
-    return only(np.linalg.inv(correlation) / scales, free)
+    """The inverse on the free coordinates that add any information, and 0 elsewhere.
+
+    Gauss-Jordan sweeps over the whole stack at once; LAPACK would take the matrices one by one.
+    """
+    swept = only(information, free)
+    for k in range(swept.shape[-1]):
+        pivot, row = swept[..., k, k, None], swept[..., k, :].copy("K")
+        usable = (pivot > 1e-14 * information[..., k, k, None]) & (pivot < np.inf)
+        row, reciprocal = np.where(usable, row, 0), np.where(usable, 1 / pivot, 0)
+        swept -= row[..., :, None] * (row * reciprocal)[..., None, :]
+        swept[..., k, :] = swept[..., :, k] = row * reciprocal
+        swept[..., k, k] = -reciprocal[..., 0]
+    return -swept
+
+
+def _product(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    return a @ b if a.shape[-1] > _FEW else np.einsum("...ij,...jk->...ik", a, b)
 
 
 def profiling(information: np.ndarray, own: np.ndarray) -> np.ndarray:
     """The matrix that turns scores into what is left of them once `own` coordinates adapt."""
-    return np.eye(own.shape[-1]) - information @ inverse(information, own)
+    return np.eye(own.shape[-1]) - _product(information, inverse(information, own))
 
 
 def sandwiched(bread: np.ndarray, meat: np.ndarray) -> np.ndarray:
-    return bread @ meat @ bread.swapaxes(-1, -2)
+    return _product(_product(bread, meat), bread.swapaxes(-1, -2))

@@ -8,6 +8,7 @@ import numpy as np
 from ewfast_kernels.fitting import objective, optimiser, sandwich, summary
 from ewfast_kernels.recursion import CONSTANTS, DATA_WEIGHT, DISCOUNT
 
+from ..families.base import stacked
 from . import algebra
 from .pooling import Each, Pooled
 from .problem import Problem, Status
@@ -63,8 +64,7 @@ class Fitted:
         elif self.two_step and problem.request.pool != "all":
             operands["inverse_size"] = 1 / problem.size[..., None]
         results = {
-            name: np.empty((*problem.shape, stage.roles[name].width))
-            for name in ("evaluation", "report")
+            name: problem.zeros(stage.roles[name].width) for name in ("evaluation", "report")
         }
         problem.data.scan(stage, operands | results)
 
@@ -78,7 +78,7 @@ class Fitted:
 
         # λ is not identified at α = 0, nor the anchor at α = 1, nor a constant at its bound.
         weight = self.law[..., DATA_WEIGHT]
-        self.counts = problem.free & problem.active[..., None]
+        self.counts = stacked(*(free & problem.active for free in problem.free))
         self.counts[..., 0] &= weight > 0
         first_free = count - problem.n_free
         self.counts[..., 2:first_free] &= ~self.at_bound[..., 2:first_free]

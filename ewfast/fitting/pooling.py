@@ -92,19 +92,17 @@ def _near_static(outline: Outline) -> np.ndarray:
 
 def _evaluate(problem: Problem, point: np.ndarray) -> np.ndarray:
     """The part's evaluation, with each series' own coordinates at their best."""
-    solution, active = problem.search(point), problem.active
+    active, own = problem.active, problem.free & ~problem.shared
+    if not own.any():  # the optimiser ignores what it is told of fixed coordinates
+        evaluation = problem.evaluate(point)
+        return np.array([evaluation[..., k].sum(where=active) for k in range(evaluation.shape[-1])])
+    solution = problem.search(point)
     value, gradient, information = algebra.unpack(solution.evaluation[active], len(point))
-    gradient, information = (
-        np.where(problem.free, gradient, 0),
-        algebra.only(information, problem.free),
-    )
-    if (own := problem.free & ~problem.shared).any():
-        profiling = algebra.profiling(
-            information, own & ~problem.on_boundary(solution.point)[active]
-        )
-        gradient = (profiling @ gradient[..., None])[..., 0]
-        information = algebra.sandwiched(profiling, information)
-    return np.concatenate([[value.sum()], gradient.sum(axis=0), information.sum(axis=0).ravel()])
+    information = algebra.only(information, problem.free)
+    profiling = algebra.profiling(information, own & ~problem.on_boundary(solution.point)[active])
+    gradient = np.einsum("nij,nj->i", profiling, np.where(problem.free, gradient, 0))
+    information = algebra.sandwiched(profiling, information).sum(axis=0)
+    return np.concatenate([[value.sum()], gradient, information.ravel()])
 
 
 def find_shared(each: Each, common: Common, progress: Any = None) -> Pooled | None:

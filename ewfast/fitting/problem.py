@@ -21,6 +21,7 @@ from ..observations import Observations
 from .request import Request
 
 MOST_JOINT = 65  # free numbers in an anchor: the work per step grows with their cube
+_STATIC = 1.0, 0.0  # λ and ρ
 _START = 0.1  # of ρ
 _BELOW_ONE = 1 - 1e-6  # ρ in a joint fit, where the anchor's offset is divided by 1 − ρ
 
@@ -58,7 +59,7 @@ class Problem:
 
     def __init__(self, data: Observations, request: Request) -> None:
         self.data, self.request, self.family = data, request, data.family
-        self.shape = data.batch.grid.shape
+        self.shape, self.zeros = data.batch.grid.shape, data.batch.grid.zeros
         for name in ("discount", "data_weight"):
             if (value := getattr(request, name)) is not None:
                 data.batch.per_series(value[..., None], name)
@@ -88,8 +89,8 @@ class Problem:
         """Read the data once: check them, and find each series' mean, spread and status."""
         request, kernel = self.request, self.family.kernel
         unanchored = np.equal(0 if request.data_weight is None else request.data_weight, 1)
-        state = np.zeros((*self.shape, state_width(kernel)))
-        self.facts = facts = np.empty((*self.shape, summary.SQUARES + self.family.width))
+        state = self.zeros(state_width(kernel))
+        self.facts = facts = self.zeros(summary.SQUARES + self.family.width)
         constants = [np.nan_to_num(value, nan=1.0) for value in self.family.constants.values()]
         operands = {"law": stacked(1.0, 1.0, *constants), "state": state, "facts": facts}
         self.data.run(
@@ -174,33 +175,47 @@ class Problem:
         basis = self.basis.reshape(
             *self.basis.shape[:-2], self.basis.shape[-2] * self.basis.shape[-1]
         )
-        return {"setup": self.setup.copy(), "anchor": self.origin, "basis": basis}
+        return {"setup": self.setup.copy("K"), "anchor": self.origin, "basis": basis}
 
     def search(self, shared: np.ndarray | None = None, progress: Any = None) -> Solution:
         """Find each series' best point, with the shared coordinates held at `shared`.
 
         A series that is not active is left at the static model.
         """
-        point, held = self.start.copy(), np.repeat(~self.active[..., None], len(self.free), axis=-1)
-        point[..., :2] = np.where(held[..., :2] & self.free[:2], [1.0, 0.0], point[..., :2])
-        if shared is not None:
-            point[..., self.shared], held[..., self.shared] = shared[self.shared], True
-        bounds = np.concatenate([np.where(held, point, side) for side in (self.low, self.high)], -1)
-        operands = self.operands()
-        operands["setup"][..., setups.EXPLORES] = self.free[0] & ~held[..., 0]
+        point, bounds = self.zeros(len(self.free)), self.zeros(2 * len(self.free))
+        inactive, operands = ~self.active, self.operands()
+        for i, free in enumerate(self.free):
+            start, held = self.start[..., i], inactive
+            if shared is not None and self.shared[i]:
+                start, held = shared[i], np.array(True)
+            elif free and i < 2:
+                start = np.where(inactive, _STATIC[i], start)
+            point[..., i] = start
+            for side, bound in enumerate((self.low, self.high)):
+                bounds[..., side * len(self.free) + i] = np.where(held, start, bound[..., i])
+        operands["setup"][..., setups.EXPLORES] = bounds[..., 0] < bounds[..., len(self.free)]
         stage = search_stage(self.family.kernel, self.data.timed, self.n_free)
-        found, model = (
-            np.empty((*self.shape, stage.roles[name].width)) for name in ("found", "model")
-        )
-        self.data.scan(
-            stage,
-            operands | {"bounds": bounds, "point": point, "found": found, "model": model},
-            progress,
-        )
+        found, model = (self.zeros(stage.roles[name].width) for name in ("found", "model"))
+        results = {"bounds": bounds, "point": point, "found": found, "model": model}
+        self.data.scan(stage, operands | results, progress)
         n_law = CONSTANTS + len(self.family.constants)
         return Solution(
             point, *np.split(found, [optimiser.N_FLAGS], -1), *np.split(model, [n_law], -1)
         )
+
+    def evaluate(self, shared: np.ndarray) -> np.ndarray:
+        """Each series' evaluation at `shared`, when none has free coordinates of its own."""
+        point = stacked(
+            *(shared[i] if x else self.start[..., i] for i, x in enumerate(self.shared))
+        )
+        stage = search_stage(self.family.kernel, self.data.timed, self.n_free)
+        results = {
+            "point": self.zeros(len(shared)),
+            "found": self.zeros(stage.roles["found"].width),
+        }
+        results["point"][...] = point
+        self.data.scan(stage, self.operands() | results)
+        return results["found"][..., optimiser.N_FLAGS :]
 
     def settle(self, solution: Solution, failed: np.ndarray, shared: np.ndarray | None) -> None:
         """Move the series that have just `failed` to the static model."""
@@ -213,7 +228,7 @@ class Problem:
     def on_boundary(self, point: np.ndarray) -> np.ndarray:
         """Which free coordinates are at a bound. A constant creeps up on its, so near will do."""
         slack = np.where(np.arange(len(self.free)) < 2, 0, np.log(1e3))
-        return self.free & ((point <= self.low + slack) | (point >= self.high - slack))
+        return self.free & ((point - self.low <= slack) | (self.high - point <= slack))
 
 
 def with_fitted(family: Family, law: np.ndarray, names: list[str]) -> Family:

@@ -32,7 +32,7 @@ def search_stage(family: Family, timed: bool, n_free: int) -> Stage:
     """Move `point` to the best peak within `bounds`; `anchor` is where the anchor's offset is 0.
 
     `found` gets the optimiser's flags and its last climb's evaluation. `model` gets the law, with
-    the discount per PACE, and then the anchor.
+    the discount per PACE, and then the anchor. Without `bounds`, it only evaluates.
     """
     count, _, prepare, evaluate = objective(family, timed, n_free)
     place, restate = coordinates(family, n_free)
@@ -79,6 +79,9 @@ def search_stage(family: Family, timed: bool, n_free: int) -> Stage:
             evaluate(y, exposure, trail, own, law, target, basis[0], evaluation, trail, work)
             evaluation[VALUE] += base
             restate(here, own, evaluation, work)
+            if len(bounds) == 0:
+                copy(evaluation, skip(state, N_FLAGS), n_evaluation)
+                break
             advance(own, bounds[0], evaluation, state, here)
         copy(state, found[0], n_found)
         copy(law, model[0], n_law)

@@ -86,6 +86,9 @@ def scan(stage: Stage, grid: Grid, arrays: dict[str, np.ndarray], warm: int) -> 
         (forward, range(1, count + 2), -1),
         (backward, range(count, -1, -1), 1),
     ):
+        here, there = (slice(1, None), slice(-1))[::-before]
+        if all(rows[name][there].tobytes() == guesses[name][here].tobytes() for name in names):
+            continue
         for piece in pieces:
             truth = {name: rows[name][piece + before] for name in names}
             if any(truth[name].tobytes() != guesses[name][piece].tobytes() for name in names):

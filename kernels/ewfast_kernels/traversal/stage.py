@@ -54,6 +54,10 @@ class Grid(NamedTuple):
     opens: bool = True
     closes: bool = True
 
+    def zeros(self, width: int) -> np.ndarray:
+        """A per-series array. Each cell has its own plane, which lanes and NumPy read fastest."""
+        return np.zeros((width, *self.shape)).transpose(*range(1, len(self.shape) + 1), 0)
+
 
 @dataclass(frozen=True, eq=False)
 class Stage:
