@@ -33,7 +33,7 @@ from .score import Score
 from .stream import Stream
 
 if TYPE_CHECKING:
-    from . import baselines, ets, reference
+    from . import baselines, chunked, ets, reference
     from .containers.panel import Panel
     from .fitting.backtest import Backtest, backtest
     from .fitting.fit import fit
@@ -56,6 +56,7 @@ _LAZY = {
     "Quantile": "robust",
     "Regression": "regression",
     "baselines": "baselines",
+    "chunked": "chunked",
     "Backtest": "fitting.backtest",
     "backtest": "fitting.backtest",
     "Fit": "fitting.result",
@@ -106,6 +107,7 @@ __all__ = [
     "VonMises",
     "backtest",
     "baselines",
+    "chunked",
     "ets",
     "fit",
     "get_num_threads",

@@ -11,6 +11,7 @@ from ewfast_kernels.stages.smooth import smoother_stage
 from ewfast_kernels.traversal.stage import Grid, Stage
 
 from . import checks, gpu
+from .chunked import dispatched
 from .clock import as_temporal
 from .containers import Batch, Labels
 from .estimate import Estimate
@@ -236,6 +237,7 @@ class Model:
             shown = [f"{name}={part}" for name, part in parts.items() if part is not None]
         return f"Model({', '.join([repr(self._family), *shown])})"
 
+    @dispatched
     def filter(self, y: Any, *, out: Any = None, **options: Unpack[DataOptions]) -> Estimate:
         """Estimate each step from the data up to and including it.
 
@@ -244,6 +246,7 @@ class Model:
         """
         return self._estimate(filter_stage, self._observe(y, options, out is None), out)
 
+    @dispatched
     def predict(
         self, y: Any, steps: int = 1, *, out: Any = None, **options: Unpack[DataOptions]
     ) -> Estimate:
@@ -254,10 +257,12 @@ class Model:
             return self._estimate(far_predictor_stage, data, out, {"lead": lead})
         return self._estimate(predictor_stage, data, out)
 
+    @dispatched
     def smooth(self, y: Any, *, out: Any = None, **options: Unpack[DataOptions]) -> Estimate:
         """Estimate each step from all the data, earlier and later."""
         return self._estimate(smoother_stage, self._observe(y, options, out is None), out)
 
+    @dispatched
     def score(
         self, y: Any, *, start: int = 0, integrated: bool = False, **options: Unpack[DataOptions]
     ) -> Score:
@@ -269,6 +274,7 @@ class Model:
         data = self._observe(y, options)
         return score_of(data, self._operands(data.batch), start, integrated)
 
+    @dispatched
     def forecast(self, y: Any, horizon: int = 1, **options: Any) -> Forecast:
         """The law of the `horizon` steps after `y`. For the options, see `Stream.forecast`."""
         ahead: Any = {
@@ -331,7 +337,7 @@ class Model:
         for name, array in self._arrays.items():
             if array.ndim > 1:
                 rows = np.broadcast_to(array, (*self._shape, array.shape[-1]))
-                array = rows.reshape(len(labels), -1)[found]
+                array = rows.reshape(len(labels), array.shape[-1])[found]
             matched[name] = array
         return matched
 

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from .. import chunked
 from .batch import Aligned, Batch
 from .labels import Labels, library_of
 
@@ -18,6 +19,7 @@ def unwrap(y: Any, axis: Any = None, vector: bool = False) -> Batch:
     if type(y) is not np.ndarray:
         if isinstance(y, Batch):
             return y.taken_as(axis, vector)
+        chunked.refuse(y, "y")
         library = library_of(y)
         if library == "xarray":
             from .cube import Cube

@@ -8,6 +8,8 @@ from ewfast_kernels import threads
 from ewfast_kernels.ets.recursion import LEVEL, Cycles
 
 from .. import checks
+from ..chunked import is_chunked
+from ..containers import Batch
 from ..progress import progress_bar
 from .blocks import BLOCK_VALUES, Block, lengths_of, read, runs
 from .forms import width_of
@@ -72,7 +74,6 @@ def fit(
     >>> fit([1, 2, 3, 4, 5, 6, 7, 8, 9, 10]).forecast(2).mean.round(6)
     array([11., 12.])
     """
-    batch = read(y, axis)
     fixed = {
         "level_gain": level_gain,
         "trend_gain": trend_gain,
@@ -82,7 +83,16 @@ def fit(
         "initial_trend": initial_trend,
         "initial_season": initial_season,
     }
-    request = Request(batch, period, model, candidates, criterion, states, search, fixed)
+    settings = period, model, candidates, criterion, states, search
+    if is_chunked(y):
+        from ..chunked import calls
+
+        return calls.fit_ets(y, settings, fixed, progress, axis)
+    batch = read(y, axis)
+    return fit_request(batch, Request(batch, *settings, fixed), progress)
+
+
+def fit_request(batch: Batch, request: Request, progress: bool | None) -> Fit:
     cycles, lengths, width = (
         Cycles.of(request.periods),
         lengths_of(batch),

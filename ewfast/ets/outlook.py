@@ -34,6 +34,8 @@ class Outlook:
     In `paths` each has its own.
     """
 
+    numbers: np.ndarray | None = None  # of the series in the whole panel, if these are a part
+
     def __init__(
         self,
         cycles: Cycles,
@@ -84,6 +86,7 @@ class Outlook:
     def paths(self) -> np.ndarray:
         def of_block(series: slice, out: np.ndarray) -> None:
             numbers = np.arange(series.start, series.stop)
+            numbers = numbers if self.numbers is None else self.numbers[series]
             out[:] = np.moveaxis(self._draw(taken(self._models, series), numbers), -1, 0)
 
         return self._gather(self._n_paths, self._n_paths, of_block)

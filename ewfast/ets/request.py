@@ -1,5 +1,6 @@
 """The options of a fit, checked: which models compete, and what is fixed."""
 
+import copy
 import itertools
 import math
 from collections.abc import Callable, Iterable
@@ -101,8 +102,18 @@ class Fixed:
     def rows(self, series: slice) -> np.ndarray:
         rows = np.full((series.stop - series.start, width_of(self._periods)), np.nan)
         for _, places, cells in self._parts:
-            rows[:, places] = cells[series]
+            rows[:, places] = cells[series] if len(cells) > 1 else cells
         return rows
+
+    def of_series(self, numbers: np.ndarray) -> "Fixed":
+        """For a part of the panel. A value that all series share is still held only once."""
+        part = copy.copy(self)
+        part._n_series = len(numbers)
+        part._parts = [
+            (name, places, cells[numbers] if cells.strides[0] else cells[:1])
+            for name, places, cells in self._parts
+        ]
+        return part
 
     def gives(self, name: str) -> bool:
         return any(name == own for own, _, _ in self._parts)

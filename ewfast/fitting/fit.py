@@ -5,16 +5,16 @@ from typing import Any, Unpack
 
 import numpy as np
 
+from ..chunked import is_chunked
 from ..containers import unwrap
 from ..families import Family, family_of
 from ..gpu import is_resident
 from ..observations import DataOptions, Observations, observe
-from ..parameters import LabelReader
 from ..progress import progress_bar
 from . import pooling
-from .inference import Fitted, finish_pooled
+from .inference import Fitted, Sums, finish_pooled
 from .problem import Problem
-from .request import Request
+from .request import Request, Settings
 from .result import Fit
 
 _CALENDAR_UNITS = [np.timedelta64(1, code) for code in ("D", "h", "m", "s", "ms", "us", "ns")]  # type: ignore[call-overload]
@@ -60,15 +60,17 @@ def fit(
     0.8
     """
     family = family_of(family)
+    settings = Settings(method, pool, discount, halflife, data_weight, anchor, time_unit)
+    if is_chunked(y):
+        from ..chunked import calls
+
+        return calls.fit(y, family, settings, progress, options)
     batch = None if is_resident(y) else unwrap(y, options.get("axis"), family.is_vector)
-    fixed = LabelReader(batch).parameters(family, discount, halflife, data_weight, anchor)
-    request = Request.read(family, method, pool, *fixed, time_unit)
-    return fit_request(batch or y, request, progress, options)
+    return fit_request(batch or y, settings.request(family, batch), progress, options)
 
 
 def fit_request(y: Any, request: Request, progress: bool | None, options: Any) -> Fit:
-    chooses_unit = request.time_unit is None and request.discount is None
-    data = observe(y, request.family, round_unit if chooses_unit else request.time_unit, **options)
+    data = observe(y, request.family, unit_for(request), **options)
     data.keep_near()
     with np.errstate(all="ignore"):  # degenerate series have NaN and ∞, and get a status
         problem = Problem(data, request)
@@ -76,24 +78,36 @@ def fit_request(y: Any, request: Request, progress: bool | None, options: Any) -
             problem.begin()
             with progress_bar(math.prod(problem.shape), "series", progress) as advance:
                 return Fit.of(Fitted(problem, None, advance), None)
-
-        def each(function: Any) -> list[Any]:
-            return [function(problem)]
-
-        with progress_bar(None, "passes", progress) as advance:
-            pooled = pooling.find_shared(each, pooling.find_common(each, problem.family), advance)
-        shares_anchor = request.pool == "all" and request.fits_anchor and not problem.n_free
-        sums = finish_pooled(each, pooled, shares_anchor)
+        sums = share(lambda function: [function(problem)], problem.family, request, progress)
         return Fit.of(problem.fitted, sums)
 
 
+def share(each: pooling.Each, family: Family, request: Request, progress: bool | None) -> Sums:
+    """Run a pooled fit, which leaves each part's `Fitted` in its problem."""
+    with progress_bar(None, "passes", progress) as advance:
+        pooled = pooling.find_shared(each, pooling.find_common(each, family), advance)
+    two_step = request.fits_anchor and request.method == "two_step"
+    return finish_pooled(each, pooled, two_step and request.pool == "all")
+
+
+def unit_for(request: Request) -> Any:
+    """The unit of time or, if the fit is free to choose, a function of the data that gives it."""
+    if request.time_unit is None and request.discount is None:
+        return round_unit
+    return request.time_unit
+
+
 def round_unit(data: Observations) -> Any:
+    return unit_near(data.times, data.batch.grid.n_steps)
+
+
+def unit_near(times: np.ndarray, n_steps: int) -> Any:
     """A unit of time in which a sensible discount is neither 0 nor 1 to rounding."""
-    times = data.times[data.times == data.times]
+    times = times[times == times]
     temporal = times.dtype.kind in "mM"
     if not times.size or (temporal and np.datetime_data(times.dtype)[0] in "YMWD"):
         return _CALENDAR_UNITS[0] if temporal and not times.size else None
-    span, n_gaps = times.max() - times.min(), max(data.batch.grid.n_steps - 1, 1)
+    span, n_gaps = times.max() - times.min(), max(n_steps - 1, 1)
     if temporal:
         fitting = (unit for unit in _CALENDAR_UNITS if span / unit >= n_gaps / 2)
         return next(fitting, _CALENDAR_UNITS[0])

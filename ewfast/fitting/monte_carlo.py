@@ -1,5 +1,6 @@
 """Simulating and fitting in blocks, so that the paths are never all in memory."""
 
+import os
 import threading
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
@@ -11,6 +12,7 @@ from ewfast_kernels import threads
 from ewfast_kernels.simd import LANES
 
 from .. import checks, gpu
+from ..chunked.checkpoint import Checkpoint
 from ..families import Family
 from ..model import Model
 from ..progress import progress_bar
@@ -56,12 +58,15 @@ class Design:
             for first in range(0, self.replications, self.block_size(length))
         ]
 
-    def run(self, block: Block) -> list[Draws]:
-        """One block's results, for each method."""
+    def _exposure(self, length: int) -> Any:
+        return self.exposure if np.ndim(self.exposure) == 0 else self.exposure[:length, None]
+
+    def draw(self, block: Block) -> Any:
+        """One block's series."""
         length, first = block
         count = min(self.block_size(length), self.replications - first)
-        exposure = self.exposure if np.ndim(self.exposure) == 0 else self.exposure[:length, None]
         if isinstance(self.source, Model):
+            exposure = self._exposure(length)
             y = simulate(
                 self.source, length, count, self.seed, exposure, None, first, *[self.on_gpu] * 2
             )
@@ -76,6 +81,11 @@ class Design:
                     f"the simulator returned shape {np.shape(y)} when asked for {length} steps of "
                     f"{count} series; time goes on the first axis"
                 )
+        return y
+
+    def run(self, block: Block) -> list[Draws]:
+        """One block's results, for each method."""
+        y, exposure = self.draw(block), self._exposure(block[0])
         options = {} if self.requests[0].family.has_totals else {"exposure": exposure}
         options |= {"device": "cuda"} if self.on_gpu else {}
         return [Draws.of(fit_request(y, request, False, options)) for request in self.requests]
@@ -131,6 +141,8 @@ def monte_carlo(
     fixed: Mapping[str, Any] | None = None,
     exposure: Any = None,
     device: str | None = None,
+    client: Any = None,
+    checkpoint: str | os.PathLike[str] | None = None,
     progress: bool | None = None,
 ) -> Study:
     """Measure the estimator's precision by fitting simulated series.
@@ -157,7 +169,18 @@ def monte_carlo(
         One size for all steps, or one for each step of the longest length.
     device
         ``"cuda"`` simulates and fits on a GPU.
+    client
+        A `distributed.Client`, whose workers then run the study. No bit of it changes.
+    checkpoint
+        A folder for finished blocks. The same call resumes from it, and takes its seed if none is
+        given.
     """
+    if client is not None:
+        from ..chunked import study as cluster
+
+        cluster.check(client, device)
+    folder = None if checkpoint is None else Checkpoint(checkpoint)
+    seed = folder.seed if folder and seed is None else seed
     if family is None:
         if not isinstance(model, Model):
             raise ValueError("a simulator needs the family to fit, such as family='poisson'")
@@ -188,17 +211,23 @@ def monte_carlo(
     )
     checks.fits_in_memory(64.0 * replications * len(steps) * len(requests), "the study's results")
 
-    blocks = design.blocks()
-    results: dict[Block, list[Draws]] = {}
-    with progress_bar(replications * len(steps), "replications", progress) as advance:
+    results = folder.resume(design) if folder else {}
+    blocks = [block for block in design.blocks() if block not in results]
+    left = replications * len(steps) - sum(len(draws[0].status) for draws in results.values())
+    with progress_bar(left, "replications", progress) as advance:
 
-        def task(number: int) -> None:
-            draws = results[blocks[number]] = design.run(blocks[number])
+        def finish(block: Block, draws: list[Draws]) -> None:
+            results[block] = draws
+            if folder:
+                folder.save(block, draws)
             if advance:
                 advance(len(draws[0].status))
 
-        with threads.thread_limit(1 if design.on_gpu else threads.get_num_threads()):
-            threads.for_each(task, len(blocks))
+        if client is not None:
+            cluster.run_blocks(client, design, blocks, finish)
+        else:
+            with threads.thread_limit(1 if design.on_gpu else threads.get_num_threads()):
+                threads.for_each(lambda k: finish(blocks[k], design.run(blocks[k])), len(blocks))
     return assemble(design, results)
 
 

@@ -76,8 +76,7 @@ class Problem:
                 f"has {self.n_free}; use method='two_step'"
             )
         self.constants = list(self.family.constants)[: setups.fitted_constants(self.family.kernel)]
-        static = request.data_weight is not None and not request.data_weight.any()
-        dynamics = [request.discount is None and not static, request.data_weight is None]
+        dynamics = [request.discount is None and not request.is_static, request.data_weight is None]
         constants = [name in request.free_constants for name in self.constants]
         self.free = np.array([*dynamics, *constants, *[True] * self.n_free])
         n_shared = {"none": 0, "dynamics": 2, "all": len(self.free)}[request.pool]

@@ -1,13 +1,15 @@
 """The checked arguments of a fit."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from .. import checks
+from ..containers import Batch
 from ..families import Family, family_of
 from ..model import read_dynamics
+from ..parameters import LabelReader
 
 METHODS = ("two_step", "joint")
 POOLS = ("none", "dynamics", "all")
@@ -55,5 +57,28 @@ class Request:
         )
 
     @property
+    def is_static(self) -> bool:
+        """With no weight on the data, the discount changes nothing."""
+        return self.data_weight is not None and not self.data_weight.any()
+
+    @property
     def free_constants(self) -> list[str]:
         return [name for name, x in self.family.constants.items() if x.ndim == 0 and np.isnan(x)]
+
+
+class Settings(NamedTuple):
+    """The arguments of a fit, as they were given."""
+
+    method: str
+    pool: str
+    discount: Any
+    halflife: Any
+    data_weight: Any
+    anchor: Any
+    time_unit: Any
+
+    def request(self, family: Family, batch: Batch | None) -> Request:
+        """With parameters that are given by label in the order of the series of `batch`."""
+        fixed = self.discount, self.halflife, self.data_weight, self.anchor
+        in_order = LabelReader(batch).parameters(family, *fixed)
+        return Request.read(family, self.method, self.pool, *in_order, self.time_unit)

@@ -50,7 +50,8 @@ class Fit:
         )
 
     @classmethod
-    def of(cls, fitted: Fitted, sums: Sums | None) -> Self:
+    def of(cls, fitted: Fitted, sums: Sums | None, n_active: int | None = None) -> Self:
+        """`n_active` counts the fitted series of the whole panel, if this is only a part."""
         problem, request = fitted.problem, fitted.problem.request
         errors, law, anchor = fitted.errors(sums), fitted.law, fitted.anchor
         n_series = fitted.status.size
@@ -75,9 +76,8 @@ class Fit:
         model = Model._unchecked(family, *parameters, None if clock is None else clock.unit)
         model = model._with_labels(form)
 
-        own_share = {
-            name: 1 / max(problem.active.sum(), 1) if name in shared else 1 for name in errors
-        }
+        n_active = n_active or max(int(problem.active.sum()), 1)
+        own_share = {name: 1 / n_active if name in shared else 1 for name in errors}
         n_parameters = sum(
             share * (problem.rank if name == "anchor" else 1) for name, share in own_share.items()
         )

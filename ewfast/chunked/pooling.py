@@ -1,0 +1,132 @@
+"""Fitting each part of a panel, alone or with parameters that all parts share."""
+
+import copy
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from operator import itemgetter
+from typing import Any
+
+import numpy as np
+
+from ..fitting.fit import share
+from ..fitting.inference import Fitted
+from ..fitting.problem import Problem
+from ..fitting.request import Request
+from ..fitting.result import Fit
+from ..observations import Observations
+from .graph import Parts, task
+
+
+@dataclass(frozen=True)
+class PartRequest(Request):
+    """A request for some of the series. What is estimated is decided by all of them."""
+
+    anchored: bool
+    static: bool
+
+    @classmethod
+    def like(cls, whole: Request, **own: Any) -> "PartRequest":
+        return cls(**vars(whole) | own, anchored=whole.fits_anchor, static=whole.is_static)
+
+    @property
+    def fits_anchor(self) -> bool:
+        return self.anchored
+
+    @property
+    def is_static(self) -> bool:
+        return self.static
+
+
+def _problem(data: Observations, request: Request) -> Problem:
+    data.family = data.family.with_constants(request.family.constants)
+    with np.errstate(all="ignore"):  # degenerate series have NaN and ∞, and get a status
+        return Problem(data, request)
+
+
+def _fit_alone(data: Observations, request: Request) -> Fit:
+    problem = _problem(data, request)
+    with np.errstate(all="ignore"):
+        problem.begin()
+        return Fit.of(Fitted(problem, None), None)
+
+
+def _set_aside(problem: Problem) -> Problem:
+    """What a pass leaves for the next: no observations, only some numbers per series."""
+    del problem.data
+    return problem
+
+
+def _start(data: Observations, request: Request) -> tuple[Problem, None]:
+    return _set_aside(_problem(data, request)), None
+
+
+def _resumed(data: Observations, before: tuple[Problem, Any]) -> Problem:
+    """A task must not change its input, since Dask runs it again if a worker is lost."""
+    problem = copy.deepcopy(before[0])
+    problem.data, data.family = data, problem.family
+    return problem
+
+
+def _pass(function: Callable[[Problem], Any], data: Observations, before: Any) -> Any:
+    problem = _resumed(data, before)
+    with np.errstate(all="ignore"):
+        result = function(problem)
+    return _set_aside(problem), result
+
+
+def _finished(sums: Any, n_active: int, data: Observations, before: Any) -> Fit:
+    with np.errstate(all="ignore"):
+        return Fit.of(_resumed(data, before).fitted, sums, n_active)
+
+
+def _count_active(problem: Problem) -> int:
+    return int(problem.active.sum())
+
+
+class _Passes:
+    """The `Each` of a pooled fit. Only small results come back from the workers."""
+
+    def __init__(self, data: Parts, requests: Parts) -> None:
+        self.data, self.problems = data, data.map(_start, requests).persist("summary")
+
+    def __call__(self, function: Callable[[Problem], Any]) -> list[Any]:
+        self.problems = self.data.map(partial(_pass, function), self.problems).persist("pass")
+        nodes = [task(itemgetter(1), node) for node in self.problems.nodes]
+        return Parts(self.problems.graph, nodes, None).compute("sums")
+
+
+def on_cluster() -> bool:
+    from distributed import default_client
+
+    try:
+        return default_client() is not None
+    except ValueError:
+        return False
+
+
+def fit_parts(
+    data: Parts, requests: Parts, request: Request, progress: bool | None, moved: bool
+) -> Parts:
+    """Each part's `Fit`. Shared parameters are found at once, and all else stays lazy.
+
+    Data that had to be `moved` between chunks are kept for the passes, where workers can spill.
+    """
+    if request.pool == "none":
+        refuse_progress(progress)
+        return data.map(_fit_alone, requests).shared("fit")
+    if moved and on_cluster():
+        data = data.persist("series")
+    each = _Passes(data, requests)
+    with np.errstate(all="ignore"):
+        sums = share(each, data.sample.family, request, progress)
+    finished = partial(_finished, sums, sum(each(_count_active)))
+    return data.map(finished, each.problems).shared("fit")
+
+
+def refuse_progress(progress: bool | None) -> None:
+    if progress:
+        raise ValueError(
+            "this fit is lazy, so the call has no progress to show; leave progress out, and use "
+            "Dask's dashboard or its progress bar while you compute"
+        )

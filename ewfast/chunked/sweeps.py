@@ -1,0 +1,77 @@
+"""Running a recursion along each column of pieces, with its state handed from one to the next."""
+
+from collections.abc import Callable
+from functools import partial
+from operator import itemgetter
+from typing import Any
+
+from dask.task_spec import List, Task
+
+from ewfast_kernels.traversal.stage import Stage
+
+from ..observations import Arrays
+from .graph import Node, Parts, add, new_name, task
+from .pieces import PieceData, with_carry
+from .tiling import LazyData, Tiling
+
+
+class Sweep:
+    """A model and the data of a call."""
+
+    def __init__(self, data: LazyData, operands: Arrays, lead: int = 0) -> None:
+        self.data, self.tiling = data, Tiling(data.batch, lead=lead)
+        self.pieces = self.tiling.data(data)
+        named = {name: self.tiling.per_series(array) for name, array in operands.items()}
+        self.operands = self.tiling.named(
+            named | ({"lead": self.tiling.same(lead)} if lead else {})
+        )
+
+    def forward(self, function: Callable[..., Any], *others: Parts, label: str) -> Parts:
+        """`function` of each piece's data, its operands and its part of `others`."""
+        return self._run(function, others, label)[0]
+
+    def states(self, stage_for: Callable[..., Stage]) -> Parts:
+        """The carry at the end of each piece, with nothing written."""
+        return self._run(partial(_advance, stage_for), (), "state")[1]
+
+    def backward(
+        self, function: Callable[..., Any], *others: Parts, states: Parts, label: str
+    ) -> Parts:
+        """As `forward`, from the last piece to the first. Each is also given its forward state."""
+        return self._run(function, others, label, states)[0]
+
+    def ends(self, parts: Parts) -> Parts:
+        """The last of each column."""
+        return parts.take(slice(-self.tiling.n_columns, None))
+
+    def _run(
+        self, function: Callable[..., Any], others: Any, label: str, states: Parts | None = None
+    ) -> tuple[Parts, Parts]:
+        inputs = self.pieces, self.operands, *others
+        graph = {} if states is None else dict(states.graph)
+        for parts in inputs:
+            graph |= parts.graph
+        call, width = partial(with_carry, function), self.tiling.n_columns
+        count, name, carry_name = len(self.pieces.nodes), new_name(label), new_name("carry")
+        results: list[Node] = [None] * count
+        carries: list[Node] = [None] * count
+        for number in range(count) if states is None else reversed(range(count)):
+            before = [(states.nodes if states else carries)[number - width]] * (number >= width)
+            if states is not None and number + width < count:
+                before.append(carries[number + width])
+            data, *arguments = (parts.nodes[number] for parts in inputs)
+            both = add(graph, (name, number), task(call, data, List(*before), *arguments))
+            handed = partial(_handed, states is not None)
+            carries[number] = add(graph, (carry_name, number), Task(None, handed, both))
+            results[number] = Task(None, itemgetter(0), both)
+        data, *arguments = (parts.sample for parts in inputs)
+        result, carry = call(data, [], *arguments)
+        return Parts(graph, results, result), Parts(graph, carries, carry)
+
+
+def _handed(backward: bool, both: tuple[Any, Arrays]) -> Arrays:
+    return {name: array for name, array in both[1].items() if (name == "back") == backward}
+
+
+def _advance(stage_for: Callable[..., Stage], data: PieceData, operands: Arrays) -> None:
+    data.run(stage_for(data.family.kernel, data.timed), operands)
