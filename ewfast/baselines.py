@@ -1,7 +1,7 @@
 """State-space models with given parameters, scored as ewfast scores its own."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, Unpack
+from typing import Any, Self, Unpack
 
 import numpy as np
 
@@ -61,10 +61,7 @@ class LocalLevel:
     def discount(self) -> Any:
         """The discount at which ewfast's filter has this one's steady-state gain."""
         noise, level = self._variances
-        if noise.labels and level.labels:  # in the order of the first
-            ratio = level.values[level.labels.require(noise.labels, level.name)] / noise.values
-        else:
-            ratio = level.values / noise.values
+        ratio = level.ordered(noise.labels) / noise.values
         return 2 / (2 + ratio + np.sqrt(ratio) * np.sqrt(ratio + 4))
 
     def filter(self, y: Any, **options: Unpack[DataOptions]) -> Level:
@@ -80,13 +77,21 @@ class LocalLevel:
         data = Observations(y, Gaussian(), self.time_unit, **options)
         if "weights" in data.arrays:
             raise ValueError("a LocalLevel takes no weights")
-        batch, columns = data.batch, [each.of(data.batch) for each in self._variances]
+        batch, first = data.batch, self._variances[0].labels
+        columns = [each.of(batch, first) for each in self._variances]
         variances = np.concatenate(np.broadcast_arrays(*columns), axis=-1)
         out = batch.empty(kalman.LEVEL_WIDTH, dtype)
         arrays = data.arrays | {"variances": variances, "out": out}
         if not cpu.scan(kalman.local_level_stage(data.timed), batch.grid, arrays):
             data.explain(np.ones(2))
         return batch, out
+
+    def _to_record(self) -> dict[str, Any]:
+        return {each.name: each for each in self._variances} | {"time_unit": self.time_unit}
+
+    @classmethod
+    def _from_record(cls, record: dict[str, Any]) -> Self:
+        return cls(**record)
 
 
 class StateSpace:
@@ -149,7 +154,8 @@ class StateSpace:
             spread = solve_discrete_lyapunov(moves, shocks)
         else:
             spread = _covariance(initial_covariance, "initial_covariance", m)
-        self._start = np.append(_shaped(initial_mean, "initial_mean", m), spread)
+        mean = _shaped(initial_mean, "initial_mean", m)
+        self._start = np.append(mean, spread)
 
         noise, n_gaussian = np.full(k, np.nan), int(self._gaussian.sum())
         if (noise_variance is None) == bool(n_gaussian):
@@ -160,10 +166,19 @@ class StateSpace:
         if loadings is None and m > 1:
             raise ValueError(f"give loadings, with a column for each of the {m} states")
         rows = _shaped(np.ones(k) if loadings is None else loadings, "loadings", k, m)
-        self._n_states = m
+        self._n_states, intercepts = m, _shaped(intercept, "intercept", k)
         self._system = {
             "dynamics": np.append(moves, shocks),
-            "channels": np.column_stack([_shaped(intercept, "intercept", k), noise, rows]).ravel(),
+            "channels": np.column_stack([intercepts, noise, rows]).ravel(),
+        }
+        self._arguments = {
+            "transition": moves,
+            "shock_covariance": shocks,
+            "loadings": rows,
+            "intercept": intercepts,
+            "noise_variance": noise[self._gaussian] if n_gaussian else None,
+            "initial_mean": mean,
+            "initial_covariance": None if initial_covariance is None else spread,
         }
 
     def score(self, y: Any, *, start: int = 0, axis: Any = None, exposure: Any = None) -> Score:
@@ -209,6 +224,20 @@ class StateSpace:
             f"{batch.describe(number, int(step))}; it must be finite, or NaN if missing, and a "
             "count must be 0 or more and have a positive exposure"
         )
+
+    def _to_record(self) -> dict[str, Any]:
+        kinds = list(self.channels.values())
+        return {
+            "channels": kinds if self._is_vector else kinds[0],
+            "names": Labels(list(self.channels)) if self._is_named else None,
+            "arguments": self._arguments,
+        }
+
+    @classmethod
+    def _from_record(cls, record: dict[str, Any]) -> Self:
+        kinds, names = record["channels"], record["names"]
+        channels = kinds if names is None else dict(zip(names.keys, kinds, strict=True))
+        return cls(channels, **record["arguments"])
 
 
 def _shaped(value: Any, name: str, *shape: int) -> np.ndarray:

@@ -84,13 +84,17 @@ def read_anchor(anchor: Any) -> np.ndarray | dict[Any, PerSeries]:
     return array
 
 
-def anchor_for(anchor: Any, count: int, names: Labels | None, batch: Batch) -> np.ndarray:
-    """The anchor from `read_anchor`, matched to the covariates and the series."""
+def anchor_for(
+    anchor: Any, count: int, names: Labels | None, batch: Batch, first: Labels | None
+) -> np.ndarray:
+    """The anchor from `read_anchor`, matched to the covariates and, as by `PerSeries.of`, to y."""
     if isinstance(anchor, dict):
         keys = names.keys if names else list(range(count))
         if anchor.keys() != set(keys):
             raise ValueError(f"anchor has the coefficients {list(anchor)}, but x has {keys}")
-        return np.concatenate(np.broadcast_arrays(*(anchor[key].of(batch) for key in keys)), -1)
+        first = first or next((part.labels for part in anchor.values() if part.labels), None)
+        parts = [anchor[key].of(batch, first) for key in keys]
+        return np.concatenate(np.broadcast_arrays(*parts), -1)
     if anchor.shape[-1] != count:
         raise ValueError(
             f"anchor has {anchor.shape[-1]} coefficients, but x has {count} covariates"

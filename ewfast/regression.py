@@ -1,7 +1,7 @@
 """Exponentially weighted regression for Gaussian, Poisson and binomial responses."""
 
 from functools import cached_property
-from typing import Any, Unpack
+from typing import Any, Self, Unpack
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from ewfast_kernels.traversal import cpu
 from . import checks
 from .containers import Batch, Labels
 from .covariates import anchor_for, check_covariates, read_anchor, read_covariates
+from .discounted import Discounted, room_for
 from .families import Family, GaussianMean, family_of
 from .families.laws import special
 from .model import Model
@@ -38,10 +39,11 @@ class Coefficients:
     Where the data do not determine the coefficients, all of them are NaN.
     """
 
-    def __init__(self, batch: Batch, link: int, cells: np.ndarray, names: Labels | None) -> None:
-        """`cells` are the coefficients, and then xᵀβ."""
-        self._batch, self._link, self._cells = batch, link, cells
-        self._names = names or Labels(list(range(cells.shape[-1] - 1)))
+    def __init__(
+        self, batch: Batch, link: int, cells: np.ndarray, natural: np.ndarray, names: Labels | None
+    ) -> None:
+        self._batch, self._link, self._cells, self._natural = batch, link, cells, natural
+        self._names = names or Labels(list(range(cells.shape[-1])))
         self.names = self._names.keys
 
     def __repr__(self) -> str:
@@ -54,7 +56,7 @@ class Coefficients:
         form = self._batch.replaced(components=self._names)
         if dims := getattr(form, "dims", None):  # xarray needs a name for the new axis
             form = form.replaced(dims=(*dims, self._names.names[0] or "covariate"))
-        return form.wrap(self._cells[..., :-1])
+        return form.wrap(self._cells)
 
     @cached_property
     def params(self) -> dict[str, Any]:
@@ -63,11 +65,11 @@ class Coefficients:
     @cached_property
     def natural(self) -> Any:
         """xᵀβ, with each step's own covariates."""
-        return self._batch.wrap(self._cells[..., -1])
+        return self._batch.wrap(self._natural)
 
     @cached_property
     def _mean(self) -> np.ndarray:
-        eta = self._cells[..., -1]
+        eta = self._natural
         if self._link == newton.IDENTITY:
             return eta
         with np.errstate(over="ignore"):
@@ -84,7 +86,7 @@ class Coefficients:
         return self._batch.step_table({"mean": self._mean} | columns)
 
 
-class Regression:
+class Regression(Discounted):
     """A generalised linear model whose coefficients move: θ = xᵀβ, with the canonical link.
 
     Parameters
@@ -99,6 +101,7 @@ class Regression:
     Every method takes `y`, the keywords of `Model`'s methods, and the covariates `x`. These have
     shape (steps, covariates) if all series share them, and else the shape of `y` and a last axis
     of covariates. They may also be a table, or a dict by name. No intercept is added.
+    The estimators take `out`, which receives `coef`.
 
     Examples
     --------
@@ -119,22 +122,34 @@ class Regression:
         anchor: Any = None,
         time_unit: Any = None,
     ) -> None:
-        self.family = family_of(family)
-        checks.choice(self.family.name, "a regression's family", _LINKS)
+        family = family_of(family)
+        checks.choice(family.name, "a regression's family", _LINKS)
         if discount is None and halflife is None:
             raise ValueError("give discount or halflife; compare their scores to choose one")
-        self._link, self.anchor = _LINKS[self.family.name], anchor
-        self._model = model = Model(  # it reads the data, and all parameters but the anchor
-            GaussianMean() if self.family.name == "gaussian" else self.family,
+        model = Model(
+            GaussianMean() if family.name == "gaussian" else family,
             discount=discount,
             halflife=halflife,
             data_weight=data_weight,
             anchor=None if anchor is None else 0.0,
             time_unit=time_unit,
         )
-        self.discount, self.halflife = model.discount, model.halflife
-        self.data_weight = model.data_weight
-        self._anchor = None if anchor is None else read_anchor(anchor)
+        self._assemble(family, model, None if anchor is None else read_anchor(anchor))
+
+    def _assemble(self, family: Family, model: Model, anchor: Any) -> None:
+        """`model` reads the data, and holds all parameters but the anchor."""
+        self._family, self._model, self._anchor = family, model, anchor
+        self._link = _LINKS[family.name]
+
+    @property
+    def family(self) -> Family:
+        return self._family
+
+    @property
+    def anchor(self) -> Any:
+        if isinstance(self._anchor, dict):
+            return {name: part.shown for name, part in self._anchor.items()}
+        return self._anchor
 
     def __repr__(self) -> str:
         names = "discount", *(() if self.anchor is None else ("data_weight", "anchor"))
@@ -142,20 +157,24 @@ class Regression:
             shown = ", ".join(f"{name}={getattr(self, name)}" for name in names)
         return f"Regression({self.family!r}, {shown})"
 
-    def filter(self, y: Any, x: Any, **options: Unpack[DataOptions]) -> Coefficients:
+    def filter(
+        self, y: Any, x: Any, *, out: Any = None, **options: Unpack[DataOptions]
+    ) -> Coefficients:
         """Estimate each step from the data up to and including it."""
-        return self._estimate(self._model._observe(y, options), x, 0)
+        return self._estimate(self._model._observe(y, options), x, 0, out)
 
     def predict(
-        self, y: Any, x: Any, steps: int = 1, **options: Unpack[DataOptions]
+        self, y: Any, x: Any, steps: int = 1, *, out: Any = None, **options: Unpack[DataOptions]
     ) -> Coefficients:
         """Estimate each step from the values of y that end `steps` rows before it."""
         data = self._model._observe(y, options)
-        return self._estimate(data, x, lag_of(steps, data))
+        return self._estimate(data, x, lag_of(steps, data), out)
 
-    def smooth(self, y: Any, x: Any, **options: Unpack[DataOptions]) -> Coefficients:
+    def smooth(
+        self, y: Any, x: Any, *, out: Any = None, **options: Unpack[DataOptions]
+    ) -> Coefficients:
         """Estimate each step from all the data, earlier and later."""
-        return self._estimate(self._model._observe(y, options), x, SMOOTH)
+        return self._estimate(self._model._observe(y, options), x, SMOOTH, out)
 
     def score(self, y: Any, x: Any, *, start: int = 0, **options: Unpack[DataOptions]) -> Score:
         """The one-step predictive log-likelihood of the steps from `start` on.
@@ -165,7 +184,7 @@ class Regression:
         """
         self.family.check_constants()
         data = self._model._observe(y, options)
-        eta = self._estimate(data, x, 1, np.float64)._cells[..., -1:]
+        eta = self._estimate(data, x, 1, None, np.float64)._natural[..., None]
         law, arrays = self._model._operands(data.batch)["law"], data.arrays
         values, n = arrays["y"].astype(np.float64), np.float64(arrays.get("exposure", 1))
         weights, f = np.float64(arrays.get("weights", 1)), special()
@@ -192,16 +211,19 @@ class Regression:
         data.run(stage, {"y": np.minimum(squares, LARGEST), "law": law, "out": variance})
         return variance
 
-    def _estimate(self, data: Observations, x: Any, lag: int, dtype: Any = None) -> Coefficients:
+    def _estimate(
+        self, data: Observations, x: Any, lag: int, out: Any, dtype: Any = None
+    ) -> Coefficients:
         batch, law = data.batch, self._model._operands(data.batch)["law"]
         covariates, names = read_covariates(x, data)
         p = covariates.shape[-1]
-        operands = {"law": law, "x": covariates, "out": batch.empty(p + 1, dtype)}
+        cells, natural = room_for(data, out, p, False, dtype, x=covariates), batch.empty(1, dtype)
+        operands = {"law": law, "x": covariates, "out": cells, "natural": natural}
         if self._anchor is not None:
-            operands["anchor"] = anchor_for(self._anchor, p, names, batch)
+            operands["anchor"] = anchor_for(self._anchor, p, names, batch, self._model._labels)
         if self._link != newton.IDENTITY or not _recurse(data, operands, lag):
             self._search(data, operands, lag, names)
-        return Coefficients(batch, self._link, operands["out"], names)
+        return Coefficients(batch, self._link, cells, natural[..., 0], names)
 
     def _search(self, data: Observations, operands: Arrays, lag: int, names: Any) -> None:
         p = operands["x"].shape[-1]
@@ -221,7 +243,25 @@ class Regression:
             windows.find(lag, 2, p)
             found, duration = np.empty((p + 1, rows.n_rows)), windows.visits(data.batch.describe)
             windows.solve(glm.regress, 256, duration * (8 + p * p // 4), *problem, lag, found)
-            rows.store(found, operands["out"])
+            rows.store(found[:p], operands["out"])
+            rows.store(found[p:], operands["natural"])
+
+    def _to_record(self) -> dict[str, Any]:
+        named = isinstance(self._anchor, dict)
+        return {
+            "family": self._family,
+            "model": self._model,
+            "covariates": Labels(list(self._anchor)) if named else None,
+            "anchor": list(self._anchor.values()) if named else self._anchor,
+        }
+
+    @classmethod
+    def _from_record(cls, record: dict[str, Any]) -> Self:
+        regression, anchor = cls.__new__(cls), record["anchor"]
+        if record["covariates"] is not None:
+            anchor = dict(zip(record["covariates"].keys, anchor, strict=True))
+        regression._assemble(record["family"], record["model"], anchor)
+        return regression
 
 
 def _recurse(data: Observations, operands: Arrays, lag: int) -> bool:
@@ -238,5 +278,5 @@ def _recurse(data: Observations, operands: Arrays, lag: int) -> bool:
         if offsets is not None:
             steps -= np.repeat(offsets[:-1], np.diff(offsets))
         out[steps < lag] = np.nan
-        out[..., -1] = (out[..., :-1] * x).sum(axis=-1)
+        operands["natural"][..., 0] = np.einsum("...k,...k->...", out, x, dtype=np.float64)
     return True

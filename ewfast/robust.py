@@ -1,6 +1,6 @@
 """Exponentially weighted robust locations, medians and quantiles."""
 
-from typing import Any, Unpack
+from typing import Any, Self, Unpack
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from ewfast_kernels.stages.filter import far_predictor_stage, filter_stage, pred
 from ewfast_kernels.stages.smooth import smoother_stage
 
 from .containers import Batch
+from .discounted import Discounted, room_for
 from .model import Model
 from .observations import Arrays, DataOptions, Observations
 from .per_series import PerSeries
@@ -19,6 +20,7 @@ from .rows import SMOOTH, Rows, Windows, lag_of
 class Loss:
     """A convex loss with one parameter, which is one value for all series or one per series."""
 
+    name: str
     parameter: PerSeries
 
     def __repr__(self) -> str:
@@ -29,23 +31,38 @@ class Loss:
 class Huber(Loss):
     """Quadratic within `delta` of the location, in the units of y, and linear beyond."""
 
+    name = "huber"
+
     def __init__(self, delta: Any) -> None:
         self.parameter = own = PerSeries(delta, "delta")
-        self.delta = own.values[()]
         own.require((own.values >= 1e-150) & (own.values <= 1e150), "from 1e-150 to 1e150")
+
+    @property
+    def delta(self) -> Any:
+        return self.parameter.shown
 
 
 class PseudoHuber(Huber):
     """δ²(√(1 + (x/δ)²) − 1): a smooth form of Huber's loss."""
 
+    name = "pseudo_huber"
+
 
 class Quantile(Loss):
     """The pinball loss, whose minimiser is the weighted `q` quantile. By default the median."""
 
+    name = "quantile"
+
     def __init__(self, q: Any = 0.5) -> None:
         self.parameter = own = PerSeries(q, "q")
-        self.q = own.values[()]
         own.require((own.values >= 1e-9) & (own.values <= 1 - 1e-9), "from 1e-9 to 1 − 1e-9")
+
+    @property
+    def q(self) -> Any:
+        return self.parameter.shown
+
+
+_LOSSES = {loss.name: loss for loss in (Huber, PseudoHuber, Quantile)}
 
 
 class Location:
@@ -68,7 +85,7 @@ class Location:
         return self._batch.step_table({"location": self._values})
 
 
-class MEstimator:
+class MEstimator(Discounted):
     """The location that minimises a discounted sum of losses. A tie takes the midpoint.
 
     Parameters
@@ -107,7 +124,7 @@ class MEstimator:
         if discount is None and halflife is None:
             raise ValueError("give discount or halflife")
         self.loss = loss
-        self._model = model = Model(
+        self._model = Model(
             "gaussian_mean",
             discount=discount,
             halflife=halflife,
@@ -115,8 +132,10 @@ class MEstimator:
             anchor=anchor,
             time_unit=time_unit,
         )
-        self.discount, self.halflife = model.discount, model.halflife
-        self.data_weight, self.anchor = model.data_weight, model.anchor
+
+    @property
+    def anchor(self) -> Any:
+        return self._model.anchor
 
     def __repr__(self) -> str:
         return f"MEstimator({self.loss!r}, {repr(self._model).partition(', ')[2]}"
@@ -143,8 +162,8 @@ class MEstimator:
 
     def _estimate(self, data: Observations, lag: int, out: Any) -> Location:
         batch, loss, operands = data.batch, self.loss, self._model._operands(data.batch)
-        parameter = loss.parameter.of(batch)
-        result = _room_for(data, out)
+        parameter = loss.parameter.of(batch, self._model._labels)
+        result = room_for(data, out, 1, True)
         shares = _data_shares(data, operands, lag) if "anchor" in operands else None
         for rows in Rows.blocks(data, operands["law"], 12):
             windows, found = Windows(rows, TABLE_ROWS, pack_observed), np.empty((1, rows.n_rows))
@@ -162,15 +181,15 @@ class MEstimator:
             rows.store(found, result)
         return Location(batch, result[..., 0])
 
+    def _to_record(self) -> dict[str, Any]:
+        return {"loss": self.loss.name, "parameter": self.loss.parameter, "model": self._model}
 
-def _room_for(data: Observations, out: Any) -> np.ndarray:
-    if out is None:
-        return data.batch.empty(1)
-    target = data.batch.target(out, 1, True)
-    for name, array in data.arrays.items():
-        if np.shares_memory(target, array):
-            raise ValueError(f"out overlaps {name}, and input is never changed")
-    return target
+    @classmethod
+    def _from_record(cls, record: dict[str, Any]) -> Self:
+        estimator = cls.__new__(cls)
+        estimator.loss = _LOSSES[record["loss"]](record["parameter"])
+        estimator._model = record["model"]
+        return estimator
 
 
 def _data_shares(data: Observations, operands: Arrays, lag: int) -> np.ndarray:

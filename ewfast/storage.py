@@ -25,7 +25,12 @@ _KINDS = {
     "fit": ("fitting.result", "Fit"),
     "form": ("containers", "Batch"),
     "labels": ("containers", "Labels"),
+    "local_level": ("baselines", "LocalLevel"),
+    "m_estimator": ("robust", "MEstimator"),
     "model": ("model", "Model"),
+    "per_series": ("per_series", "PerSeries"),
+    "regression": ("regression", "Regression"),
+    "state_space": ("baselines", "StateSpace"),
     "stream": ("stream", "Stream"),
 }
 # Labels that JSON cannot hold, with the functions that write and read them as text.

@@ -143,3 +143,66 @@ def test_outliers_are_listed_by_label_and_time(wide):
         "size",
         "t_value",
     ]
+
+
+def test_saved_models_give_the_same_results(wide, tmp_path):
+    y, heat, _, x = wide
+    own, day = {"c": 0.3, "a": 0.5, "b": 0.8}, np.timedelta64(1, "D")
+    shared, dated = {"discount": 0.9, "data_weight": own}, {"times": DAYS}
+    system = {"transition": 0.9, "shock_covariance": 0.1, "intercept": 2}
+    counts = y.set_axis([7, "b", "c"], axis=1)
+    cases = [
+        (
+            ew.Regression("poisson", **shared, anchor={"heat": 0, 1: own}),
+            lambda model: model.filter(y, {1: 1, "heat": heat}).coef,
+        ),
+        (
+            ew.Regression("gaussian", **shared, anchor=[9, 0, 0]),
+            lambda model: model.score(y, x, start=10).total,
+        ),
+        (
+            ew.MEstimator(ew.PseudoHuber(own), **shared, anchor=9),
+            lambda model: model.filter(y).location,
+        ),
+        (
+            ew.MEstimator(ew.Quantile(0.7), halflife=3 * day),
+            lambda model: model.filter(y, **dated).location,
+        ),
+        (LocalLevel(own, 0.1, time_unit=2 * day), lambda model: model.filter(y, **dated).mean),
+        (StateSpace("poisson", **system), lambda model: model.score(y).total),
+        (
+            StateSpace({"c": "poisson", 7: "gaussian", "b": "poisson"}, **system, noise_variance=9),
+            lambda model: model.score(counts).channels[7],
+        ),
+    ]
+    for model, result in cases:
+        ew.save(model, tmp_path / "model")
+        assert_array_equal(result(ew.load(tmp_path / "model")), result(model))
+
+
+def test_labelled_parameters_stay_together_on_plain_data(wide):
+    y, own = wide[0], {"a": 0.5, "b": 0.8, "c": 0.3}
+    other = dict(reversed(own.items()))
+    for result in (
+        lambda y: ew.MEstimator(ew.Huber(other), discount=own).filter(y).location,
+        lambda y: LocalLevel(own, other).filter(y).mean,
+        lambda y: (
+            ew.Regression("poisson", discount=0.9, data_weight=own, anchor={0: other})
+            .filter(y, np.ones(60))
+            .mean
+        ),
+    ):
+        assert_allclose(result(y.to_numpy()), result(y))
+
+
+@pytest.mark.parametrize("family", ["gaussian", "poisson"])
+@pytest.mark.parametrize("lag", LAGS)
+def test_out_receives_the_coefficients(wide, family, lag):
+    y, x, model = wide[0].to_numpy().T, wide[3].swapaxes(0, 1), ew.Regression(family, discount=0.9)
+    out, expected = np.empty(x.shape), run(model, lag, y, x, axis=1)
+    found = run(model, lag, y, x, axis=1, out=out)
+    assert np.shares_memory(found.coef, out)
+    assert_array_equal(out, expected.coef)
+    assert_allclose(found.natural, (out * x).sum(axis=-1))
+    with pytest.raises(ValueError, match="out overlaps x"):
+        run(model, lag, y, x, axis=1, out=x)

@@ -114,14 +114,3 @@ def discounter(timed: bool) -> tuple[Callable[[Real], Real], Callable[[Real, Rea
         return exp(elapsed * rate) if timed else rate
 
     return rate_of, decay_over
-
-
-@cache
-def decayer(timed: bool) -> Callable[..., Real]:
-    rate_of, decay_over = discounter(timed)
-
-    @inline
-    def decay(elapsed: Real, discount: Real) -> Real:
-        return decay_over(elapsed, rate_of(discount))
-
-    return decay

@@ -9,7 +9,7 @@ from .. import least_squares
 from ..families.gaussian_mean import FAMILY
 from ..jit import inline
 from ..least_squares import absorb, discount, merge, solve
-from ..observe import data_roles, decayer, stepper
+from ..observe import data_roles, discounter, stepper
 from ..recursion import CONSTANTS, DATA_WEIGHT, DISCOUNT, LAST_SIZE, MEAN, WEIGHT, mass_of, size_or
 from ..simd import (
     Cells,
@@ -67,13 +67,13 @@ def _wait(decay: Real, elapsed: Real, state: Cells) -> None:
 
 
 @inline
-def _report(factor: Cells, started: Mask, x: Cells, anchor: Cells, p: int, out: Cells) -> None:
-    """Write the coefficients, which are the anchor before any data, and then xᵀβ."""
+def _report(factor: Cells, started: Mask, x: Cells, anchor: Cells, p: int, out: Cells) -> Real:
+    """Write the coefficients, which are the anchor before any data, and return xᵀβ."""
     solve(factor, p, out)
     if len(anchor) > 0:
         for k in range(p):
             out[k] = where(started, out[k], anchor[k])
-    out[p] = _dot(x, out, p)
+    return _dot(x, out, p)
 
 
 @inline
@@ -112,7 +112,8 @@ def _updater(p: int) -> Callable[..., None]:
 @cache
 def regression_stage(p: int, timed: bool, lag: int) -> Stage:
     """The filter (`lag` 0), the one-step predictor (1) or the smoother (−1)."""
-    step, decay_over, update = stepper(FAMILY, timed), decayer(timed), _updater(p)
+    step, update = stepper(FAMILY, timed), _updater(p)
+    rate_of, decay_over = discounter(timed)
     width, n_cells = _FACTOR + least_squares.factor_width(p), p + 1
     smooths, predicts = lag < 0, lag > 0
 
@@ -123,7 +124,8 @@ def regression_stage(p: int, timed: bool, lag: int) -> Stage:
         law=Role(Kind.GIVEN, _N_LAW),
         anchor=Role(Kind.GIVEN, p),
         state=Role(Kind.STATE, width),
-        out=Role(Kind.WRITE, n_cells),
+        out=Role(Kind.WRITE, p),
+        natural=Role(Kind.WRITE),
         back=Role(Kind.BACK_STATE, width) if smooths else Role(Kind.GIVEN),
         trail=Role(Kind.SCRATCH, _STATE + width) if smooths else Role(Kind.GIVEN),
     )
@@ -137,13 +139,14 @@ def regression_stage(p: int, timed: bool, lag: int) -> Stage:
         anchor: Tile,
         state: Tile,
         out: Tile,
+        natural: Tile,
         back: Tile,
         trail: Tile,
     ) -> bool:
         given, target, now = held(law, _N_LAW), held(anchor, p), held(state, width)
         value, other = local(y, 1), local(y, width)
         data, c, failed = (y, exposure, weights, times), skip(given, CONSTANTS), given[0] < 0.0
-        zero = spread(0.0, given[0])
+        zero, rate = spread(0.0, given[0]), rate_of(given[DISCOUNT])
         for t in range(len(y)):
             n, weight, known, elapsed, bad = step(data, t, c, now, value)
             n *= weight
@@ -154,16 +157,17 @@ def regression_stage(p: int, timed: bool, lag: int) -> Stage:
                 needed = started & (given[DATA_WEIGHT] < 1.0) & (known != 0.0)
                 now[_HOLE] = where(needed & ~there, 1.0, now[_HOLE])
             filler = where(there, size_or(known, where(started, now[LAST_SIZE], np.nan)), 0.0)
-            _wait(decay_over(elapsed, given[DISCOUNT]), elapsed, now)
+            _wait(decay_over(elapsed, rate), elapsed, now)
             if predicts:
                 copy(now, other, width)
                 if len(target) > 0:
                     unseen = mass_of(zero, filler, given, target, now)
                     update(unseen, zero, zero, x[t], given, target, other)
-                _report(skip(other, _FACTOR), started, x[t], target, p, out[t])
+                natural[t][0] = _report(skip(other, _FACTOR), started, x[t], target, p, out[t])
             update(mass_of(n, filler, given, target, now), n, value[0], x[t], given, target, now)
             if not (smooths or predicts):
-                _report(skip(now, _FACTOR), now[LAST_SIZE] > 0.0, x[t], target, p, out[t])
+                started = now[LAST_SIZE] > 0.0
+                natural[t][0] = _report(skip(now, _FACTOR), started, x[t], target, p, out[t])
             if smooths and len(out) > 0:
                 left = trail[t]
                 left[_SIZE], left[_FILLER], left[_VALUE] = n, filler, value[0]
@@ -174,7 +178,7 @@ def regression_stage(p: int, timed: bool, lag: int) -> Stage:
             return not any_of(failed)
 
         copy(back[0], now, width)
-        row, sizes, rate = local(y, n_cells), local(y, p), -log(given[DISCOUNT])
+        row, sizes, fading = local(y, n_cells), local(y, p), -log(given[DISCOUNT])
         for t in range(len(y) - 1, -1, -1):
             left = trail[t]
             n, past = left[_SIZE], skip(left, _STATE)
@@ -183,14 +187,14 @@ def regression_stage(p: int, timed: bool, lag: int) -> Stage:
             # Before the first observation, the step's own anchor is not in the forward pass.
             if len(target) > 0 and any_of(early):
                 update(where(early, mass, 0.0), zero, zero, x[t], given, target, now)
-            ahead = where(early | late, 0.0, rate * (now[_IDLE] - past[_IDLE]))
+            ahead = where(early | late, 0.0, fading * (now[_IDLE] - past[_IDLE]))
             copy(skip(past, _FACTOR), other, width - _FACTOR)
             discount(maximum(exp(minimum(ahead, 0.0)), _FAINTEST), p, other)
             decay = maximum(exp(minimum(-ahead, 0.0)), _FAINTEST)
             merge(skip(now, _FACTOR), decay, row, sizes, p, other)
-            _report(other, ~(early & late), x[t], target, p, out[t])
+            natural[t][0] = _report(other, ~(early & late), x[t], target, p, out[t])
             update(where(early, 0.0, mass), n, left[_VALUE], x[t], given, target, now)
-            _wait(decay_over(left[_ELAPSED], given[DISCOUNT]), left[_ELAPSED], now)
+            _wait(decay_over(left[_ELAPSED], rate), left[_ELAPSED], now)
         _keep(now, back[0], width)
         return True
 
