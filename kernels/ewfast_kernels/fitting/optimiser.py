@@ -108,7 +108,13 @@ def optimiser(count: int, n_constants: int) -> Optimiser:
                 reach = where(exploring, 0.0, minimum(0.25, 0.01 + 0.75 * (1.0 - base[0])))
             low[i] = maximum(bounds[i] - base[i], -reach)
             high[i] = minimum(bounds[count + i] - base[i], reach)
-        return best_step(skip(here, GRADIENT), curvature, low, high, step)
+        gain = best_step(skip(here, GRADIENT), curvature, low, high, step)
+        # The curvature grows fast as λ nears 1, so a step that way would overshoot.
+        rising = (step[0] > 0.0) & (step[0] < bounds[count] - base[0])
+        scale = where(rising, 1.0 / (1.0 + step[0] / (1.003 - base[0])), 1.0)
+        for i in range(count):
+            step[i] *= scale
+        return gain
 
     @inline
     def move_to(mask: Mask, bounds: Cells, base: Cells, step: Cells, point: Cells) -> None:
