@@ -149,7 +149,9 @@ def objective(
         result: Cells,
         notes: Tile,
         report: Cells,
+        by_all: bool,
     ) -> None:
+        """Without `by_all`, the derivatives by λ are left at 0, which saves a fifth."""
         now, sums, total = local(y, n_state), local(y, n_dynamic), local(y, n_cells)
         centre, x, to_anchor, p = (
             local(y, width),
@@ -199,7 +201,9 @@ def objective(
                     )
                     carried = decay * (sums[width + k] + by_weight * x[k])
                     sums[width + k] = carried + (size * residual[k] - anchored * to_anchor[k])
-                    note[k], note[width + k] = sums[k], carried - unseen * to_anchor[k]
+                    if by_all:
+                        note[k] = sums[k]
+                    note[width + k] = carried - unseen * to_anchor[k]
                     note[n_dynamic + k] = centre[k] = mean[k]
                     x[k] = row[X + k]
                 on_anchor *= decay
@@ -229,7 +233,7 @@ def objective(
                 solve(mean, c, p)
                 total[VALUE] += where(scored, counted * log_kernel(skip(row, X), mean, c, p), 0.0)
                 difference(mean, skip(row, X), residual)
-                for j in range(n_moving):
+                for j in range(0 if by_all else 1, n_moving):
                     i = j if j < 2 else first_free + j - 2
                     covector = skip(covectors, j * width)
                     precision(skip(tangents, j * width), mean, c, p, covector)
@@ -237,7 +241,7 @@ def objective(
                         covector[k] = where(scored, counted * covector[k], 0.0)
                     scores[i] = dot(covector, residual, width)
                     total[GRADIENT + i] += scores[i]
-                    for m in range(j + 1):
+                    for m in range(0 if by_all else 1, j + 1):
                         at = i * n_parameters + (m if m < 2 else first_free + m - 2)
                         total[information_at + at] += dot(
                             covector, skip(tangents, m * width), width

@@ -68,6 +68,12 @@ def _assign(mask: Mask, source: Cells, target: Cells, count: int) -> None:
         target[i] = where(mask, source[i], target[i])
 
 
+@inline
+def is_exploring(setup: Cells, state: Cells) -> Mask:
+    """While it is, the optimiser has no use for derivatives by λ."""
+    return (setup[EXPLORES] > 0.0) & (state[GRID_PLACE] < _N_GRID)
+
+
 @cache
 def optimiser(count: int, n_constants: int) -> Optimiser:
     """For `count` coordinates: λ, ρ, `n_constants` logarithms, then the anchor's."""
@@ -195,7 +201,7 @@ def optimiser(count: int, n_constants: int) -> Optimiser:
         )
         live = state[DONE] == 0.0
         state[EVALUATIONS] += where(live, 1.0, 0.0)
-        exploring = live & (setup[EXPLORES] > 0.0) & (state[GRID_PLACE] < _N_GRID)
+        exploring = live & is_exploring(setup, state)
         climbing = live & ~exploring
         fresh = exploring | (climbing & (state[STEPS] == 0.0))
         finite, rise = usable(bounds, evaluation, cleaned), evaluation[VALUE] - kept[VALUE]

@@ -117,7 +117,9 @@ def sandwich_stage(family: Family, timed: bool, n_free: int) -> Stage:
                     total = lever[0][k] if len(lever) > 0 else sums[LEVER + k]
                     sums[n_shown + k] = total * inverse_size[0][0]
                 fill(sums, zero, n_shown)
-            evaluate(y, exposure, trail, own, given, target, basis[0], evaluation[0], notes, sums)
+            evaluate(
+                y, exposure, trail, own, given, target, basis[0], evaluation[0], notes, sums, True
+            )
         evaluation[0][VALUE] += base
         copy(sums, report[0], n_shown)
         return True

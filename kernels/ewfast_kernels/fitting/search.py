@@ -9,7 +9,7 @@ from ..stages.common import law_width
 from ..traversal.stage import Kind, Role, Stage, stage
 from .coordinates import coordinates
 from .objective import SETUP_CONSTANTS, VALUE, evaluation_width, fitted_constants, objective
-from .optimiser import DONE, N_FLAGS, optimiser
+from .optimiser import DONE, N_FLAGS, is_exploring, optimiser
 
 
 def fit_roles(family: Family, timed: bool, n_free: int) -> dict[str, Role]:
@@ -76,7 +76,11 @@ def search_stage(family: Family, timed: bool, n_free: int) -> Stage:
             place(here, own, anchor[0], basis[0], law, target)
             if all_of(state[DONE] > 0.0):
                 break
-            evaluate(y, exposure, trail, own, law, target, basis[0], evaluation, trail, work)
+            rows = basis[0]
+            if all_of(is_exploring(own, state) | (state[DONE] > 0.0)):  # each call is specialised
+                evaluate(y, exposure, trail, own, law, target, rows, evaluation, trail, work, False)
+            else:
+                evaluate(y, exposure, trail, own, law, target, rows, evaluation, trail, work, True)
             evaluation[VALUE] += base
             restate(here, own, evaluation, work)
             if len(bounds) == 0:
