@@ -9,7 +9,7 @@ from functools import cache
 from typing import NamedTuple
 
 from .jit import inline
-from .simd import Cells, Mask, Real, skip, where
+from .simd import Cells, Mask, Real, hidden, local, skip, where
 
 # Whether the new weight is the heavier, and the lighter one's share, negative if it is the old one.
 Share = tuple[Mask, Real]
@@ -64,12 +64,14 @@ def central(size: int) -> Layout:
 
     @inline
     def merge(share: Share, old: Cells, new: Cells, out: Cells) -> None:
-        between = abs(share[1]) * (1.0 - abs(share[1]))
+        between, moved = abs(share[1]) * (1.0 - abs(share[1])), local(out, size)
         for i in range(size):
-            for j in range(size):
+            moved[i] = new[i] - old[i]
+        for i in range(size):
+            pull = moved[i]
+            for j in range(hidden(out, size)):
                 k = size + i * size + j
-                spread = (new[i] - old[i]) * (new[j] - old[j])
-                out[k] = blend(share, old[k], new[k]) + between * spread
+                out[k] = blend(share, old[k], new[k]) + between * (pull * moved[j])
         for i in range(size):
             out[i] = blend(share, old[i], new[i])
 

@@ -20,7 +20,7 @@ from .lanes import (
     sqrt,
     where,
 )
-from .views import Cells, Tile, copy, fill, foresee, held, is_vector, local, skip
+from .views import Cells, Tile, copy, fill, foresee, held, hidden, is_vector, local, skip
 
 __all__ = [
     "LANES",
@@ -39,6 +39,7 @@ __all__ = [
     "floor",
     "foresee",
     "held",
+    "hidden",
     "is_negative",
     "is_vector",
     "local",

@@ -168,6 +168,21 @@ teach(
 )
 
 
+def hidden(like: Any, count: int) -> int:
+    """`count`, unknown to LLVM if it is large, so that a loop is vectorised and not unrolled."""
+    return count
+
+
+def _emit_hidden(context: Any, builder: Any, sig: Any, args: Any) -> Any:
+    if sig.args[1].literal_value < 2 * LANES:
+        return args[1]
+    address = builder.ptrtoint(builder.extract_value(args[0], 0), args[1].type)
+    return builder.add(args[1], builder.lshr(address, args[1].type(63)))  # user addresses add 0
+
+
+teach(hidden, lambda view, count: types.int64, _emit_hidden, (View, types.IntegerLiteral))
+
+
 def held(tile: Tile, count: int) -> Cells:
     """A `local` copy of a per-series tile's row, which is empty if the tile is."""
     return tile[0].copy() if len(tile) else np.empty(0)

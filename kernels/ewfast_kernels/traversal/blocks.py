@@ -15,7 +15,7 @@ from ..simd import LANES
 from . import cpu
 from .stage import Grid, Kind, Stage
 
-_MOST_BLOCKS = 64
+_ENOUGH_BLOCKS, _MOST_BLOCKS = 64, 1024
 
 
 def warm_up(grid: Grid, memory: float) -> int | None:
@@ -28,7 +28,9 @@ def warm_up(grid: Grid, memory: float) -> int | None:
 def scan(stage: Stage, grid: Grid, arrays: dict[str, np.ndarray], warm: int) -> bool:
     """As `cpu.scan`, for a stage that forgets its state in `warm` steps. Results must be sums."""
     room = grid.n_steps - 2 * warm
-    count = min(room // warm, _MOST_BLOCKS) // LANES * LANES
+    # Enough blocks for the threads; more while warming up stays cheap, as near ones stream better.
+    count = max(min(room // warm, _ENOUGH_BLOCKS), min(room // (16 * warm), _MOST_BLOCKS))
+    count -= count % LANES
     length = room // count
     if length > 256:  # an odd number of cache lines keeps the lanes in different cache sets
         length -= (length - LANES) % (2 * LANES)

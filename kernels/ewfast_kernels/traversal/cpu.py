@@ -14,7 +14,7 @@ from .driver import entry, traverse, working_bytes
 from .movers import VECTOR_BYTES, mover
 from .stage import Grid, Stage
 
-_TILE_BYTES = 48 << 10  # all tiles of a stage together; smaller ones spend too long in calls
+_TILE_BYTES = 32 << 10  # all tiles of a stage together; smaller ones spend too long in calls
 _TWO_WAY_BYTES = 768 << 10  # still within the L2 cache, and one tile saves a second sweep
 _ROW_STEPS = 64  # rows that stream at once when time runs down the rows
 _STRIP = 2048  # groups across which such rows are followed
