@@ -4,7 +4,8 @@ from typing import TYPE_CHECKING, Any
 
 from ewfast_kernels.ets.forward import SEASONS
 
-from .. import plots
+from ..plots.curves import chosen_series, of_series, times_of, title_of
+from ..plots.drawing import PLAIN, axes_for
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -18,12 +19,12 @@ def plot_components(parts: "Components", series: Any = None, *, ax: Any = None) 
     `series` is a label, or a position if `y` has no labels; by default the first.
     """
     batch = parts._batch
-    number, *others = plots._chosen(batch, series)
+    number, *others = chosen_series(batch, series)
     if others and series is not None:
         raise ValueError("components are drawn for one series at a time")
 
     def own(array: Any) -> Any:
-        return plots._of_series(batch, array[..., None], number)[:, 0]
+        return of_series(batch, array[..., None], number)[:, 0]
 
     paths = {name: own(parts._columns[name]) for name in ("fitted", "level", "trend")}
     for k, period in enumerate(parts._periods, SEASONS):
@@ -34,8 +35,8 @@ def plot_components(parts: "Components", series: Any = None, *, ax: Any = None) 
     paths["residuals"] = own(parts._columns["residuals"])
 
     y = own(parts._y)
-    times = plots._times(batch, number, len(y))
-    figure, axes = plots._axes(ax, len(paths), 1, (9, 1.5))
+    times = times_of(batch, number, len(y))
+    figure, axes = axes_for(ax, len(paths), 1, (9, 1.5))
     axes[0].plot(times, y, ".", color="0.35", markersize=3)
     for (name, path), one in zip(paths.items(), axes, strict=True):
         one.plot(times, path, "." if name == "residuals" else "-", markersize=3, linewidth=1.2)
@@ -45,8 +46,5 @@ def plot_components(parts: "Components", series: Any = None, *, ax: Any = None) 
             one.sharex(axes[-1])
             one.tick_params(labelbottom=False)
     axes[-1].axhline(0, color="0.5", linewidth=0.8)
-    title = plots._charts(batch, number, None, (times, y[:, None]), (times, y[:, None]), {})[
-        0
-    ].title
-    axes[0].set_title(title, loc="left", **plots._PLAIN)
+    axes[0].set_title(title_of(batch, number), loc="left", **PLAIN)
     return figure

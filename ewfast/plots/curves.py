@@ -1,0 +1,148 @@
+"""From a panel to the curves of its chosen series."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..containers import Batch, Labels
+from ..families import (
+    Categorical,
+    Dirichlet,
+    Family,
+    Multinomial,
+    Product,
+)
+
+_FIRST_SERIES = 4  # are drawn if none are chosen
+
+
+class Curve(NamedTuple):
+    """One component of one series."""
+
+    name: str
+    family: Family | None  # its channel's
+    data_times: np.ndarray
+    data: np.ndarray
+    times: np.ndarray
+    path: np.ndarray
+    bands: dict[float, tuple[np.ndarray, np.ndarray]]
+
+
+class Chart(NamedTuple):
+    """What one axes shows."""
+
+    title: str
+    curves: list[Curve]
+
+
+def chosen_series(batch: Batch, series: Any) -> list[int]:
+    """The numbers of the series that the user names."""
+    shape = batch.grid.shape
+    count = math.prod(shape)
+    wanted = series if isinstance(series, list | range) else [series]
+    if not count or not len(wanted):
+        raise ValueError("there is no series to draw")
+    if series is None:
+        return list(range(min(count, _FIRST_SERIES)))
+    if batch.labels is not None:
+        found = batch.labels.find(Labels(list(wanted), batch.labels.names))
+        if (found < 0).any():
+            raise ValueError(f"series {wanted[found.argmin()]!r} is not among {batch.labels}")
+        return found.tolist()
+    try:
+        return [int(np.arange(count).reshape(shape or 1)[position]) for position in wanted]
+    except (IndexError, TypeError):
+        raise ValueError(
+            f"series must be positions among series of shape {shape}, not {series!r}"
+        ) from None
+
+
+def place_in(history: Batch, batch: Batch, number: int) -> int:
+    """Which series of `history` is series `number` of `batch`."""
+    if history.labels is not None and batch.labels is not None:
+        return int(history.labels.require(batch.labels.take(np.array([number])), "y")[0])
+    if history.grid.shape != batch.grid.shape:
+        raise ValueError(
+            f"y has series of shape {history.grid.shape}, but the forecast has {batch.grid.shape}"
+        )
+    return number
+
+
+def index_of(batch: Batch, number: int) -> Any:
+    """Where one series is in the batch's values."""
+    if (offsets := batch.grid.offsets) is not None:
+        return slice(offsets[number], offsets[number + 1])
+    return slice(None), *np.unravel_index(number, batch.grid.shape)
+
+
+def of_series(batch: Batch, array: np.ndarray, number: int) -> np.ndarray:
+    """One series' (steps, cells) of an array that broadcasts against the batch's values."""
+    whole = np.broadcast_to(array, (*batch.values.shape[:-1], array.shape[-1]))
+    return whole[index_of(batch, number)]
+
+
+def as_columns(array: np.ndarray) -> np.ndarray:
+    return array[:, None] if array.ndim == 1 else array
+
+
+def comparable(family: Family | None, y: np.ndarray) -> np.ndarray:
+    """Observations in the terms of the family's mean."""
+    if isinstance(family, Categorical):
+        return np.where(y == np.arange(family.size), 1.0, np.where(np.isnan(y), np.nan, 0))
+    if isinstance(family, Product):
+        parts = zip(family.channels.values(), family._inputs, strict=True)
+        return np.hstack([comparable(channel, y[:, own]) for channel, own in parts])
+    return y / y.sum(axis=-1, keepdims=True) if isinstance(family, Dirichlet) else y
+
+
+def channels_of(family: Family | None, count: int) -> list[Family | None]:
+    """The family of each of the mean's `count` components."""
+    if isinstance(family, Product):
+        return [f for f in family.channels.values() for _ in range(getattr(f, "size", 1))]
+    return [family] * count
+
+
+def times_of(batch: Batch, number: int, count: int, first_step: int = 0) -> np.ndarray:
+    calendar = batch.calendar
+    if calendar is None:
+        return first_step + np.arange(count)
+    own = calendar.at(calendar.times[batch._period_of(number, 0) + np.arange(count)])
+    if calendar.period:
+        return own.column().to_native().dt.to_timestamp().to_numpy()
+    if calendar.zone:
+        return own.column().dt.replace_time_zone(None).to_numpy()
+    return plottable(own.times)
+
+
+def plottable(times: np.ndarray) -> np.ndarray:
+    """Matplotlib has no axis of durations, so they become seconds."""
+    return times / np.timedelta64(1, "s") if times.dtype.kind == "m" else times
+
+
+def title_of(batch: Batch, number: int) -> str:
+    if batch.labels is not None:
+        key = batch.labels.keys[number]
+        return ", ".join(map(str, key)) if isinstance(key, tuple) else str(key)
+    place = np.unravel_index(number, batch.grid.shape)
+    return "series " + ", ".join(map(str, place)) if place else ""
+
+
+def charts_of(
+    batch: Batch, number: int, family: Family | None, data: Any, path: Any, bands: Any
+) -> list[Chart]:
+    """Shares of a whole go on one axes. Other components have their own units, and own axes."""
+    count, title = path[1].shape[-1], title_of(batch, number)
+    names: Sequence[Any] = [f"component {k}" for k in range(count)]
+    if batch.components is not None and len(batch.components) == count:
+        names = batch.components.keys
+    elif isinstance(family, Product) and len(family.channels) == count:
+        names = family.channel_names
+    curves = []
+    for k, (name, kind) in enumerate(zip(names, channels_of(family, count), strict=True)):
+        ends = {level: (low[:, k], high[:, k]) for level, (low, high) in bands.items()}
+        curves.append(Curve(str(name), kind, data[0], data[1][:, k], path[0], path[1][:, k], ends))
+    if count == 1 or isinstance(family, Dirichlet | Multinomial):
+        return [Chart(title, curves)]
+    return [Chart(f"{title}: {c.name}" if title else c.name, [c]) for c in curves]
