@@ -207,12 +207,14 @@ class Stream:
             )
 
     def _catch_up(self, states: np.ndarray, past: Any, batch: Batch) -> None:
-        """Advance the series that ended early, now that a chunk says what absent rows mean."""
+        """Advance the series that ended early, once a chunk says what absent rows mean."""
         absent = getattr(batch, "absent", "missing")
-        if absent is None or (absent == "zero" and "exposure" in self._uses):
+        if absent is None:
+            return
+        if absent == "zero" and "exposure" in self._uses:
             raise ValueError(
                 f"series {past.labels.keys[past.behind.argmax()]!r} ended before the last chunk "
-                "did; say what its absent rows mean, with absent='zero' or 'missing' in from_long"
+                "did, and its absent rows have no exposure; use absent='missing' in from_long"
             )
         value = 0.0 if absent == "zero" else np.nan
         _skip(self._family, self.model._operands(past), states, past.behind, value)
@@ -225,9 +227,7 @@ class Stream:
         if chunk.states is not None:
             chunk.states[chunk.rows] = state.reshape(-1, state.shape[-1])
             state = chunk.states.reshape(*form.grid.shape, state.shape[-1])
-            if len(chunk.rows) < len(chunk.states) and not (
-                data.timed and batch.behind is not None
-            ):
+            if len(chunk.rows) < len(chunk.states) and batch.behind is None:
                 steps = np.full(len(state), batch.n_periods)
                 steps[chunk.rows] = 0
                 times = data.arrays["times"] if data.timed else None

@@ -93,6 +93,30 @@ def test_long_columns_are_read_in_place(rng, build, dtype):
         MODEL.filter(build(columns))
 
 
+@pytest.mark.parametrize(
+    "months",
+    [
+        ["2024-01", "2024-02", "2024-03"],
+        [datetime.date(2024, month, 1) for month in (1, 2, 3)],
+        pd.period_range("2024-01", periods=3, freq="M"),
+    ],
+)
+def test_dates_without_a_date_dtype(months):
+    table = pd.DataFrame({"month": months, "a": [9, None, 0]})
+    others = [] if isinstance(months, pd.Index) else [pl.from_pandas(table), pa.table(table)]
+    for y in table, table.set_index("month"), *others:
+        mean = HALF.filter(y).mean
+        assert_allclose(mean["a"], [9, 9, 1.8])
+        if mean.shape[1] == 2:
+            assert mean["month"].equals(y["month"])
+        assert str(next(iter(HALF.forecast(y).to_frame()["month"]))).startswith("2024-04")
+
+
+def test_names_that_only_begin_like_dates_stay_names():
+    seasons = pd.Series([9, 0], ["2011-12", "2012-13"])
+    assert HALF.filter(seasons).mean.to_dict() == {"2011-12": 9, "2012-13": 3}
+
+
 def test_float32_stays():
     y = np.arange(6, dtype=np.float32).reshape(3, 2)
     assert set(HALF.filter(pd.DataFrame(y)).mean.dtypes) == {np.dtype("f4")}
@@ -108,6 +132,9 @@ def test_float32_stays():
         (pd.Series([1, 2], DATES[1::-1]), ValueError, "back in time at position 1"),
         (pd.DataFrame({"a": 1, "b": [2, np.inf]}, DATES[:2]), ValueError, r"'b'.* 1 \(2024-01-02"),
         (pd.Series(1, pd.MultiIndex.from_product([DATES, ["a", "b"]])), ValueError, "unstack"),
+        (pd.Series([1, 2], ["2024-02", "2024-01"]), ValueError, "back in time at position 1"),
+        (pl.DataFrame({"t": ["2024-02", "2024-01"], "y": 1}), ValueError, "back in time"),
+        (pd.DataFrame({"unique_id": [1, 2], "ds": DATES[0], "y": 1}), ValueError, "from_long"),
         (xr.Dataset({"a": ("t", [1])}), TypeError, "variables"),
     ],
 )

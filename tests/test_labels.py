@@ -133,15 +133,33 @@ def test_any_chunking_of_a_long_table_equals_one_call(rng, reloaded, convert, ab
     assert_frame_equal(means_ahead(stream, **ahead), expected)
 
 
-def test_a_stream_asks_what_an_absent_id_means():
-    table = pd.DataFrame({"unique_id": list("abaa"), "ds": [0, 0, 1, 2], "y": [1, 7, 1, 1]})
-    for first in 2, 3:
-        stream = ew.Model("poisson", discount=0.5).stream()
-        stream.update(from_long(table[:first]))
-        with pytest.raises(ValueError, match=r"'b'.*absent='zero'"):
-            stream.update(from_long(table[first:]))
-        stream.update(from_long(table[first:], absent="zero"))
-        assert_allclose(stream.to_frame()["mean"], [1, 1])
+@pytest.mark.parametrize("cut", [1, 2])
+@pytest.mark.parametrize(("absent", "mean"), [("zero", 7 / 15), ("missing", 7 / 9)])
+def test_an_absent_id_has_ended_until_it_comes_back(reloaded, cut, absent, mean):
+    table = pd.DataFrame({"unique_id": list("abaacb"), "ds": [0, 0, 1, 2, 2, 3]})
+    table["y"] = [1, 7, 1, 1, 4, 0]
+    model, past, last = ew.Model("poisson", discount=0.5), table[:-1], table[-1:]
+    stream = model.stream()
+    for rows in past[past["ds"] < cut], past[:0], past[past["ds"] >= cut]:
+        stream.update(from_long(rows))
+        stream = reloaded(stream)
+    assert_frame_equal(means_ahead(stream), means_ahead(model, from_long(past)))
+    with pytest.raises(ValueError, match=r"'b' comes back.*absent='zero'"):
+        stream.update(from_long(last))
+    assert_allclose(stream.update(from_long(last, absent=absent)).mean, mean)
+
+
+def test_a_stream_refuses_what_would_mix_series_up():
+    stream = MODEL.stream()
+    stream.update(pd.DataFrame({7: [1], 8: [2]}, ["2024-01"]))
+    with pytest.raises(ValueError, match="already consumed"):
+        stream.update(pd.DataFrame({7: [1], 8: [2]}, ["2024-01"]))
+    with pytest.raises(ValueError, match="new series '7', and the stream has 7"):
+        stream.update(pd.DataFrame({"7": [1], "8": [2]}, ["2024-02"]))
+    stream = MODEL.stream()
+    stream.update(pd.Series([1], name="a"))
+    with pytest.raises(ValueError, match="series 'b', but the stream has 'a'"):
+        stream.update(pd.Series([1], name="b"))
 
 
 def test_parameters_by_position_stay_with_a_streams_first_labels(frame):

@@ -71,6 +71,14 @@ def test_long_equals_wide(rng, convert, absent):
     assert_allclose(table["mean"], at_rows(MODEL.filter(wide).mean, table))
 
 
+def test_id_and_time_may_be_levels_of_the_index(rng):
+    _, long = sales(rng, None)
+    indexed = long.set_index(["unique_id", "ds"])
+    mean = MODEL.filter(from_long(indexed), exposure=indexed["y"] + 1).mean
+    assert mean.index.equals(indexed.index)
+    assert_array_equal(mean, MODEL.filter(from_long(long), exposure=long["y"] + 1).mean)
+
+
 def test_results_keep_the_pandas_index(rng):
     _, long = sales(rng, None)
     assert MODEL.filter(from_long(long)).mean.index.equals(long.index)

@@ -7,8 +7,8 @@ import dask.array as da
 import numpy as np
 
 from ..containers import Batch, unwrap
-from ..containers.batch import move_axis
 from ..containers.cube import Cube
+from ..containers.form import move_axis
 from ..containers.labels import library_of
 from . import is_chunked
 

@@ -1,11 +1,11 @@
 """The times of a panel's steps, and of the steps that follow."""
 
-import numbers
+import datetime
 import re
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, fields, replace
 from importlib import import_module
-from typing import Any, NamedTuple
+from typing import Any
 
 import narwhals as nw
 import numpy as np
@@ -13,86 +13,10 @@ import numpy as np
 from .. import checks
 from ..clock import as_temporal
 from . import tables
+from .frequency import DAY, Frequency
 
 MOST_PERIODS = 10**8
-_DAY = np.timedelta64(1, "D")
 _ISO_DATE = re.compile(r"\d{4}-\d\d(-\d\d([T ]\d\d:\d\d(:\d\d(\.\d+)?)?)?)?")
-# The spellings of pandas, then those of Polars.
-_MONTHS = {
-    **dict.fromkeys(["M", "MS", "ME", "BMS", "BME", "mo"], 1),
-    **dict.fromkeys(["Q", "QS", "QE", "BQS", "BQE", "q"], 3),
-    **dict.fromkeys(["Y", "YS", "YE", "BYS", "BYE", "y"], 12),
-}
-_DURATIONS = {"W": "W", "D": "D", "H": "h", "min": "m", "w": "W", "d": "D"}
-_DURATIONS |= {code: code for code in ("h", "m", "s", "ms", "us", "ns")}
-
-
-class Frequency(NamedTuple):
-    """A step of so many months or business days, or a fixed one. Its phase is that of the data."""
-
-    unit: str
-    step: Any
-
-    @classmethod
-    def read(cls, freq: Any) -> "Frequency":
-        text = getattr(freq, "freqstr", freq)
-        if isinstance(text, str):
-            if parts := re.fullmatch(r"([1-9]\d*)?([A-Za-z]+)(-[A-Z]{3})?", text):
-                count, code = int(parts[1] or 1), parts[2]
-                if code in _MONTHS:
-                    return cls("month", count * _MONTHS[code])
-                if code in _DURATIONS:
-                    return cls("fixed", np.timedelta64(count, _DURATIONS[code]))  # type: ignore[call-overload]
-                if code == "B":
-                    return cls("business day", count)
-        elif (step := as_temporal(freq)) is not None:
-            if step.ndim == 0 and step.dtype.kind == "m" and step.astype(np.int64) > 0:
-                if np.datetime_data(step.dtype)[0] in "YM":
-                    return cls("month", int(step.astype("m8[M]").astype(int)))
-                return cls("fixed", step[()])
-        elif isinstance(freq, numbers.Real) and 0 < float(freq) < np.inf:
-            return cls("fixed", freq)
-        raise ValueError(
-            "freq must be a positive number or duration, or a name such as 'D', 'B', 'W', 'MS', "
-            f"'15min' or '1mo', not {freq!r}"
-        )
-
-    @property
-    def follows_wall_clock(self) -> bool:
-        is_duration = isinstance(self.step, np.timedelta64)
-        return self.unit != "fixed" or (is_duration and not self.step % _DAY)
-
-    def numbered(self, times: np.ndarray) -> np.ndarray:
-        """The periods from the first time to each."""
-        is_number = self.unit == "fixed" and not isinstance(self.step, np.timedelta64)
-        if times.dtype.kind not in ("iuf" if is_number else "mM" if self.unit == "fixed" else "M"):
-            raise ValueError(f"freq does not suit times of type {times.dtype}")
-        if self.unit == "month":
-            months = times.astype("M8[M]").astype(np.int64)
-            return (months - months[0]) // self.step
-        if self.unit == "business day":
-            days = times.astype("M8[D]")
-            return np.busday_count(days[0], days) // self.step
-        return np.rint((times - times[0]) / self.step).astype(np.int64)
-
-    def readings(self, times: np.ndarray, count: int) -> Iterator[np.ndarray]:
-        """The calendars of `count` periods from `times[0]` that this frequency can stand for."""
-        steps = np.arange(count) * self.step
-        if self.unit == "fixed":
-            yield times[0] + steps
-            return
-        days = times.astype("M8[D]")
-        clock = times[0] - days[0]
-        if self.unit == "business day":
-            yield np.busday_offset(days[0], steps, "forward") + clock
-            return
-        months = days[0].astype("M8[M]") + steps.astype("m8[M]")
-        firsts = months.astype("M8[D]")
-        lasts = (months + np.timedelta64(1, "M")).astype("M8[D]") - _DAY
-        yield lasts + clock
-        yield np.minimum(firsts + (days - days.astype("M8[M]")).max(), lasts) + clock
-        yield np.busday_offset(lasts, 0, "backward") + clock
-        yield np.busday_offset(firsts, 0, "forward") + clock
 
 
 @dataclass(frozen=True, eq=False)
@@ -222,11 +146,11 @@ class Calendar:
         elif len(self) > 1 and self.times[1] > self.times[0]:
             step = self.times[1] - self.times[0]
             if self.times.dtype.kind == "M":
-                days = round(step / _DAY)
+                days = round(step / DAY)
                 if days >= 26:
                     yield Frequency("month", round(days / 30.44))
                 if days and self.zone:  # the clocks may have changed between the first two
-                    yield Frequency("fixed", days * _DAY)
+                    yield Frequency("fixed", days * DAY)
             yield Frequency("fixed", step)
             if self.times.dtype.kind == "M":
                 yield Frequency("business day", 1)
@@ -256,6 +180,19 @@ class Calendar:
     def _from_record(cls, record: dict[str, Any]) -> "Calendar":
         frequency = record.pop("frequency")
         return cls(**record, frequency=frequency and Frequency(*frequency))
+
+
+def is_time(item: Any) -> bool:
+    """Whether this is a date, ISO text or a pandas period, where no dtype says so."""
+    if isinstance(item, str):
+        return bool(_ISO_DATE.fullmatch(item))
+    return isinstance(item, datetime.date) or type(item).__name__ == "Period"
+
+
+def holds_times(column: tables.Column) -> bool:
+    if tables.is_temporal(column):
+        return True
+    return not column.dtype.is_numeric() and any(map(is_time, column.head(1).to_list()))
 
 
 def read_dates(items: Any, name: str) -> np.ndarray:

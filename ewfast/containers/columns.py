@@ -11,6 +11,7 @@ from ewfast_kernels.traversal.plan import Columns
 
 from .. import checks
 from . import tables
+from .calendar import holds_times
 from .labels import Labels
 
 LONG_TABLES = "for a long table, use ew.Panel.from_long"
@@ -31,7 +32,7 @@ def read_columns(y: Any, library: str) -> tuple[Any, Labels, Any, int | None]:
         return read
     else:
         columns = list(tables.frame_of(y, "y").iter_columns())
-    dated = [place for place, column in enumerate(columns) if tables.is_temporal(column)]
+    dated = [place for place, column in enumerate(columns) if holds_times(column)]
     if len(dated) > 1:
         shown = " and ".join(repr(columns[place].name) for place in dated[:2])
         raise TypeError(f"y has the time columns {shown}; keep one")
@@ -61,7 +62,7 @@ def side_by_side(arrays: list[np.ndarray], n_rows: int) -> np.ndarray:
 def _read_plain_polars(y: Any) -> tuple[Any, Labels, Any, int | None] | None:
     """As `read_columns` for numbers of one dtype, without the cost of narwhals for each column."""
     dates, place = None, None
-    if y.width and tables.is_temporal(first := nw.from_native(y.to_series(0), series_only=True)):
+    if y.width and holds_times(first := nw.from_native(y.to_series(0), series_only=True)):
         y, dates, place = y.drop(first.name), first, 0
     kinds = {type(column.dtype).__name__ for column in y.iter_columns()}
     if len(kinds) != 1 or not kinds < {"Float64", "Float32", "Int64", "Int32"}:

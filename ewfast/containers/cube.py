@@ -8,7 +8,8 @@ from typing import Any, Self
 import numpy as np
 
 from . import tables
-from .batch import Batch, move_axis
+from .batch import Batch
+from .form import move_axis
 from .labels import Labels, by_label, library_of
 from .wide import calendar_of, check_order
 

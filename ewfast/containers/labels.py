@@ -100,7 +100,16 @@ class Labels:
             return self
         if len(self.names) > 1 and self.names != more.names:
             raise ValueError(f"y is labelled by {more.names}, where {self.names} is expected")
-        return Labels(self.keys + more.take(new).keys, self.names, self.library)
+        added = more.take(new).keys
+        if len(set(map(_types, self.keys[:1] + added))) > 1:
+            known = {_as_text(key): key for key in self.keys}
+            for key in added:
+                if (twin := known.get(_as_text(key))) is not None:
+                    raise ValueError(
+                        f"y has the new series {key!r}, and the stream has {twin!r}; give the "
+                        "ids the same type in every chunk"
+                    )
+        return Labels(self.keys + added, self.names, self.library)
 
     def __repr__(self) -> str:
         shown = [*map(repr, self.keys[:4]), *["..."] * (len(self) > 4)]
@@ -113,6 +122,14 @@ class Labels:
     @classmethod
     def _from_record(cls, record: dict[str, Any]) -> "Labels":
         return cls(record["keys"].tolist(), record["names"], record["library"])
+
+
+def _types(key: Any) -> Any:
+    return tuple(map(type, key)) if isinstance(key, tuple) else type(key)
+
+
+def _as_text(key: Any) -> Any:
+    return tuple(map(str, key)) if isinstance(key, tuple) else str(key)
 
 
 def by_label(value: Any) -> tuple[Labels | None, Any]:

@@ -10,13 +10,28 @@ import numpy as np
 from ewfast_kernels import grouping
 
 from . import tables
-from .calendar import Calendar, Frequency
+from .calendar import Calendar
 from .events import Events
+from .frequency import Frequency
 from .labels import Labels, by_label, library_of
 from .panel import ABSENT_ADVICE, NO_EXPOSURE, Bound, Panel
 from .ragged import filler, grid_of, stored
 
 MOST_ROWS = 2**31 - 1
+
+
+def _listed(given: Any) -> list[Any]:
+    return [] if given is None else list(given) if isinstance(given, list | tuple) else [given]
+
+
+def _with_index_columns(frame: nw.DataFrame[Any], names: list[Any]) -> nw.DataFrame[Any]:
+    """With a column for each of these names that is a level of a pandas index."""
+    index = nw.maybe_get_index(frame)
+    levels = set(getattr(index, "names", ())) - {None, *frame.columns}
+    if index is None or not (used := [n for n in names if isinstance(n, str) and n in levels]):
+        return frame
+    columns = {name: index.get_level_values(name) for name in used}
+    return tables.frame_of(frame.to_native().assign(**columns), "table")
 
 
 class LongTable:
@@ -25,8 +40,9 @@ class LongTable:
     def __init__(
         self, table: Any, id: Any, time: Any, value: Any, exposure: Any, weights: Any
     ) -> None:
-        self.frame = frame = tables.frame_of(table, "table")
+        frame = tables.frame_of(table, "table")
         self.library = tables.chosen(library_of(table))
+        self.frame = frame = _with_index_columns(frame, [*_listed(id), time])
         self.ids, values = self._columns(id, "id"), self._columns(value, "value")
         if not values:
             raise ValueError("value must name at least one column")
@@ -48,7 +64,7 @@ class LongTable:
         self.series, self.n_series = self._numbered_series()
 
     def _columns(self, given: Any, role: str) -> list[Any]:
-        names = [] if given is None else list(given) if isinstance(given, list | tuple) else [given]
+        names = _listed(given)
         for name in names:
             if library_of(name) or isinstance(name, np.ndarray):
                 raise TypeError(f"{role} takes the name of a column, not its values")

@@ -347,8 +347,11 @@ class Panel(Staggered):
 
     def after(self, form: Batch) -> Self:
         """With every series of the stream, from the period after the stream's last."""
-        if not form.labels or not self.calendar:
+        if not form.labels:
             return self
+        absent = self.absent or getattr(form, "absent", "missing")
+        if not self.calendar:
+            return self.replaced(absent=absent)
         calendar, shift = self.calendar, 0
         if form.calendar:
             joined, places = form.calendar.followed_by(calendar).filled()
@@ -356,15 +359,17 @@ class Panel(Staggered):
             if own[-1] - own[0] >= len(own):
                 raise ValueError("y skips a period of the stream's freq; give from_long the same")
             calendar, shift = joined.at(joined.times[begin:]), int(own[0] - begin)
-        absent = self.absent or getattr(form, "absent", "missing")
         labels, n_known = form.labels.joined(self.labels), len(form.labels)
         found = labels.find(self.labels)
-        first, covered = np.zeros((2, len(labels)), np.int64)
-        first[found], covered[found] = self.first + shift, self.lengths
+        if absent is None:  # a series may end, as in one table, but not go on after a gap
+            skipped = np.pad(form.behind, (0, len(labels) - n_known))[found] + self.first + shift  # type: ignore[arg-type]
+            if (returns := (found < n_known) & (skipped > 0)).any():
+                label = self.labels.keys[returns.argmax()]
+                raise ValueError(f"series {label!r} comes back after a gap; {ABSENT_ADVICE}")
+            return self.replaced(calendar=calendar, first=self.first + shift)
+        first = np.zeros(len(labels), np.int64)
+        first[found] = self.first + shift
         first[:n_known] = 0
-        if absent is None and (short := covered < len(calendar) - first).any():
-            label = labels.keys[short.argmax()]
-            raise ValueError(f"series {label!r} skips a period of this chunk; {ABSENT_ADVICE}")
         low: Any = 0
         high: Any = len(calendar) if absent == "zero" else 0
         if absent == "zero" and self.start:
@@ -381,7 +386,13 @@ class Panel(Staggered):
     def as_past(self, before: Batch | None, labels: Labels | None) -> Self:
         """Unless absent rows have no meaning, the stream has brought every series to the end."""
         form = super().as_past(before, labels)
-        form.first = np.full(len(form.labels), len(form.calendar))
-        if self.absent is None and (before is None or not before.calendar):
-            form.calendar, form.first = self.calendar, self.first + self.lengths
-        return form.replaced(start=None, end=None)
+        behind = np.zeros(len(form.labels), np.int64)
+        if self.absent is None:
+            calendar = self.calendar
+            if before is not None and before.calendar and before.behind is not None:
+                behind[: len(before.behind)] = before.behind + self.n_periods
+                calendar = before.calendar.followed_by(calendar) if calendar else before.calendar
+            behind[form.labels.find(self.labels)] = self.behind
+            if (needed := behind.max(initial=0) + 1) > len(form.calendar):  # to date every forecast
+                form.calendar = calendar.at(calendar.times[-needed:].copy())
+        return form.replaced(first=len(form.calendar) - behind, start=None, end=None)

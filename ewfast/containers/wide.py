@@ -1,6 +1,7 @@
 """Frames with a column per series or component, and single columns."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from importlib import import_module
@@ -14,8 +15,9 @@ from ewfast_kernels.traversal.stage import Grid
 
 from . import tables
 from .batch import Batch
-from .calendar import Calendar, Frequency
+from .calendar import Calendar, is_time
 from .columns import LONG_TABLES, frame_of_columns, read_columns, side_by_side
+from .frequency import frequency_named
 from .labels import Labels, by_label, library_of
 
 
@@ -24,7 +26,8 @@ class Wide(Batch):
 
     library: str
     index: Any = None  # of the steps, if the data came from pandas
-    time_place: int | None = None  # of the column of dates among the others
+    dates: tables.Column | None = None  # the column of dates, as it came
+    time_place: int | None = None  # of that column among the others
     _columns: Columns | None = None
     _SAVED = (*Batch._SAVED, "time_place")
 
@@ -36,7 +39,7 @@ class Wide(Batch):
         is_plain = library == "pandas" and y.ndim == 1 and _in_numpy(y.dtype, "biuf")
         column = None if is_plain else tables.column_of(y)
         if is_plain or column is not None:
-            values = y.to_numpy() if column is None else tables.numbers(column, "y")
+            values = np.asarray(y.values) if column is None else tables.numbers(column, "y")
             name = getattr(y, "name", None)
             names = None if name in (None, "") else Labels([name], library=library)
         else:
@@ -53,9 +56,12 @@ class Wide(Batch):
         elif index is not None:
             batch.calendar = calendar_of(index, library)
         if ordered:
-            check_order(batch.calendar)
+            if dates is not None or not _rises(index):
+                check_order(batch.calendar)
             _check_not_stacked(index)
-        batch.library, batch.index, batch.time_place = library, index, place
+            if dates is not None and dates.name == "ds" and names and "unique_id" in names.keys:
+                raise ValueError(f"y has the columns 'unique_id' and 'ds'; {LONG_TABLES}")
+        batch.library, batch.index, batch.dates, batch.time_place = library, index, dates, place
         batch.labels, batch.components = (None, names) if vector else (names, None)
         return batch
 
@@ -154,7 +160,7 @@ class Wide(Batch):
             frame = tables.build(self.library, tables.flattened(name, array, cells))
         if self.time_place is None or self.calendar is None:
             return frame
-        place, dates = min(self.time_place, frame.shape[1]), self.calendar.column().to_native()
+        place, dates = min(self.time_place, frame.shape[1]), self._dates()
         if self.library == "polars":
             return frame.insert_column(place, dates.alias(self.calendar.name))
         return frame.add_column(place, self.calendar.name, dates)
@@ -173,9 +179,13 @@ class Wide(Batch):
             flat = array.reshape(len(array), len(columns))
             result = pandas.DataFrame(flat, index, columns, copy=False)
         if self.time_place is not None and self.calendar is not None and result.ndim == 2:
-            place, dates = min(self.time_place, result.shape[1]), self.calendar.column()
-            result.insert(place, self.calendar.name, dates.to_native().array)
+            place = min(self.time_place, result.shape[1])
+            result.insert(place, self.calendar.name, self._dates().array)
         return result.T if self.axis else result
+
+    def _dates(self) -> Any:
+        assert self.calendar is not None
+        return (self.calendar.column() if self.dates is None else self.dates).to_native()
 
     def _index(self) -> Any:
         if self.index is not None or not self.ahead:
@@ -194,13 +204,23 @@ class Wide(Batch):
         return super().time_column(periods)
 
     def steps(self, stop: int) -> Self:
-        return super().steps(stop).replaced(index=None if self.index is None else self.index[:stop])
+        index, dates = (None if x is None else x[:stop] for x in (self.index, self.dates))
+        return super().steps(stop).replaced(index=index, dates=dates)
 
     def future(self, horizon: int, times: Any = None) -> Batch:
-        return super().future(horizon, times).replaced(index=None)
+        return super().future(horizon, times).replaced(index=None, dates=None)
+
+    def after(self, form: Batch) -> Self:
+        is_lone = not (self.grid.shape or form.grid.shape)
+        if is_lone and self.labels and form.labels and self.labels.keys != form.labels.keys:
+            raise ValueError(
+                f"y is the series {self.labels.keys[0]!r}, but the stream has "
+                f"{form.labels.keys[0]!r}; rename it, or stream frames with a column for each"
+            )
+        return super().after(form)
 
     def without_values(self) -> Self:
-        return super().without_values().replaced(index=None, _columns=None)
+        return super().without_values().replaced(index=None, dates=None, _columns=None)
 
 
 def labelled_series(batch: Batch, array: np.ndarray) -> Any:
@@ -217,26 +237,36 @@ def calendar_of(index: Any, library: str = "pandas") -> Calendar | None:
     """The times in a pandas index. Numbers count as times only if the index has a name."""
     if index.nlevels > 1:
         return None
-    is_period = type(index).__name__ == "PeriodIndex"
-    counts = index.dtype.kind in "iuf" and index.name is not None and index.is_monotonic_increasing
-    if not (index.dtype.kind in "mM" or is_period or counts or index.inferred_type == "date"):
+    dtype, name = index.dtype, index.name
+    if dtype.kind in "iuf":
+        if name is None or not index.is_monotonic_increasing:
+            return None
+    elif dtype.kind not in "mM":
+        if len(index) and is_time(index[0]):
+            if not isinstance(index[0], str):
+                return _calendar_of_values(index, library)
+            with suppress(TypeError, ValueError):  # names, such as the season 2012-13
+                return _calendar_of_values(index, library)
         return None
-    if _in_numpy(index.dtype, "iumM") and not index.hasnans:
-        calendar = Calendar(index.to_numpy(), index.name, library)
-    else:
-        column = nw.from_native(index.to_series(), series_only=True)
-        calendar = Calendar.of_column(column, index.name, library)
-    if getattr(index, "freq", None) is not None and not is_period:
-        try:
-            return replace(calendar, frequency=Frequency.read(index.freq))
-        except ValueError:  # one of pandas' own, such as business hours
-            pass
-    return calendar
+    frequency = frequency_named(getattr(index, "freqstr", None) or "")
+    if _in_numpy(dtype, "iumM") and not index.hasnans:
+        return Calendar(index.values, name, library, frequency=frequency)
+    return replace(_calendar_of_values(index, library), frequency=frequency)
+
+
+def _calendar_of_values(index: Any, library: str) -> Calendar:
+    column = nw.from_native(index.to_series(), series_only=True)
+    return Calendar.of_column(column, index.name, library)
 
 
 def _in_numpy(dtype: Any, kinds: str) -> bool:
     """Such pandas data skip narwhals, which takes longer than a short series' filter."""
     return isinstance(dtype, np.dtype) and dtype.kind in kinds
+
+
+def _rises(index: Any) -> bool:
+    """pandas remembers this, which is quicker than comparing the times."""
+    return index is not None and index.dtype.kind == "M" and index.is_monotonic_increasing
 
 
 def check_order(calendar: Calendar | None) -> None:
