@@ -104,13 +104,17 @@ class Forecast:
         found = self._compute(self._source.quantiles, chances.ravel().tolist())
         return list(map(self._batch.wrap, found)) if chances.ndim else self._batch.wrap(found[0])
 
-    def to_frame(self) -> Any:
+    def to_frame(self, *, quantile: Any = ()) -> Any:
         """A long table: the series, the date, `mean`, then `lower_80`, `upper_80` and so on.
 
-        If the steps have no dates, `horizon` counts them from 1.
+        If the steps have no dates, `horizon` counts them from 1. `quantile`, one probability or
+        several, adds columns such as `quantile_0.98`.
         """
         names = [f"{side}_{each:g}" for each in self.level for side in ("lower", "upper")]
         bounds = dict(zip(names, self._bounds, strict=True))
+        if chances := checks.probability(quantile, "quantile").ravel().tolist():
+            found = self._compute(self._source.quantiles, chances)
+            bounds |= {f"quantile_{q:g}": x for q, x in zip(chances, found, strict=True)}
         return self._batch.step_table({"mean": self._mean} | bounds)
 
     def plot(self, *args: Any, **kwargs: Any) -> Any:

@@ -94,6 +94,32 @@ def test_more_results(run):
     assert run.out.splitlines()[1].startswith("2024-01,,")
 
 
+@pytest.mark.parametrize("form", ["", "--absent missing"])
+def test_tails_flag_a_surprise(run, form):
+    table = run(f"predict wide.csv {POISSON} --show observed,upper_tail,lower_tail {form}")
+    np.testing.assert_array_equal(table["a_observed"], [9, np.nan, 0])
+    np.testing.assert_allclose(table["a_upper_tail"], [np.nan, np.nan, 1])
+    np.testing.assert_allclose(table["a_lower_tail"], [np.nan, np.nan, np.exp(-9)])
+    np.testing.assert_allclose(table["b_upper_tail"], [np.nan, 0, 1 - 5 * np.exp(-2)])
+    wider = run(f"predict wide.csv {POISSON} --show upper_tail --integrated {form}")
+    model = ew.Model("poisson", discount=0.5)
+    assert wider["b"][2] == pytest.approx(model.predict([0, 3, 3]).sf(2, integrated=True)[2])
+
+
+def test_a_forecast_quantile(run):
+    table = run(f"forecast wide.csv {POISSON} --horizon 3 --cumulative --level 80 --quantile 0.9")
+    np.testing.assert_array_equal(table["quantile_0.9"], table["upper_80"])
+
+
+@pytest.mark.parametrize("sizes", [(1500, 900, 1200), (100, 100, 100)])
+def test_sample_sizes_and_totals_are_no_shares(run, capsys, sizes):
+    Path("in.csv").write_text("t,a,b,n\n1,40,60,{}\n2,45,55,{}\n3,50,49,{}\n".format(*sizes))
+    command = "filter in.csv --family dirichlet --discount 0.5"
+    assert main(command.split()) == 1
+    assert "--skip 'n'" in capsys.readouterr().err
+    assert run(f"{command} --skip n").iloc[0].tolist() == pytest.approx([1, 0.4, 0.6])
+
+
 def test_a_variance_family_shows_its_variance(run):
     table = run("filter in.csv --family gaussian_variance --discount 0.5", "r\n-3\n0\n")
     np.testing.assert_allclose(table["r"], [9, 3])
@@ -194,7 +220,6 @@ def test_ets(run):
 
 def forecast_of_sales(run, wide):
     """Check a shuffled long file without its zero rows against the wide array."""
-    wide = wide.sort_index(axis=1)  # a series' simulated paths follow its place among the ids
     long = wide.melt(var_name="part", value_name="units", ignore_index=False).reset_index()
     long[long["units"] != 0].sample(frac=1, random_state=0).to_csv("sales.csv", index=False)
     table = run(
@@ -204,7 +229,7 @@ def forecast_of_sales(run, wide):
     y = wide.to_numpy(float)
     forecast = ew.fit(y, "poisson", pool="all").model.forecast(y, 12, n_paths=200)
     months = pd.period_range(wide.index[-1], periods=13, freq="M")[1:].astype(str)
-    assert table["part"].tolist() == wide.columns.repeat(12).tolist()
+    table = table.set_index("part").loc[wide.columns]  # the two panels differ in order
     assert table["month"].tolist() == months.tolist() * wide.shape[1]
     np.testing.assert_allclose(table["mean"], forecast.mean.T.ravel(), rtol=1e-9)
     for level in 80, 95:
@@ -216,7 +241,7 @@ def test_a_sales_table_gives_the_wide_forecast(run):
     y = ew.Model("poisson", discount=0.8, data_weight=0.7, anchor=0.6).simulate(40, 30, seed=0)
     y[30:, 3] = np.nan
     months = pd.period_range("2020-01", periods=40, freq="M", name="month").astype(str)
-    forecast_of_sales(run, pd.DataFrame(y, months, [f"{part:03}" for part in range(30)]))
+    forecast_of_sales(run, pd.DataFrame(y, months, [f"{part:03}" for part in range(30, 0, -1)]))
 
 
 @pytest.mark.skipif(not DATA.is_dir(), reason="the real data sets are not distributed")

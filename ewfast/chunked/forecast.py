@@ -80,6 +80,6 @@ class LazyForecast(Forecast):
         source = _Columns(self._forecasts, ((future.grid.n_steps,), *series_chunks))
         super().__init__(future, source, forecasts.sample.level)
 
-    def to_frame(self) -> Any:
+    def to_frame(self, *, quantile: Any = ()) -> Any:
         """A Dask DataFrame with a partition for each chunk of series."""
-        return self._forecasts.map(methodcaller("to_frame")).frame()
+        return self._forecasts.map(methodcaller("to_frame", quantile=quantile)).frame()

@@ -6,6 +6,9 @@ import re
 import sys
 import warnings
 from collections.abc import Sequence
+from contextlib import suppress
+from importlib import import_module
+from importlib.abc import MetaPathFinder
 
 from .parser import UsageError, parse
 
@@ -23,9 +26,25 @@ _FILES = "pyarrow", "charset_normalizer"
 
 def script() -> int:
     """`main` for a process of its own."""
+    gc.set_threshold(1_000_000)  # imports make many objects, and no garbage
+    _keep_arrow_from_pandas()
     status = main()
     gc.freeze()  # collecting Numba's objects at exit would take a quarter of a short run
     return status
+
+
+class _NoPandas(MetaPathFinder):
+    def find_spec(self, name: str, *_: object) -> None:  # type: ignore[override]
+        if name == "pandas":
+            raise ModuleNotFoundError(name)
+
+
+def _keep_arrow_from_pandas() -> None:
+    """Arrow imports pandas at its first array, for a quarter of a short run. It tries only once."""
+    sys.meta_path.insert(0, finder := _NoPandas())
+    with suppress(ImportError):  # `main` says what to install
+        import_module("pyarrow").array([])
+    sys.meta_path.remove(finder)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

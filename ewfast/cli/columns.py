@@ -52,6 +52,8 @@ class Columns(NamedTuple):
             for role, name in given(options, "start", "end").items()
             if name.casefold() in map(str.casefold, table.names)
         }
+        for name in options.skip or ():
+            take(name, "skip")
         time = None if options.time is None else take(options.time, "time")
         kinds = {i: table.kind(i) for i in range(len(table.names)) if i not in taken}
         if options.no_time:

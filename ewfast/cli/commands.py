@@ -25,6 +25,7 @@ _PARAMETERS = "discount", "halflife", "data_weight", "anchor", "time_unit"
 _OF_FAMILY = "constant", "categories"
 _OF_FIT = "method", "pool"
 _OF_ETS = "period", "model", "criterion"
+_TAILS = "upper_tail", "lower_tail"
 _PICTURES = ".png", ".svg", ".pdf"
 
 
@@ -103,10 +104,10 @@ def _fitted(options: Namespace) -> tuple[Any, Data]:
     if options.family == "ets":
         others = *_PARAMETERS, *_OF_FAMILY, *_OF_FIT, "exposure", "weights"
         refuse(options, others, "has no meaning for ets")
-        data = Data(options, False)
+        data = Data(options, None)
         return ew.ets.fit(data.y, **given(options, *_OF_ETS)), data
     family = _family(options)
-    data = Data(options, family.is_vector)
+    data = Data(options, family)
     return ew.fit(data.y, family, **given(options, *_PARAMETERS, *_OF_FIT), **data.sizes), data
 
 
@@ -118,23 +119,33 @@ def _draw(options: Namespace, result: Any, **keywords: Any) -> None:
 
 def _estimate(options: Namespace) -> None:
     model = _loaded(options) if options.load else _stated_model(options)
-    data = Data(options, model.family.is_vector)
+    data = Data(options, model.family)
     estimate = getattr(model, options.command)(data.y, **given(options, "steps"), **data.sizes)
-    results = {}
     usual = "variance" if isinstance(model.family, ew.GaussianVariance) else "mean"
-    for name in options.show or [usual]:
-        if name in ("mean", "variance", "size"):
-            results[name] = getattr(estimate, name)
-        else:
-            names = dict.fromkeys(["mean", "variance", "size", *estimate.params])
-            checks.choice(name, "--show", names)
-            results[name] = estimate.params[name]
+    results = {name: _shown(estimate, name, options.integrated) for name in options.show or [usual]}
+    if not options.quantile and not results.keys() & _TAILS:
+        refuse(options, ["integrated"], "is for --quantile, and --show upper_tail or lower_tail")
     for level in options.level or ():
         results[f"lower_{level:g}"], results[f"upper_{level:g}"] = estimate.interval(level)
     for q in options.quantile or ():
-        results[f"quantile_{q:g}"] = estimate.quantile(q)
+        results[f"quantile_{q:g}"] = estimate.quantile(q, integrated=options.integrated)
     _draw(options, estimate, **given(options, "level"))
     write_table(data.in_kind(results), options.output, data.monthly)
+
+
+def _shown(estimate: ew.Estimate, name: str, integrated: bool) -> Any:
+    own, batch = ("mean", "variance", "size"), estimate._batch
+    if name in own:
+        return getattr(estimate, name)
+    if name == "observed":
+        return batch.wrap(batch.values if estimate.family.is_vector else batch.values[..., 0])
+    if name == "lower_tail":
+        return estimate.cdf(batch, integrated=integrated)
+    if name == "upper_tail":  # P(Y ≥ y), which for a count includes y itself
+        below = batch.replaced(values=np.nextafter(batch.values, -np.inf))
+        return estimate.sf(below, integrated=integrated)
+    checks.choice(name, "--show", dict.fromkeys([*own, *estimate.params, "observed", *_TAILS]))
+    return estimate.params[name]
 
 
 def _fit(options: Namespace) -> None:
@@ -148,11 +159,11 @@ def _forecast(options: Namespace) -> None:
     fit = None
     if options.load:
         model = _loaded(options)
-        data = Data(options, isinstance(model, ew.Model) and model.family.is_vector)
+        data = Data(options, model.family if isinstance(model, ew.Model) else None)
     elif given(options, "discount", "halflife") and not given(options, *_OF_FIT):
         refuse(options, ["save"], "keeps a fit, and with --discount or --halflife there is none")
         model = _stated_model(options)
-        data = Data(options, model.family.is_vector)
+        data = Data(options, model.family)
     else:
         fit, data = _fitted(options)
         model = fit.model if isinstance(fit, ew.Fit) else fit
@@ -163,7 +174,7 @@ def _forecast(options: Namespace) -> None:
         others = "exposure", "weights", "future_exposure", "future_times"
         refuse(options, others, "has no meaning for ets")
         forecast = (fit or model.apply(data.y)).forecast(**ahead)
-    table = forecast.to_frame()
+    table = forecast.to_frame(quantile=options.quantile or ())
     _draw(options, forecast, y=data.y)
     if options.save:
         ew.save(fit, options.save)

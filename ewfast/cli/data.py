@@ -13,6 +13,7 @@ from ..containers import Batch, Labels, tables
 from ..containers.calendar import Calendar
 from ..containers.panel import Panel
 from ..containers.wide import Wide
+from ..families import Dirichlet, Family, Multinomial
 from ..files import Style, Table, read_table
 from ..files.dates import is_date
 from .columns import Columns
@@ -22,7 +23,8 @@ from .parser import given
 class Data:
     """`y` and `sizes` are the arguments of a call. `monthly` says that the file names no days."""
 
-    def __init__(self, options: Namespace, vector: bool) -> None:
+    def __init__(self, options: Namespace, family: Family | None) -> None:
+        vector = family is not None and family.is_vector
         table = read_table(options.file, Style(**given(options, *Style._fields)))
         if options.transpose:
             table = table.transposed()
@@ -48,6 +50,8 @@ class Data:
         self.sizes: dict[str, Any] = {}
         is_long = columns.ids or given(options, "absent", "freq", "start", "end")
         self.y = self._panel(options) if is_long else self._wide(vector, options.time is not None)
+        if isinstance(family, Dirichlet | Multinomial) and not options.value:
+            _refuse_sizes_among_shares(table, columns.values, self.y.values)
         calendar = self.y.calendar
         is_steps = calendar is not None and len(calendar) > 2 and options.absent != "irregular"
         if is_steps and calendar and calendar.extended(1) is None:
@@ -176,4 +180,19 @@ def _require_all_components(table: Table, columns: list[int], values: np.ndarray
         raise ValueError(
             f"{table.title(columns[empty.argmax()])!r} is empty, which makes every row missing; "
             "choose the components with --value"
+        )
+
+
+def _refuse_sizes_among_shares(table: Table, columns: list[int], values: np.ndarray) -> None:
+    """A column of totals or of sample sizes would be taken for the largest share."""
+    rows = values[~np.isnan(values).any(axis=1)]
+    if len(rows) < 3 or len(columns) < 3:
+        return
+    largest = int(rows.sum(axis=0).argmax())
+    rest = rows.sum(axis=1) - rows[:, largest]
+    if any((abs(rest - whole) < 0.03 * whole).all() for whole in (1, 100, rows[:, largest])):
+        name = table.title(columns[largest])
+        raise ValueError(
+            f"the other columns add up to a whole, so {name!r} is not a share; give --skip "
+            f"{name!r}, or name the components with --value"
         )

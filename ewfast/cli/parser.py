@@ -113,6 +113,7 @@ def _add_columns(parser: argparse.ArgumentParser) -> None:
     add("--time", metavar="COL", help="by default the column of dates, or one such as year or t")
     add("--no-time", action="store_true", help="the rows are the steps, in the file's order")
     add("--value", action="append", metavar="COL", help="by default all of numbers; repeatable")
+    add("--skip", action="append", metavar="COL", help="a column to leave out; repeatable")
     add("--exposure", metavar="COL", help="the trials or the size of each step")
     add("--weights", metavar="COL", help="how many times each observation counts")
     add("--transpose", action="store_true", help="the file has a row for each series")
@@ -149,15 +150,18 @@ def _add_result(parser: argparse.ArgumentParser, command: str) -> None:
     elif command == "forecast":
         add("--horizon", type=int, metavar="N", default=1, help="steps ahead; 1 by default")
         add("--level", type=numbers, metavar="P,P", default=[80, 95], help="80,95 by default")
+        add("--quantile", type=numbers, metavar="Q,Q", help="add quantiles, such as a stock level")
         add("--cumulative", action="store_true", help="running totals, as over a lead time")
         add("--future-exposure", type=numbers, metavar="X", help="one for all steps, or one each")
         add("--future-times", type=_list_of(str), metavar="T,T", help="with --absent irregular")
         add("--n-paths", type=int, metavar="N", help="simulated for the intervals")
         add("--seed", type=int, metavar="N", help="of those paths; 0 by default")
     elif command != "fit":
-        add("--show", type=_list_of(str), metavar="A,B", help="mean, variance, size or parameters")
+        shown = "mean, variance, size, a parameter, observed, upper_tail or lower_tail"
+        add("--show", type=_list_of(str), metavar="A,B", help=shown)
         add("--level", type=numbers, metavar="P,P", help="add bands for the mean, in percent")
         add("--quantile", type=numbers, metavar="Q,Q", help="add quantiles of the observation")
+        add("--integrated", action="store_true", help="quantiles and tails allow for estimation")
     if command == "predict":
         add("--steps", type=int, metavar="N", help="how far ahead; 1 by default")
 
