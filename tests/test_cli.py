@@ -106,6 +106,17 @@ def test_tails_flag_a_surprise(run, form):
     assert wider["b"][2] == pytest.approx(model.predict([0, 3, 3]).sf(2, integrated=True)[2])
 
 
+def test_columns_are_skipped_before_a_file_is_transposed(run):
+    content = "sku,name,2024-01,2024-02\nA,nut,9,0\n"
+    assert run(f"filter in.csv {POISSON} --transpose --skip name", content)["A"].tolist() == [9, 3]
+
+
+def test_a_date_format_needs_dates(capsys):
+    Path("in.csv").write_text("a,b\n1,2\n")
+    assert main(f"filter in.csv {POISSON} --date-format %d".split()) == 2
+    assert "--date-format needs" in capsys.readouterr().err
+
+
 def test_a_forecast_quantile(run):
     table = run(f"forecast wide.csv {POISSON} --horizon 3 --cumulative --level 80 --quantile 0.9")
     np.testing.assert_array_equal(table["quantile_0.9"], table["upper_80"])

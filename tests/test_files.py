@@ -7,6 +7,7 @@ import io
 import warnings
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -287,6 +288,28 @@ def test_compressed_text_and_parquet(read, tmp_path):
     np.testing.assert_array_equal(table.numbers([2]).T, [[np.nan, 2]])
     with pytest.raises(ValueError, match="--separator is for text"):
         read_table(tmp_path / "any.name", Style(separator=";"))
+
+
+def test_a_number_marks_a_missing_value_however_it_is_written(read):
+    both = read(column(["4", "0", "-"]), missing=["0"], zero=["-"])
+    np.testing.assert_array_equal(both.numbers([0]).T, [[4, np.nan, 0]])
+    for content in "y\n4\n-999.0\n", pd.DataFrame({"y": [4, -999]}).to_parquet():
+        np.testing.assert_array_equal(read(content, missing=["-999"]).numbers([0]).T, [[4, np.nan]])
+
+
+@pytest.mark.parametrize("freq", ["Y", "Q", "M", "D", "h", "min", "s"])
+def test_the_periods_of_pandas_are_dates(read, freq):
+    index = pd.period_range("2023-11-05 07:00", periods=3, freq=freq, name="when")
+    table = read(pd.DataFrame({"y": [1, 2, 3]}, index).to_parquet())
+    assert table.names == ["when", "y"]
+    assert list(map(pd.Timestamp, table.times(0)[0].to_pylist())) == list(index.to_timestamp())
+
+
+@pytest.mark.parametrize("index", [pd.Index([5, 9, 10]), pd.RangeIndex(2001, 2004, name="year")])
+def test_the_index_of_pandas_is_the_first_column(read, index):
+    table = read(pd.DataFrame({"y": [1, 2, 3]}, index).to_parquet())
+    assert table.names == [index.name or "", "y"]
+    assert table.times(0)[0].to_pylist() == list(index)
 
 
 @pytest.mark.skipif(not DATA.is_dir(), reason="the real data sets are not distributed")

@@ -52,8 +52,6 @@ class Columns(NamedTuple):
             for role, name in given(options, "start", "end").items()
             if name.casefold() in map(str.casefold, table.names)
         }
-        for name in options.skip or ():
-            take(name, "skip")
         time = None if options.time is None else take(options.time, "time")
         kinds = {i: table.kind(i) for i in range(len(table.names)) if i not in taken}
         if options.no_time:
@@ -62,6 +60,8 @@ class Columns(NamedTuple):
             del kinds[time]
         if time is None and (ids or given(options, "absent", "freq", "start", "end")):
             raise ValueError("a long table or a calendar needs a column of times; give --time")
+        if time is None or table.columns[time].type != pa.large_string():
+            refuse(options, ["date_format"] * (not bounds), "needs a column of times as text")
         caption = _find_caption(table, kinds) if time is None else None
         if caption is not None:
             del kinds[caption]

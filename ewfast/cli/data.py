@@ -26,6 +26,10 @@ class Data:
     def __init__(self, options: Namespace, family: Family | None) -> None:
         vector = family is not None and family.is_vector
         table = read_table(options.file, Style(**given(options, *Style._fields)))
+        if skipped := {table.find(name, "--skip") for name in options.skip or ()}:
+            if len(skipped) == len(table.names):
+                raise ValueError("--skip leaves no column")
+            table = table.only([i for i in range(len(table.names)) if i not in skipped])
         if options.transpose:
             table = table.transposed()
         elif _has_time_across(table):

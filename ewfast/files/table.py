@@ -81,13 +81,17 @@ class Table:
         table.columns, table._rows = [c.filter(mask) for c in self.columns], self._rows[keep]
         return table
 
+    def only(self, columns: Sequence[int]) -> Self:
+        table = copy.copy(self)
+        table.names = [self.names[i] for i in columns]
+        table.columns = [self.columns[i] for i in columns]
+        return table
+
     def trimmed(self) -> Self:
         """Without empty columns that have no name, and empty rows, notes and the footer below."""
-        table = copy.copy(self)
-        used = [
-            i for i, name in enumerate(self.names) if name or not _is_blank(self.columns[i]).all()
-        ]
-        table.names, table.columns = [self.names[i] for i in used], [self.columns[i] for i in used]
+        table = self.only(
+            [i for i, name in enumerate(self.names) if name or not _is_blank(self.columns[i]).all()]
+        )
         end, footer = len(self), self.style.footer
         for row in reversed(range(len(self))):
             cells = [(column[row].as_py() or "").strip() for column in table.columns]
@@ -147,10 +151,15 @@ class Table:
             with self._placing(texts):
                 cells = _joined([self.columns[column] for column in texts])
                 parsed = to_numbers(cells, self.style).reshape(len(texts), -1)
-        if len(texts) == len(columns):
-            return parsed.T
-        rows = dict(zip(texts, parsed, strict=True))
-        return np.array([rows[i] if i in rows else self._typed(i) for i in columns]).T
+        if len(texts) < len(columns):
+            rows = dict(zip(texts, parsed, strict=True))
+            parsed = np.array([rows[i] if i in rows else self._typed(i) for i in columns])
+        for markers, meaning in (self.style.missing, np.nan), (self.style.zero, 0):
+            for marker in markers:
+                with suppress(ValueError):  # a number such as -999 counts however it is written
+                    if float(marker) or not self.style.zero:  # cells given as --zero stay zeros
+                        parsed[parsed == float(marker)] = meaning
+        return parsed.T
 
     def _typed(self, column: int) -> np.ndarray:
         cells = self.columns[column]
