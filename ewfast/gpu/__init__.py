@@ -3,8 +3,11 @@
 This module is light. The others import numba-cuda, so `require` comes before them.
 """
 
+from importlib.metadata import version
 from importlib.util import find_spec
 from typing import Any
+
+import numpy as np
 
 from .. import checks
 
@@ -36,3 +39,5 @@ def require() -> None:
 
     if not cuda.is_available():
         raise RuntimeError("no CUDA GPU with a working driver was found; use device='cpu'")
+    if not hasattr(np, "row_stack") and version("numba-cuda").startswith("0.30."):
+        raise ImportError("numba-cuda 0.30 does not work with NumPy 2.5; install 'numpy<2.5'")

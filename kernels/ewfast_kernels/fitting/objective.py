@@ -39,6 +39,7 @@ from ..simd import (
     log,
     maximum,
     minimum,
+    read_ahead,
     skip,
     spread,
     where,
@@ -128,6 +129,7 @@ def objective(
         fill(clock, count, CLOCK_WIDTH)
         for t in range(len(y)):
             row = trail[t]
+            read_ahead(y, t, 1)
             n, weight, known, elapsed, _ = step(data, t, c, clock, skip(row, X))
             count += where(weight > 0.0, 1.0, 0.0)
             scored = (weight > 0.0) & (count > setup[LEFT_OUT])
@@ -178,6 +180,7 @@ def objective(
         for first in range(0, len(y), block):
             for t in range(first, min(first + block, len(y))):
                 row, note = trail[t], skip(noted, (t - first) * n_note * is_vector(y))
+                read_ahead(trail, t, elapsed_at)
                 size, decay, rise, known = abs(row[SIZE]), discount, zero + 1.0, zero * np.nan
                 if len(exposure) > 0:
                     known = exposure[t][0]

@@ -20,7 +20,19 @@ from .lanes import (
     sqrt,
     where,
 )
-from .views import Cells, Tile, copy, fill, foresee, held, hidden, is_vector, local, skip
+from .views import (
+    Cells,
+    Tile,
+    copy,
+    fill,
+    foresee,
+    held,
+    hidden,
+    is_vector,
+    local,
+    read_ahead,
+    skip,
+)
 
 __all__ = [
     "LANES",
@@ -48,6 +60,7 @@ __all__ = [
     "maximum",
     "minimum",
     "polynomial",
+    "read_ahead",
     "sincos",
     "skip",
     "spread",

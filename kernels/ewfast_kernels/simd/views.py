@@ -19,6 +19,7 @@ from .lanes import LANES, Lanes, Real, coerce, teach
 
 Cells: TypeAlias = Any
 Tile: TypeAlias = Any
+_ROWS_AHEAD = int(__import__("os").environ.get("AHEAD", 4))
 
 
 class View(types.Type):
@@ -132,6 +133,29 @@ def _emit_foresee(context: Any, builder: Any, sig: Any, args: Any) -> Any:
 
 
 teach(foresee, lambda *_: types.none, _emit_foresee, (View, types.Integer, types.IntegerLiteral))
+
+
+def read_ahead(tile: Tile, t: int, width: int) -> None:
+    """On a GPU, prefetch a row soon after t of a tile that is too long for shared memory."""
+
+
+def _emit_read_ahead(context: Any, builder: Any, sig: Any, args: Any) -> Any:
+    if builder.module.triple.startswith("nvptx") and _ROWS_AHEAD:
+        data, rows, row_stride, _, cell_stride, *_ = cgutils.unpack_tuple(builder, args[0])
+        row = builder.add(args[1], rows.type(_ROWS_AHEAD))
+        row = builder.select(builder.icmp_signed("<", row, rows), row, args[1])
+        address = builder.gep(data, [builder.mul(row, row_stride)])
+        prototype = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t])
+        prefetch = ir.InlineAsm(prototype, "prefetch.L1 [$0];", "l", side_effect=True)
+        for _ in range(min(sig.args[2].literal_value, LANES)):
+            builder.call(prefetch, [address])
+            address = builder.gep(address, [cell_stride])
+    return context.get_dummy_value()
+
+
+teach(
+    read_ahead, lambda *_: types.none, _emit_read_ahead, (View, types.Integer, types.IntegerLiteral)
+)
 
 
 def local(like: Any, count: int) -> Cells:

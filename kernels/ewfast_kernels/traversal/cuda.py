@@ -18,6 +18,8 @@ from .warps import BURST, CELL_BYTES, WARP, kernel_for
 SIMULATED = getattr(cuda, "simulator", None) is not None and cuda.jit is cuda.simulator.jit
 SIGNATURE = "void(int64, int64, int64, int64, int64)"
 _SHARED_BYTES = 32 << 10  # for one warp; larger tiles go to global memory
+# Per thread, for tiled and for whole stages. Fewer let more warps hide each other's waiting.
+_REGISTERS = (int(__import__("os").environ.get("REGS", 96)),) * 2
 _RESIDENT_WARPS = 32  # of one multiprocessor
 _SPARE = 0.4  # the share of free memory that a piece of host data, or the warps' own, may take
 _TASK_NS = 200e9  # of CPU time, which a GPU does in a fraction of a second: Ctrl-C is seen between
@@ -83,7 +85,8 @@ def download(array: DeviceArray, stream: Any = 0) -> np.ndarray:
 
 @cache
 def _compiled(stage: Stage, presence: str, dtypes: tuple[Any, ...]) -> Any:
-    return cuda.jit(SIGNATURE)(kernel_for(stage, presence, dtypes))
+    options = {} if SIMULATED else {"max_registers": _REGISTERS[stage.whole]}
+    return cuda.jit(SIGNATURE, **options)(kernel_for(stage, presence, dtypes))
 
 
 def _launch(
