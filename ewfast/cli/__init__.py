@@ -72,7 +72,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 def _explained(error: Exception) -> str:
     if isinstance(error, ModuleNotFoundError) and error.name in _FILES:
-        return f"files need {error.name}; run: pip install 'ewfast[files]'"
+        return f"files need {error.name}; install ewfast's extra `files`"
     if isinstance(error, OSError) and error.filename:
         return f"{error.filename}: {error.strerror}"
     if not isinstance(error, ValueError | TypeError | OSError | MemoryError | ImportError):

@@ -8,7 +8,7 @@ import numpy as np
 try:
     import matplotlib.pyplot as plt
 except ImportError as error:
-    raise ImportError("plots need matplotlib; run: pip install 'ewfast[plot]'") from error
+    raise ImportError("plots need matplotlib; install ewfast's extra `plot`") from error
 from matplotlib import dates, ticker
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
