@@ -7,14 +7,15 @@ from typing import Any, Unpack
 
 import numpy as np
 
-from ewfast_kernels import threads
 from ewfast_kernels.outliers import search
 from ewfast_kernels.outliers.filters import KINDS
 from ewfast_kernels.recursion import CONSTANTS, DATA_WEIGHT, DISCOUNT
 from ewfast_kernels.stages.rows import SIZE
+from ewfast_kernels.traversal.stage import Grid
 
 from . import checks
 from .containers import Batch
+from .containers.batch import Aligned
 from .families import Family, family_of
 from .families.laws import special
 from .fitting.fit import fit_request
@@ -26,6 +27,10 @@ from .rows import Rows
 
 MOST_OUTLIERS = 1000
 _REFITS = 3
+_FALSE_ALARMS = 0.05  # the share of clean series in which the default search reports anything
+# A step's four candidates, in two directions, act as about so many independent one-sided tests.
+# Skewed families have fewer: they can hardly surprise downward, and their scale has a floor.
+_GAUSSIAN_TESTS, _OTHER_TESTS = 8, 2
 # The variance of each family's statistic is a·mean + b·mean², or else constant.
 _VARIANCES = {
     "bernoulli": (1, -1),
@@ -62,7 +67,8 @@ class Outliers:
         self.series, self.position = found.series, table[:, search.POSITION].astype(np.int64)
         self.kind = np.array(KINDS)[table[:, search.KIND].astype(np.intp)]
         self.size, self.t_value = table[:, search.EFFECT], table[:, search.T_VALUE]
-        self.count, self.complete = map(batch.wrap_series, (found.count, found.complete))
+        facts = found.count, found.reports[:, search.CUT_SHORT] == 0
+        self.count, self.complete = (batch.wrap_series(x.reshape(batch.grid.shape)) for x in facts)
 
     def __len__(self) -> int:
         return len(self.series)
@@ -91,41 +97,78 @@ class Outliers:
 
 
 class _Found:
-    """One search of every series, with the model's dynamics held fixed."""
+    """The latest search of each series. Arrays have the series on one axis."""
 
-    def __init__(self, data: Observations, operands: Arrays, threshold: Any, *options: Any) -> None:
-        batch, family = data.batch, data.family
-        self.cleaned = batch.values.astype(np.float64)
-        results = [(np.empty((0, search.OUTLIER_WIDTH)), 0.0, True)] * math.prod(batch.grid.shape)
-        for rows in Rows.blocks(data, operands["law"], 8):
-            settings = _settings(rows, family, operands, threshold)
-            statistic = np.full((1, rows.n_rows), np.nan)
-            arguments = rows.offsets, rows.cells, settings, *options, family.name == "bernoulli"
+    def __init__(self, data: Observations, threshold: float | None, *options: Any) -> None:
+        self._data, self._threshold, self._options = data, threshold, options
+        self.cleaned = data.batch.values.astype(np.float64)
+        self.series, self.table = np.empty(0, np.int64), np.empty((0, search.OUTLIER_WIDTH))
+        n_series = math.prod(data.batch.grid.shape)
+        self.reports, self._seen = np.zeros((n_series, search.REPORT_WIDTH)), np.zeros(n_series)
 
-            def scan(
-                series: int, first: int = rows.first, given: Any = (*arguments, statistic[0])
-            ) -> None:
-                results[first + series] = search.find_outliers(series, *given)
+    @property
+    def count(self) -> np.ndarray:
+        return self.reports[:, search.N_FOUND].astype(np.int64)
 
-            threads.for_each(scan, rows.n_series)
-            values = _values_of(statistic, rows, data, operands["law"])
-            rows.store(values, self.cleaned)
-        tables, moves, complete = zip(*results, strict=True) if results else ((), (), ())
-        shape = batch.grid.shape
-        self.count = np.array([len(table) for table in tables], np.int64).reshape(shape)
-        self.move, self.complete = np.reshape(moves, shape), np.array(complete, bool).reshape(shape)
-        self.series = np.repeat(np.arange(len(tables)), self.count.ravel())
-        table = np.concatenate([np.empty((0, search.OUTLIER_WIDTH)), *tables])
-        self.table = table[
-            np.lexsort((table[:, search.KIND], table[:, search.POSITION], self.series))
-        ]
+    def search(self, operands: Arrays, chosen: np.ndarray) -> np.ndarray:
+        """Search the chosen series afresh. Returns those whose outliers are now different ones."""
+        before, kept = self._places(), ~chosen[self.series]
+        parts = [(self.series[kept], self.table[kept])]
+        for rows in Rows.blocks(self._data, operands["law"], 8):
+            parts.append(self._search_block(rows, operands, chosen))
+        series, table = map(np.concatenate, zip(*parts, strict=True))
+        order = np.lexsort((table[:, search.KIND], table[:, search.POSITION], series))
+        self.series, self.table = series[order], table[order]
+        changed = np.zeros_like(chosen)
+        changed[np.setxor1d(before, self._places(), assume_unique=True) % len(chosen)] = True
+        return changed
+
+    def _places(self) -> np.ndarray:
+        place = self.table[:, search.POSITION] * len(KINDS) + self.table[:, search.KIND]
+        return place.astype(np.int64) * len(self.reports) + self.series
+
+    def _search_block(self, rows: Rows, operands: Arrays, chosen: np.ndarray) -> tuple[Any, Any]:
+        family, own = self._data.family, slice(rows.first, rows.first + rows.n_series)
+        self._seen[own] = seen = np.diff(
+            np.append(0, np.cumsum(rows.cells[SIZE] > 0))[rows.offsets]
+        )
+        threshold = self._threshold or np.maximum(-special().ndtri(0.075 / np.maximum(seen, 1)), 3)
+        settings = _settings(rows, family, operands, np.where(chosen[own], threshold, np.inf))
+        statistic, reports = np.full((1, rows.n_rows), np.nan), self.reports[own]
+        table = np.full((rows.n_rows // search.ROWS_PER_OUTLIER, search.OUTLIER_WIDTH), np.nan)
+        given = rows.offsets, rows.cells, settings, *self._options, family.name == "bernoulli"
+        rows.each_series(
+            500 * chosen[own].mean(),
+            lambda first, stop: search.find_outliers(
+                first, stop, *given, statistic[0], table, reports
+            ),
+        )
+        values = _values_of(statistic, rows, self._data, operands["law"])
+        searched = np.repeat(chosen[own], np.diff(rows.offsets))
+        rows.store(np.where(searched, values, rows.per_step(self.cleaned)), self.cleaned)
+        series = np.repeat(
+            np.arange(own.start, own.stop),
+            reports[:, search.N_FOUND].astype(np.int64) * chosen[own],
+        )
+        return series, table[~np.isnan(table[:, search.KIND])]
+
+    def drop_doubtful(self) -> None:
+        """Clear each series whose strongest outlier is one that clean data would often show."""
+        strongest, n = np.zeros(len(self.reports)), np.maximum(self._seen, search.FEWEST)
+        np.maximum.at(strongest, self.series, abs(self.table[:, search.T_VALUE]))
+        if self._data.family.name == "gaussian_mean":  # its scale is estimated, in both directions
+            chance = _GAUSSIAN_TESTS * n * special().stdtr(n - 2, -strongest)
+        else:
+            chance = _OTHER_TESTS * n * special().ndtr(-strongest)
+        doubtful, batch = (chance > _FALSE_ALARMS) & (self.count > 0), self._data.batch
+        kept = ~doubtful[self.series]
+        self.series, self.table, self.reports[doubtful] = self.series[kept], self.table[kept], 0
+        by_step = batch.by_step(doubtful.reshape(*batch.grid.shape, 1))
+        np.copyto(self.cleaned, batch.values, where=by_step)
 
 
-def _settings(rows: Rows, family: Family, operands: Arrays, threshold: Any) -> np.ndarray:
+def _settings(rows: Rows, family: Family, operands: Arrays, threshold: np.ndarray) -> np.ndarray:
     law, (linear, square) = rows.per_series(operands["law"]), _VARIANCES[family.name]
-    if threshold is None:  # about as many false alarms per series, whatever its length
-        seen = np.diff(np.append(0, np.cumsum(rows.cells[SIZE] > 0))[rows.offsets])
-        threshold = np.maximum(-special().ndtri(0.075 / np.maximum(seen, 1)), 3.0)
     if family.name == "negative_binomial":
         square = np.nan_to_num(1 / law[:, CONSTANTS])
     anchor = rows.per_series(operands.get("anchor", np.full(1, np.nan)))[:, 0]
@@ -167,7 +210,8 @@ def find_outliers(
     Parameters
     ----------
     threshold
-        The least |t| that counts. By default it grows with the length: 3.17 for 100 steps.
+        The least |t| that counts. By default it grows with the length, from 3.17 for 100 steps,
+        and a series' strongest outlier must pass a test that about 5% of clean series pass.
     kinds
         Any of ``"additive"``, ``"level_shift"``, ``"temporary_change"`` and ``"innovational"``.
     decay
@@ -192,16 +236,17 @@ def find_outliers(
     settings = threshold, np.isin(KINDS, kinds), _number(decay, "decay", 0, 1), most
 
     data = model._observe(y, options)
-    operands = dict(model._operands(data.batch))
-    found = _Found(data, operands, *settings)
+    given = model._operands(data.batch)
+    found, operands = _Found(data, *settings), dict(given)
+    unsettled = found.search(operands, np.ones(len(found.reports), bool))
     for _ in range(_REFITS if refit else 0):
-        if not _refit(data, options, operands, found):
+        moved = _refit(data, operands, found.cleaned, unsettled & (found.count > 0))
+        if not moved.any():
             break
-        before, found = found, _Found(data, operands, *settings)
-        places = [search.KIND, search.POSITION]
-        if np.array_equal(before.table[:, places], found.table[:, places]):
-            break
-    return Outliers(data.batch, _model_of(model, data.batch, operands, found), found)
+        unsettled = found.search(operands, moved)
+    if threshold is None:
+        found.drop_doubtful()
+    return Outliers(data.batch, _model_of(model, data.batch, given, operands, found), found)
 
 
 def _number(value: Any, name: str, low: float, high: float) -> float:
@@ -211,35 +256,57 @@ def _number(value: Any, name: str, low: float, high: float) -> float:
     return float(array)
 
 
-def _refit(data: Observations, options: Any, operands: Arrays, found: _Found) -> bool:
-    """Fit the series that have outliers to their cleaned data. Returns whether dynamics changed."""
-    law = np.broadcast_to(operands["law"], (*found.count.shape, operands["law"].shape[-1]))
-    family = data.family if data.family.name == "pareto" else family_of(data.family.name)
-    cleaned, unit = data.batch.replaced(values=found.cleaned), None
-    if data.clock is not None:
-        unit = 1 if data.clock.unit is None else data.clock.unit
-    known, static = ~np.isnan(law), law[..., DATA_WEIGHT] == 0
-    moving = (found.count > 0) & ~static
-    groups = [(moving, None if "anchor" in operands else 1, known)]
-    if family is not data.family and known[..., CONSTANTS:].any():  # a variance, or r
-        constants = known & (np.arange(law.shape[-1]) >= CONSTANTS)
-        groups.append(((found.count > 0) & static, 0, constants))
-    for chosen, share, cells in groups:
-        if chosen.any():
-            request = Request.read(family, data_weight=share, time_unit=unit)
-            fit = fit_request(cleaned, request, False, options)
-            chosen = chosen & (fit._facts["status"] <= Status.BOUNDARY)
-            fitted = fit.model._operands(cleaned)["law"]
-            operands["law"] = law = np.where(chosen[..., None] & cells, fitted, law)
-    return bool(moving.any())
+def _refit(
+    data: Observations, operands: Arrays, cleaned: np.ndarray, chosen: np.ndarray
+) -> np.ndarray:
+    """Fit the chosen series to their cleaned data. Returns those whose dynamics have changed."""
+    shape, width = data.batch.grid.shape, operands["law"].shape[-1]
+    law = np.broadcast_to(operands["law"], (*shape, width)).reshape(-1, width).copy()
+    known, static, moved = ~np.isnan(law), law[:, DATA_WEIGHT] == 0, np.zeros_like(chosen)
+    family, constants = family_of(data.family.name), known & (np.arange(width) >= CONSTANTS)
+    groups = [(chosen & ~static, None if "anchor" in operands else 1, known)]
+    if family.name != "pareto":  # a variance, or r
+        groups.append((chosen & static & constants.any(axis=1), 0, constants))
+    for group, share, cells in groups:
+        if not len(series := np.flatnonzero(group)):
+            continue
+        if family.name == "pareto":
+            family = family.with_constants({"scale": law[series, CONSTANTS]})
+        request = Request.read(family, data_weight=share, time_unit=1 if data.timed else None)
+        batch, options = _some_series(data, cleaned, group)
+        fit = fit_request(batch, request, False, options)
+        good = fit._facts["status"] <= Status.BOUNDARY
+        fitted = fit.model._operands(batch)["law"]
+        law[series] = np.where(good[:, None] & cells[series], fitted, law[series])
+        moved[series] = good & ~static[series]
+    operands["law"] = law.reshape(*shape, width)
+    return moved
 
 
-def _model_of(model: Model, batch: Batch, operands: Arrays, found: _Found) -> Model:
+def _some_series(data: Observations, y: np.ndarray, chosen: np.ndarray) -> tuple[Batch, Arrays]:
+    """The chosen series of `y`, and their exposure, weights and times."""
+    whole, count = data.batch.grid, int(chosen.sum())
+    index: Any = slice(None), chosen.reshape(whole.shape)
+    grid = Grid(whole.n_steps, (count,))
+    if whole.offsets is not None:
+        lengths = np.diff(whole.offsets)
+        index, offsets = np.repeat(chosen, lengths), np.append(0, lengths[chosen].cumsum())
+        grid = Grid(int(lengths[chosen].max()), (count,), offsets)
+    others = {name: array for name, array in data.arrays.items() if name != "y"}
+    options = {name: Aligned(np.broadcast_to(x, y.shape)[index]) for name, x in others.items()}
+    return Batch(y[index], grid), options
+
+
+def _model_of(model: Model, batch: Batch, given: Arrays, refitted: Arrays, found: _Found) -> Model:
     if not found.count.any():
         return model
-    law, anchor, family = operands["law"], operands.get("anchor"), model.family
+    shape, anchor, family = (*batch.grid.shape, 1), given.get("anchor"), model.family
+    changed, move = found.count.reshape(shape) > 0, found.reports[:, search.MOVE].reshape(shape)
+    law = given["law"]
+    if refitted["law"] is not law:
+        law = np.where(changed, refitted["law"], law)
     if anchor is not None:
-        anchor = np.clip(anchor + (found.move * (found.count > 0))[..., None], *family.cell_range)
+        anchor = np.clip(anchor + move * changed, *family.cell_range)
     constants = {
         name: law[..., CONSTANTS + k]
         for k, (name, given) in enumerate(family.constants.items())

@@ -8,8 +8,9 @@ from .score import Score, counted_from
 
 def score_from(batch: Batch, densities: np.ndarray, names: list[str], start: int) -> Score:
     """`densities` has a cell per channel, which is NaN where that channel is not scored."""
-    scored = ~np.isnan(densities) & counted_from(batch, start).get("counted", True)
-    parts, any_scored = np.where(scored, densities, 0.0), scored.any(axis=-1)
+    scored = ~np.isnan(densities)
+    if (counted := counted_from(batch, start).get("counted")) is not None:
+        scored &= counted
 
     def per_series(values: np.ndarray) -> np.ndarray:
         if (offsets := batch.grid.offsets) is None:
@@ -17,6 +18,14 @@ def score_from(batch: Batch, densities: np.ndarray, names: list[str], start: int
         series = np.repeat(np.arange(len(offsets) - 1), np.diff(offsets))
         return np.bincount(series, values, len(offsets) - 1).reshape(batch.grid.shape)
 
-    per_step = np.where(any_scored, parts.sum(axis=-1), np.nan).astype(batch.dtype)
-    channels = {name: per_series(parts[..., k]) for k, name in enumerate(names)}
+    parts, single = np.where(scored, densities, 0.0), len(names) == 1
+    any_scored = scored[..., 0] if single else scored.any(axis=-1)
+    with np.errstate(invalid="ignore", over="ignore"):
+        steps = parts[..., 0] if single else parts.sum(axis=-1)
+        per_step = np.where(any_scored, steps, np.nan).astype(batch.dtype, copy=False)
+        totals = [per_series(parts[..., k]) for k in range(len(names))]
+    # An impossible step outweighs a sure one.
+    channels = {
+        name: np.where(np.isnan(x), -np.inf, x) for name, x in zip(names, totals, strict=True)
+    }
     return Score(batch, per_step, per_series(any_scored), channels)

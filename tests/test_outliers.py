@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 import statsmodels.api as sm
 from numpy.testing import assert_allclose, assert_array_equal
@@ -113,18 +114,18 @@ def test_a_spike_in_a_constant_series():
 
 
 @pytest.mark.parametrize(
-    ("family", "anchor", "most"),
+    ("family", "anchor"),
     [
-        (ew.GaussianMean(1.0), 0.0, 0.5),
-        ("poisson", 20.0, 0.4),
-        ("poisson", 0.1, 0.2),
-        ("bernoulli", 0.2, 0.1),
-        ("gaussian_variance", 1.0, 0.3),
+        (ew.GaussianMean(1.0), 0.0),
+        ("poisson", 20.0),
+        ("poisson", 0.1),
+        ("bernoulli", 0.2),
+        ("gaussian_variance", 1.0),
     ],
 )
-def test_false_alarms_per_clean_series(family, anchor, most):
+def test_few_clean_series_raise_an_alarm(family, anchor):
     model = ew.Model(family, discount=0.9, data_weight=0.6, anchor=anchor)
-    assert model.outliers(model.simulate(200, 400, seed=5), refit=False).count.mean() < most
+    assert (model.outliers(model.simulate(200, 600, seed=5), refit=False).count > 0).mean() < 0.08
 
 
 @pytest.mark.parametrize(
@@ -167,3 +168,33 @@ def test_options_and_bad_input():
         ew.Model("gamma", discount=0.9).outliers(y)
     with pytest.raises(ValueError, match="position 1"):
         GAUSSIAN.outliers([1, np.inf])
+
+
+def test_a_weak_outlier_counts_only_beside_a_strong_one():
+    y = np.tile([-1.0, 1.0], 50)
+    y[30], static = 3.7, ew.Model("gaussian_mean", discount=0.9, data_weight=0, anchor=0)
+    assert listed(static.outliers(y, threshold=3.17)) == [(30, "additive")]
+    alone = static.outliers(y)
+    assert len(alone) == 0 and alone.model is static
+    assert_array_equal(alone.cleaned, y)
+    y[70] = 9
+    assert listed(static.outliers(y)) == [(30, "additive"), (70, "additive")]
+
+
+@pytest.mark.parametrize("ragged", [False, True])
+def test_refits_do_not_depend_on_the_other_series(rng, ragged):
+    y, weights = GAUSSIAN.simulate(80, 30, seed=0), rng.uniform(0.5, 2, (80, 30))
+    y += 5 * (rng.random(y.shape) < 0.02) + 3 * (np.arange(80)[:, None] > rng.integers(5, 160, 30))
+    starts = rng.integers(0, 20, 30) * ragged
+    if ragged:
+        ids, t = np.nonzero(np.arange(80) >= starts[:, None])
+        table = pd.DataFrame({"id": ids, "t": t, "y": y[t, ids], "w": weights[t, ids]})
+        panel = ew.Panel.from_long(table, id="id", time="t", value="y", absent="missing")
+        found = GAUSSIAN.outliers(panel, weights=table["w"])
+    else:
+        found = GAUSSIAN.outliers(y, weights=weights)
+    assert 5 < (found.count > 0).sum() < 30
+    for k, start in enumerate(starts):
+        alone = GAUSSIAN.outliers(y[start:, k], weights=weights[start:, k])
+        assert_allclose(found.size[found.series == k], alone.size, rtol=1e-5)
+        assert_allclose(found.model.discount[k], alone.model.discount, rtol=1e-5)

@@ -13,7 +13,8 @@ from ewfast_kernels.traversal.stage import Grid
 from .. import checks
 from ..containers import Batch
 from ..forecast import DEFAULT_PATHS, MOST_PATHS, MOST_STEPS, Forecast
-from ..score import Score, counted_from
+from ..score import Score
+from ..scoring import score_from
 from ..table import Table
 from .blocks import BLOCK_VALUES, Block, lengths_of, read, runs
 from .components import Components
@@ -210,23 +211,9 @@ class Fit:
     def score(self, y: Any, *, start: int = 0, follows: bool = False, axis: Any = None) -> Score:
         """The one-step predictive log-likelihood of the steps of `y` from `start` on."""
         batch, _, models = self._matched(read(y, axis), follows)
-        counted, out = counted_from(batch, start).get("counted", True), batch.empty(1, np.float64)
-        self._follow(batch, models, out, slice(DENSITY, DENSITY + 1))
-        np.copyto(out, np.nan, where=np.logical_not(counted))
-        per_step = out[..., 0]
-
-        def totals(array: np.ndarray) -> np.ndarray:
-            if batch.grid.offsets is None:
-                return array.sum(axis=0)
-            series = np.repeat(np.arange(len(lengths)), lengths)
-            return np.bincount(series, array, len(lengths)).reshape(batch.grid.shape)
-
-        scored, lengths = ~np.isnan(per_step), lengths_of(batch)
-        with np.errstate(invalid="ignore"):
-            total = totals(np.where(scored, per_step, 0.0))
-        total = np.where(np.isnan(total), -np.inf, total)  # an impossible step outweighs a sure one
-        per_step = per_step.astype(batch.dtype, copy=False)
-        return Score(batch, per_step, np.asarray(totals(scored)), {"ets": total})
+        densities = batch.empty(1, np.float64)
+        self._follow(batch, models, densities, slice(DENSITY, DENSITY + 1))
+        return score_from(batch, densities, ["ets"], start)
 
     def apply(self, y: Any, *, axis: Any = None) -> "Fit":
         """The models of the series of `y`, with the states that this whole history leads to."""

@@ -29,6 +29,8 @@ FEWEST = 10  # residuals in a series that is searched
 # A series' settings. The variance is LINEAR·mean + SQUARE·mean², or constant if both are 0.
 RATE, SHARE, ANCHOR, THRESHOLD, LINEAR, SQUARE = range(6)
 KIND, POSITION, EFFECT, T_VALUE, OUTLIER_WIDTH = range(5)
+N_FOUND, MOVE, CUT_SHORT, REPORT_WIDTH = range(4)
+ROWS_PER_OUTLIER = 4  # at the least
 # Per candidate: its inner product with the residuals, its variance alone and given those chosen,
 # its skewness, whether it has had its turn, and room for pulses and for more inner products.
 _SCORE, _ALONE, _GIVEN, _SKEWNESS, _TRIED, _PULSES, _CROSS, _PLANES = range(8)
@@ -268,11 +270,11 @@ def _clean(s: _Search, fixed: int, count: int, linear: float, square: float) -> 
 
 
 @kernel
-def find_outliers(
-    series: int,
-    offsets: np.ndarray,
+def _of_series(
+    start: int,
+    length: int,
     rows: np.ndarray,
-    settings: np.ndarray,
+    own: np.ndarray,
     allowed: np.ndarray,
     decay: float,
     most: int,
@@ -283,7 +285,6 @@ def find_outliers(
 
     `cleaned` gets the statistic where it changes. It and the anchor are at the latest level.
     """
-    start, length, own = offsets[series], offsets[series + 1] - offsets[series], settings[series]
     f, anchored = np.zeros((FILTER_ROWS, length)), own[ANCHOR] == own[ANCHOR]
     linearise(rows, start, own[RATE], own[SHARE], anchored, f)
     n, unit, origin = 0, 0.0, own[ANCHOR]
@@ -295,7 +296,7 @@ def find_outliers(
     if n < FEWEST or unit == 0.0 or own[RATE] != own[RATE]:
         return np.zeros((0, OUTLIER_WIDTH)), 0.0, True
 
-    most, fixed = min(most, n // 4), int(anchored)
+    most, fixed = min(most, n // ROWS_PER_OUTLIER), int(anchored)
     s = _Search(
         f,
         decay,
@@ -334,3 +335,31 @@ def find_outliers(
     for number in range(count):
         s.chosen[number, EFFECT] *= unit
     return s.chosen[fixed:count], unit * shift + fixed * s.chosen[0, EFFECT], complete
+
+
+@kernel
+def find_outliers(
+    first: int,
+    stop: int,
+    offsets: np.ndarray,
+    rows: np.ndarray,
+    settings: np.ndarray,
+    allowed: np.ndarray,
+    decay: float,
+    most: int,
+    binary: bool,
+    cleaned: np.ndarray,
+    table: np.ndarray,
+    reports: np.ndarray,
+) -> None:
+    """Search the series that have a threshold. `table` has a row for every ROWS_PER_OUTLIER."""
+    for series in range(first, stop):
+        start, own, report = offsets[series], settings[series], reports[series]
+        if own[THRESHOLD] < np.inf:
+            found, report[MOVE], complete = _of_series(
+                start, offsets[series + 1] - start, rows, own, allowed, decay, most, binary, cleaned
+            )
+            report[N_FOUND], report[CUT_SHORT] = len(found), not complete
+            for number in range(len(found)):
+                for k in range(OUTLIER_WIDTH):
+                    table[start // ROWS_PER_OUTLIER + number, k] = found[number, k]
