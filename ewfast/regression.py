@@ -24,6 +24,7 @@ from .rows import SMOOTH, Rows, Windows, lag_of
 from .score import Score
 from .scoring import score_from
 
+_FARTHEST = 64  # steps ahead. With an anchor, the recursion pays a whole update for each.
 _LINKS = {
     "gaussian": newton.IDENTITY,
     "gaussian_mean": newton.IDENTITY,
@@ -266,17 +267,8 @@ class Regression(Discounted):
 
 def _recurse(data: Observations, operands: Arrays, lag: int) -> bool:
     """Try the exact Gaussian recursion. The search does the rest, and explains a bad value."""
-    if lag > 1 and "anchor" in operands:
+    if lag > _FARTHEST and "anchor" in operands:
         return False
-    batch, x, out = data.batch, operands["x"], operands["out"]
-    stage = regression_stage(x.shape[-1], data.timed, 0 if lag > 1 else lag)
-    if not cpu.scan(stage, batch.grid, data.arrays | operands):
-        return False
-    if lag > 1:  # with no anchor, the predictor is an earlier filter
-        out[lag:] = out[:-lag]
-        steps, offsets = np.arange(len(out)), batch.grid.offsets
-        if offsets is not None:
-            steps -= np.repeat(offsets[:-1], np.diff(offsets))
-        out[steps < lag] = np.nan
-        operands["natural"][..., 0] = np.einsum("...k,...k->...", out, x, dtype=np.float64)
-    return True
+    grid = data.batch.grid._replace(lead=max(lag - 1, 0))
+    stage = regression_stage(operands["x"].shape[-1], data.timed, min(lag, 1))
+    return cpu.scan(stage, grid, data.arrays | operands)

@@ -259,3 +259,17 @@ def test_bad_settings():
         ew.Regression("gaussian_mean", discount=0.9).score([1], [1])
     with pytest.raises(ValueError, match="use a shorter halflife"):
         ew.Regression("poisson", discount=1).filter(np.ones(500_000), np.ones(500_000))
+
+
+@pytest.mark.parametrize("steps", [2, 64, 65, 500])
+def test_far_anchored_predictions_are_least_squares(rng, steps):
+    x, y, anchor = rng.normal(size=(300, 3)), rng.normal(size=300), np.array([1.0, -2, 3])
+    model = ew.Regression("gaussian", discount=0.97, data_weight=0.7, anchor=anchor)
+    found = model.predict(y, x, steps)
+    assert_allclose(found.coef[:steps] - anchor, 0)
+    assert_allclose(found.mean, (found.coef * x).sum(axis=1))
+    for t in range(steps + 5, 300, 37):
+        age = t - np.arange(300)
+        seen, spanned = 0.7 * 0.97**age * (age >= steps), 0.3 * 0.97**age * (age >= 0)
+        pulled = x.T @ (seen * y + spanned * (x @ anchor))
+        assert_allclose(found.coef[t], np.linalg.solve(x.T * (seen + spanned) @ x, pulled))

@@ -9,7 +9,7 @@ from .. import least_squares
 from ..families.gaussian_mean import FAMILY
 from ..jit import inline
 from ..least_squares import absorb, discount, merge, solve
-from ..observe import data_roles, discounter, stepper
+from ..observe import data_roles, discounter, stepper, tick
 from ..recursion import CONSTANTS, DATA_WEIGHT, DISCOUNT, LAST_SIZE, MEAN, WEIGHT, mass_of, size_or
 from ..simd import (
     Cells,
@@ -111,7 +111,7 @@ def _updater(p: int) -> Callable[..., None]:
 
 @cache
 def regression_stage(p: int, timed: bool, lag: int) -> Stage:
-    """The filter (`lag` 0), the one-step predictor (1) or the smoother (−1)."""
+    """The filter (`lag` 0), the predictor `lead` + 1 steps ahead (1) or the smoother (−1)."""
     step, update = stepper(FAMILY, timed), _updater(p)
     rate_of, decay_over = discounter(timed)
     width, n_cells = _FACTOR + least_squares.factor_width(p), p + 1
@@ -120,12 +120,12 @@ def regression_stage(p: int, timed: bool, lag: int) -> Stage:
     @stage(
         data_roles(FAMILY),
         cost=width * (p if smooths else 0.3),
-        x=Role(Kind.READ, p),
+        x=Role(Kind.READ, p, looks_ahead=True),
         law=Role(Kind.GIVEN, _N_LAW),
         anchor=Role(Kind.GIVEN, p),
         state=Role(Kind.STATE, width),
-        out=Role(Kind.WRITE, p),
-        natural=Role(Kind.WRITE),
+        out=Role(Kind.WRITE, p, lands_ahead=True),
+        natural=Role(Kind.WRITE, lands_ahead=True),
         back=Role(Kind.BACK_STATE, width) if smooths else Role(Kind.GIVEN),
         trail=Role(Kind.SCRATCH, _STATE + width) if smooths else Role(Kind.GIVEN),
     )
@@ -146,7 +146,7 @@ def regression_stage(p: int, timed: bool, lag: int) -> Stage:
         given, target, now = held(law, _N_LAW), held(anchor, p), held(state, width)
         value, other = local(y, 1), local(y, width)
         data, c, failed = (y, exposure, weights, times), skip(given, CONSTANTS), given[0] < 0.0
-        zero, rate = spread(0.0, given[0]), rate_of(given[DISCOUNT])
+        zero, rate, lead = spread(0.0, given[0]), rate_of(given[DISCOUNT]), len(x) - len(y)
         for t in range(len(y)):
             n, weight, known, elapsed, bad = step(data, t, c, now, value)
             n *= weight
@@ -161,9 +161,23 @@ def regression_stage(p: int, timed: bool, lag: int) -> Stage:
             if predicts:
                 copy(now, other, width)
                 if len(target) > 0:
-                    unseen = mass_of(zero, filler, given, target, now)
-                    update(unseen, zero, zero, x[t], given, target, other)
-                natural[t][0] = _report(skip(other, _FACTOR), started, x[t], target, p, out[t])
+                    for ahead in range(t, t + lead + 1):  # the unseen steps have only an anchor
+                        counts, passed = (
+                            _complete(x[ahead], p)[0],
+                            zero + (1.0 if ahead > t else 0.0),
+                        )
+                        if timed:
+                            time = times[ahead][0]
+                            counts, passed = counts & (time == time), tick(time, other)[0]
+                        if ahead > t:
+                            _wait(decay_over(passed, rate), passed, other)
+                        unseen = mass_of(
+                            zero, where(counts, now[LAST_SIZE], 0.0), given, target, now
+                        )
+                        update(unseen, zero, zero, x[ahead], given, target, other)
+                natural[t][0] = _report(
+                    skip(other, _FACTOR), started, x[t + lead], target, p, out[t]
+                )
             update(mass_of(n, filler, given, target, now), n, value[0], x[t], given, target, now)
             if not (smooths or predicts):
                 started = now[LAST_SIZE] > 0.0
