@@ -136,7 +136,8 @@ class _Found:
         settings = _settings(rows, family, operands, np.where(chosen[own], threshold, np.inf))
         statistic, reports = np.full((1, rows.n_rows), np.nan), self.reports[own]
         table = np.full((rows.n_rows // search.ROWS_PER_OUTLIER, search.OUTLIER_WIDTH), np.nan)
-        given = rows.offsets, rows.cells, settings, *self._options, family.name == "bernoulli"
+        binary = family.name == "bernoulli"
+        given: Any = rows.offsets, rows.cells, settings, *self._options, binary
         rows.each_series(
             500 * chosen[own].mean(),
             lambda first, stop: search.find_outliers(
