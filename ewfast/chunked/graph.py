@@ -143,11 +143,11 @@ class Parts:
 
     def arrays(self, chunks: Chunks, label: str) -> Any:
         """Parts that are arrays, or trees of them, as Dask arrays with these leading chunks."""
-        shared, numbers = self.shared(label), itertools.count()
-        places = list(np.ndindex(*map(len, chunks)))
+        shared = self.shared(label) if len(list(leaves(self.sample))) > 1 else self
+        places, numbers = list(np.ndindex(*map(len, chunks))), itertools.count()
 
         def joined(sample: Any) -> da.Array:
-            sample, name, graph = np.asarray(sample), new_name("result"), dict(shared.graph)
+            sample, name, graph = np.asarray(sample), new_name(label), dict(shared.graph)
             pick, cells = partial(_leaf, next(numbers), sample.dtype), sample.shape[len(chunks) :]
             for place, node in zip(places, shared.nodes, strict=True):
                 key = (name, *place, *(0,) * len(cells))

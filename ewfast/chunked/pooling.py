@@ -15,7 +15,7 @@ from ..fitting.problem import Problem
 from ..fitting.request import Request
 from ..fitting.result import Fit
 from ..observations import Observations
-from .graph import Parts, task
+from .graph import Parts
 
 
 @dataclass(frozen=True)
@@ -80,8 +80,8 @@ def _finished(sums: Any, n_active: int, data: Observations, before: Any) -> Fit:
         return Fit.of(_resumed(data, before).fitted, sums, n_active)
 
 
-def _count_active(problem: Problem) -> int:
-    return int(problem.active.sum())
+def _count_active(last: tuple[Problem, Any]) -> int:
+    return int(last[0].active.sum())
 
 
 class _Passes:
@@ -92,8 +92,7 @@ class _Passes:
 
     def __call__(self, function: Callable[[Problem], Any]) -> list[Any]:
         self.problems = self.data.map(partial(_pass, function), self.problems).persist("pass")
-        nodes = [task(itemgetter(1), node) for node in self.problems.nodes]
-        return Parts(self.problems.graph, nodes, None).compute("sums")
+        return self.problems.map(itemgetter(1)).compute("sums")
 
 
 def on_cluster() -> bool:
@@ -120,7 +119,7 @@ def fit_parts(
     each = _Passes(data, requests)
     with np.errstate(all="ignore"):
         sums = share(each, data.sample.family, request, progress)
-    finished = partial(_finished, sums, sum(each(_count_active)))
+    finished = partial(_finished, sums, sum(each.problems.map(_count_active).compute("count")))
     return data.map(finished, each.problems).shared("fit")
 
 

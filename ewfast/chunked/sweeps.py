@@ -55,14 +55,17 @@ class Sweep:
         count, name, carry_name = len(self.pieces.nodes), new_name(label), new_name("carry")
         results: list[Node] = [None] * count
         carries: list[Node] = [None] * count
-        for number in range(count) if states is None else reversed(range(count)):
+        order = range(count) if states is None else reversed(range(count))
+        for done, number in enumerate(order):
             before = [(states.nodes if states else carries)[number - width]] * (number >= width)
             if states is not None and number + width < count:
                 before.append(carries[number + width])
             data, *arguments = (parts.nodes[number] for parts in inputs)
-            both = add(graph, (name, number), task(call, data, List(*before), *arguments))
-            handed = partial(_handed, states is not None)
-            carries[number] = add(graph, (carry_name, number), Task(None, handed, both))
+            both: Node = task(call, data, List(*before), *arguments)
+            is_followed = done + width < count  # if not, one task will do: each costs a millisecond
+            both = add(graph, (name, number), both) if is_followed else both
+            carry: Node = Task(None, partial(_handed, states is not None), both)
+            carries[number] = add(graph, (carry_name, number), carry) if is_followed else carry
             results[number] = Task(None, itemgetter(0), both)
         data, *arguments = (parts.sample for parts in inputs)
         result, carry = call(data, [], *arguments)
