@@ -247,6 +247,20 @@ def test_a_bad_value_has_its_place_in_the_whole_panel(call):
         call(da.from_array(y.values.swapaxes(0, 1), (20, 1, 2))).compute()
 
 
+def test_a_bad_lazy_exposure_of_a_quantile_is_placed():
+    exposure = da.from_array(np.where(np.arange(60) == 9, -1, 1), 5)
+    quantile = MODEL.filter(da.ones(60, chunks=7)).quantile(0.5, exposure=exposure)
+    with pytest.raises(ValueError, match=r"index 2 of the chunk that starts at \(7,\)"):
+        quantile.compute()
+
+
+def test_constants_per_series_reach_their_chunks():
+    y, model = counts(), ew.Model(ew.NegativeBinomial(r=np.arange(1.0, 11)), discount=0.9)
+    lazy = da.from_array(y, (25, 4))
+    same(model.filter(lazy).variance, model.filter(y).variance)
+    same(model.forecast(lazy).upper, model.forecast(y).upper)
+
+
 def test_times_that_fall_between_chunks_are_refused():
     lazy = MODEL.filter(da.ones(6, chunks=3), exposure=1.0, times=np.array([1, 2, 5, 4, 6, 7])).mean
     with pytest.raises(ValueError, match="times is 4 at series 0, position 3"):
@@ -296,6 +310,7 @@ def test_nothing_is_read_until_asked_and_then_only_what_is_needed():
         (ValueError, "level is a percentage", lambda y: MODEL.filter(y).interval(0.5)),
         (TypeError, "compute", lambda y: ew.fit(y, "poisson").model.stream()),
         (TypeError, "compute", lambda y: ew.fit(y, "poisson").model.filter(counts())),
+        (TypeError, "compute", lambda y: ew.ets.fit(y, model="ANN").filter(counts())),
         (TypeError, "cannot be plotted", lambda y: MODEL.filter(y).plot()),
     ],
 )

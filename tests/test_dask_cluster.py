@@ -2,6 +2,7 @@
 
 import os
 
+import dask
 import dask.array as da
 import dask.dataframe as dd
 import numpy as np
@@ -19,6 +20,7 @@ def client(tmp_path_factory):
     options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": 50}
     options["local_directory"] = str(tmp_path_factory.mktemp("workers"))
     with (
+        dask.config.set({"distributed.comm.timeouts.connect": "5s"}),  # spent on a lost worker
         LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster,
         Client(cluster) as c,
     ):

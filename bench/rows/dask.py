@@ -2,6 +2,7 @@
 
 import sys
 import tempfile
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -95,19 +96,26 @@ def disk_row(shape: Shape, cuts: int) -> Iterator[Contest]:
         source, target = Path(folder, "y.npy"), Path(folder, "mean.npy")
         ew.chunked.to_npy(da.random.default_rng(0).random(shape, chunks=chunks) * 6 // 1, source)
 
-        def smooth() -> None:
-            ew.chunked.to_npy(model.smooth(ew.chunked.from_npy(source, chunks)).mean, target)
-
-        def check(_: None) -> None:
-            y, mean = (np.load(path, mmap_mode="r")[:, -_CHECKED:] for path in (source, target))
-            agree(mean, model.smooth(y).mean)
+        def smooth(n_steps: int) -> None:
+            y = ew.chunked.from_npy(source, chunks)[:n_steps]
+            ew.chunked.to_npy(model.smooth(y).mean, target)
 
         def facts(_: Any) -> list[Fact]:
-            peak = max(client.run(peak_bytes).values())
-            return [Fact("a worker's peak", peak / MB, "MB", at_most=WORKER_LIMIT / MB)]
+            start = time.perf_counter()
+            smooth(shape[0])
+            taken, peak = time.perf_counter() - start, max(client.run(peak_bytes).values())
+            y, mean = (np.load(path, mmap_mode="r")[:, -_CHECKED:] for path in (source, target))
+            agree(mean, model.smooth(y).mean)
+            return [
+                Fact("a worker's peak", peak / MB, "MB", at_most=WORKER_LIMIT / MB),
+                Fact("the whole panel", taken, "s"),
+            ]
 
-        note = f"From one file of {8 * shape[0] * shape[1] / 1e9:g} GB to another."
-        yield Contest(smooth, check=check, facts=facts, note=note)
+        note = (
+            f"A file of {8 * shape[0] * shape[1] / 1e9:g} GB is smoothed into another, once. The "
+            f"repeated timing is of its first {chunks[0]:,} steps."
+        )
+        yield Contest(lambda: smooth(chunks[0]), facts=facts, note=note)
 
 
 for _name, _cuts in _CUTS.items():

@@ -38,8 +38,9 @@ def refuse(value: Any, name: str) -> None:
     """For calls that work in memory, which must not load a panel that may not fit there."""
     if is_chunked(value):
         raise TypeError(
-            f"{name} is held by Dask, which this call does not support; filter, predict, smooth, "
-            f"score, forecast, fit and ets.fit do. If it fits in memory, pass {name}.compute()"
+            f"{name} is held by Dask, which this call does not support; only ew.fit, ew.ets.fit "
+            "and a Model's filter, predict, smooth, score and forecast do. If the data fit in "
+            "memory, compute them first"
         )
 
 

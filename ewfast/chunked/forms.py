@@ -81,7 +81,9 @@ def unwrap_lazily(y: Any, axis: Any, vector: bool) -> LazyBatch:
     if labelled and not hasattr(y, "variable"):
         unwrap(type(y)(), axis, vector)  # it says what to do with a Dataset
     if labelled and not isinstance(y.data, da.Array):
-        y = y.compute().chunk()  # only its coordinates were lazy
+        y = y.compute().chunk()  # its values are in memory already
+    if not (labelled or isinstance(y, da.Array)):
+        raise TypeError("a lazy fit takes y as a Dask array; for other data, compute() the fit")
     array = sized(y.data if labelled else y, "y")
     if array.dtype.kind not in "biuf":
         raise TypeError(f"y must hold real numbers, not {array.dtype}")

@@ -34,6 +34,7 @@ from .tables import LazyPanel
 
 _RESULTS = Estimate, Score, Forecast, Fit, Model, ets.Fit, ets.Components
 _SAME_FOR_ALL = "horizon", "method", "pool", "periods", "time_unit"
+_SAME_IN_KIND = (Forecast, "level"), (Estimate, "family")
 _TAKE_Y = "filter", "predict", "smooth", "score", "forecast"
 _NEED_ALL_SERIES = "plot", "summary", "weights", "paths", "simulate", "stream", "outliers", "labels"
 
@@ -76,7 +77,7 @@ class LazyResult:
         if name.startswith("_"):
             raise AttributeError(name)
         sample = self._parts.sample
-        if name in _SAME_FOR_ALL or (name == "level" and isinstance(sample, Forecast)):
+        if name in _SAME_FOR_ALL or (type(sample), name) in _SAME_IN_KIND:
             return getattr(sample, name)
         if name in _NEED_ALL_SERIES or (name == "family" and isinstance(sample, Model)):
             raise AttributeError(
