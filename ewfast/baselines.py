@@ -56,6 +56,19 @@ class LocalLevel:
         noise.require((noise.values > 0) & (noise.values < np.inf), "positive and finite")
         level.require((level.values >= 0) & (level.values < np.inf), "finite and 0 or more")
         self.time_unit = read_dynamics(None, None, time_unit)[1]
+        shapes = {each.name: each.values.shape for each in self._variances}
+        try:
+            np.broadcast_shapes(*shapes.values())
+        except ValueError:
+            raise ValueError(
+                f"the variances are for different numbers of series: {shapes}"
+            ) from None
+
+    def __repr__(self) -> str:
+        with np.printoptions(threshold=6, precision=5):
+            shown = [f"{each.name}={each.values}" for each in self._variances]
+        shown += [f"time_unit={self.time_unit}"] * (self.time_unit is not None)
+        return f"LocalLevel({', '.join(shown)})"
 
     @property
     def discount(self) -> Any:
@@ -180,6 +193,9 @@ class StateSpace:
             "initial_mean": mean,
             "initial_covariance": None if initial_covariance is None else spread,
         }
+
+    def __repr__(self) -> str:
+        return f"<StateSpace of dimension {self._n_states}, with channels {list(self.channels)}>"
 
     def score(self, y: Any, *, start: int = 0, axis: Any = None, exposure: Any = None) -> Score:
         """The one-step predictive log-likelihood of the steps from `start` on.

@@ -21,6 +21,8 @@ MOST_COVARIATES = 100
 def read_covariates(x: Any, data: Observations) -> tuple[np.ndarray, Labels | None]:
     """`x` in a form that broadcasts against y, with a cell per covariate, and their names."""
     batch, library, names = data.batch, library_of(x), None
+    if x is None:
+        raise TypeError("x must hold the covariates; for a level alone, use ew.Model")
     if isinstance(x, Batch):
         panel = x.taken_as(None, True)
         array, names = batch.matched(panel, "x"), panel.components

@@ -136,14 +136,10 @@ class _Found:
         settings = _settings(rows, family, operands, np.where(chosen[own], threshold, np.inf))
         statistic, reports = np.full((1, rows.n_rows), np.nan), self.reports[own]
         table = np.full((rows.n_rows // search.ROWS_PER_OUTLIER, search.OUTLIER_WIDTH), np.nan)
-        binary = family.name == "bernoulli"
-        given: Any = rows.offsets, rows.cells, settings, *self._options, binary
-        rows.each_series(
-            500 * chosen[own].mean(),
-            lambda first, stop: search.find_outliers(
-                first, stop, *given, statistic[0], table, reports
-            ),
-        )
+        given: list[Any] = [rows.offsets, rows.cells, settings, *self._options]
+        given += [family.name == "bernoulli", statistic[0], table, reports]
+        cost = 500 * chosen[own].mean()
+        rows.each_series(cost, lambda first, stop: search.find_outliers(first, stop, *given))
         values = _values_of(statistic, rows, self._data, operands["law"])
         searched = np.repeat(chosen[own], np.diff(rows.offsets))
         rows.store(np.where(searched, values, rows.per_step(self.cleaned)), self.cleaned)
@@ -228,7 +224,7 @@ def find_outliers(
             f"outliers needs a family with a scalar statistic, not {model.family.name}; use one of "
             f"{', '.join(_VARIANCES)}"
         )
-    kinds = [kinds] if isinstance(kinds, str) else list(kinds)
+    kinds = list(kinds) if np.iterable(kinds) and not isinstance(kinds, str) else [kinds]
     for kind in kinds or [""]:
         checks.choice(kind, "each of kinds", KINDS)
     if threshold is not None:

@@ -22,7 +22,7 @@ class PerSeries:
     def shown(self) -> Any:
         """The values, in a dict if they have labels."""
         if self.labels is None:
-            return self.values[()]
+            return self.values if self.values.ndim else float(self.values)
         return dict(zip(self.labels.keys, self.values.ravel().tolist(), strict=True))
 
     def require(self, holds: Any, rule: str) -> None:

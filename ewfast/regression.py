@@ -153,7 +153,8 @@ class Regression(Discounted):
         return self._anchor
 
     def __repr__(self) -> str:
-        names = "discount", *(() if self.anchor is None else ("data_weight", "anchor"))
+        names = ["discount"] + ["data_weight", "anchor"] * (self.anchor is not None)
+        names += ["time_unit"] * (self.time_unit is not None)
         with np.printoptions(threshold=6, precision=5):
             shown = ", ".join(f"{name}={getattr(self, name)}" for name in names)
         return f"Regression({self.family!r}, {shown})"
@@ -201,6 +202,8 @@ class Regression(Discounted):
                 squares = (values - eta) ** 2
                 variance = self._variance(data, law, squares)
                 density = -0.5 * (np.log(2 * np.pi * variance) + squares / variance)
+                certain = np.where(squares > 0, -np.inf, np.inf)  # no error has been seen so far
+                density = np.where((variance == 0) & (squares >= 0), certain, density)
             density = np.where(n * weights > 0, weights * density, np.nan)
         return score_from(data.batch, density, [self.family.name], start)
 

@@ -206,3 +206,12 @@ def test_out_receives_the_coefficients(wide, family, lag):
     assert_allclose(found.natural, (out * x).sum(axis=-1))
     with pytest.raises(ValueError, match="out overlaps x"):
         run(model, lag, y, x, axis=1, out=x)
+
+
+def test_errors_name_the_argument_at_fault(wide):
+    y, model = wide[0], ew.Regression("poisson", discount=0.9)
+    for x in None, pd.DataFrame({"weather": "wet"}, DAYS):
+        with pytest.raises(TypeError, match=r"^x"):
+            model.filter(y, x)
+    with pytest.raises(ValueError, match="different numbers of series"):
+        LocalLevel([1, 2], [1, 2, 3])

@@ -273,3 +273,9 @@ def test_far_anchored_predictions_are_least_squares(rng, steps):
         seen, spanned = 0.7 * 0.97**age * (age >= steps), 0.3 * 0.97**age * (age >= 0)
         pulled = x.T @ (seen * y + spanned * (x @ anchor))
         assert_allclose(found.coef[t], np.linalg.solve(x.T * (seen + spanned) @ x, pulled))
+
+
+def test_an_error_after_none_is_scored_as_impossible():
+    score = ew.Regression("gaussian", discount=0.9).score([0, 0, 0, 1, 0], np.ones(5))
+    assert score.per_step[2:4].tolist() == [np.inf, -np.inf]
+    assert score.total == -np.inf and score.n_scored == 3

@@ -28,7 +28,12 @@ def split_columns(x: Any, library: str, batch: Batch) -> tuple[dict[Any, Any], A
         }, None
     if dims and library == "pandas":
         return dict(x.rename_axis(dims[0]).items()), None
-    table = Wide.of(x, library, 0, True, ordered=False)
+    try:
+        table = Wide.of(x, library, 0, True, ordered=False)
+    except TypeError as error:
+        raise TypeError(
+            "x's columns must hold numbers, but for one of times; turn categories into dummies"
+        ) from error
     assert table.components is not None
     table.components.check_distinct()
     values = batch.matched(table, "x")
