@@ -65,6 +65,12 @@ def whole(value: Any, name: str, least: float = 0, most: float = math.inf) -> in
     return int(value)
 
 
+def flag(value: Any, name: str) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise TypeError(f"{name} must be True or False, not {value!r}")
+    return bool(value)
+
+
 def choice(value: Any, name: str, allowed: Iterable[str]) -> None:
     if not isinstance(value, str) or value not in allowed:
         raise ValueError(f"{name} must be one of {', '.join(map(repr, allowed))}, not {value!r}")

@@ -34,6 +34,11 @@ def _each(array: np.ndarray) -> np.ndarray:
     return np.array([convert(item) for item in array.flat]).reshape(array.shape)
 
 
+def _in_months(value: Any) -> bool:
+    """Whether dates or durations count months or years, which have no fixed length."""
+    return np.datetime_data(value.dtype)[0] in ("Y", "M")
+
+
 def read_times(value: Any) -> np.ndarray:
     temporal = as_temporal(value)
     if temporal is None:
@@ -60,6 +65,11 @@ class Clock(NamedTuple):
         known = times[times == times] if times.dtype.kind != "f" else np.empty(0)
         return cls(known[0] if len(known) else None, unit)
 
+    def resumed(self, times: np.ndarray) -> "Clock":
+        """This clock, which still needs an origin if all its dates so far were missing."""
+        waits = self.origin is None and isinstance(self.unit, np.timedelta64)
+        return self.starting(times, self.unit) if waits else self
+
     def read(self, times: np.ndarray) -> np.ndarray:
         temporal = times.dtype.kind in "mM"
         if temporal != isinstance(self.unit, np.timedelta64):
@@ -70,12 +80,7 @@ class Clock(NamedTuple):
         if temporal:
             if self.origin is None:
                 return np.full(times.shape, np.nan)
-            if (
-                np.datetime_data(times.dtype)[0] in "YM"
-                and np.datetime_data(self.unit.dtype)[0] not in "YM"
-            ):
-                times = times.astype("M8[D]")
-            return (times - self.origin) / self.unit
+            return self._read_temporal(times)
         if self.origin is not None:
             signed = times.dtype.kind != "f"
             times = (
@@ -84,3 +89,13 @@ class Clock(NamedTuple):
                 else times - float(self.origin)
             )
         return times if self.unit is None else times / np.float64(self.unit)
+
+    def _read_temporal(self, times: np.ndarray) -> np.ndarray:
+        if times.dtype.kind == "M" and _in_months(times) and not _in_months(self.unit):
+            times = times.astype("M8[D]")
+        if times.dtype.kind != self.origin.dtype.kind or _in_months(times) != _in_months(self.unit):
+            raise ValueError(
+                f"times are {times.dtype}, which cannot be counted from {self.origin} in units of "
+                f"{self.unit}; use one kind, and as months differ in length, give durations in days"
+            )
+        return (times - self.origin) / self.unit

@@ -30,7 +30,9 @@ class Estimate:
         self.family = family = data.family
         self._data, self._batch, self._stage_for = data, data.batch, stage_for
         if out is None:
-            self._cells = data.batch.empty(family.width)
+            self._cells = data.batch.empty(
+                family.width, np.float64 if family.needs_float64 else None
+            )
         else:
             self._cells = data.batch.target(out, family.width, family.is_scalar)
             for name, array in data.arrays.items():
@@ -90,7 +92,8 @@ class Estimate:
 
     def _run_again(self) -> tuple[Any, Any]:
         """The cells, and this time their size too."""
-        again, size = self._batch.empty(self.family.width), self._batch.empty(1, np.float64)
+        again = self._batch.empty(self.family.width, self._cells.dtype)
+        size = self._batch.empty(1, np.float64)
         stage = self._stage_for(self.family.kernel, self._data.timed)
         self._data.run(stage, _fresh(self._operands) | {"out": again, "size": size})
         return again, size
@@ -165,7 +168,7 @@ class Estimate:
             n = arrays["y"].sum(axis=-1, keepdims=True, dtype=np.float64)
         else:
             n = arrays.get("exposure", np.ones(1))
-        if integrated:
+        if checks.flag(integrated, "integrated"):
             self.family.check_integrable()
         size = self._size if integrated else None
         return self.family.law_at(self._point, n[..., 0].astype(np.float64), size)

@@ -101,6 +101,8 @@ class Forecast:
     def quantile(self, q: Any) -> Any:
         """The `q` quantile. For a sequence of probabilities, a list with one result for each."""
         chances = checks.probability(q, "q")
+        if not chances.size:
+            return []
         found = self._compute(self._source.quantiles, chances.ravel().tolist())
         return list(map(self._batch.wrap, found)) if chances.ndim else self._batch.wrap(found[0])
 

@@ -46,7 +46,12 @@ def read_dynamics(discount: Any, halflife: Any, time_unit: Any) -> tuple[np.ndar
                 raise ValueError("halflife is a duration, so time_unit must be one too")
             halflife = duration / time_unit
         halflife = checks.floats(halflife, "halflife")
-        checks.require(halflife >= 1e-3, halflife, "halflife", "at least 0.001")
+        shortest = halflife.min(initial=np.inf)
+        if time_unit is None and 0 < shortest < np.inf and not 1e-3 <= shortest <= 1e10:
+            # The discount per 1 would round to 0 or 1, as with times in nanoseconds.
+            time_unit = np.float64(10) ** math.floor(math.log10(shortest))
+            halflife = halflife / time_unit
+        checks.require(halflife >= 1e-3, halflife, "halflife", "at least 0.001 units of time")
         discount = 0.5 ** (1 / halflife)
     if discount is not None:
         discount = checks.floats(discount, "discount")

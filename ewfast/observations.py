@@ -86,7 +86,7 @@ class Observations:
         if self.timed:
             self.times = self.arrays["times"]
             unit = unit(self) if callable(unit) else unit
-            self.clock = clock or Clock.starting(self.times, unit)
+            self.clock = clock.resumed(self.times) if clock else Clock.starting(self.times, unit)
             self.arrays["times"] = self.clock.read(self.times)
         elif unit is not None and not callable(unit):
             raise ValueError(f"the model discounts per {unit} of time, so it needs times")

@@ -58,10 +58,12 @@ class Outlook:
     def mean(self) -> np.ndarray:
         mean = self.family.mean_at(self.point)
         mean = mean * (self.sizes if mean.ndim == self.sizes.ndim else self.sizes[..., 0])
+        mean = mean.cumsum(axis=0) if self.cumulative else mean
         if self.family.mean_needs_paths and len(mean) > 1:
+            self.family.check_constants()
             averages = self._summarise(1, lambda paths, _: paths.mean(axis=-1, keepdims=True))
-            return self._with_exact_start(averages, mean[None, :1])[0]
-        return mean.cumsum(axis=0) if self.cumulative else mean
+            mean[1:] = self.family.forecast_mean(mean, averages[0])[1:]
+        return mean
 
     def quantiles(self, chances: Sequence[float]) -> np.ndarray:
         self.family.check_constants()
@@ -78,7 +80,9 @@ class Outlook:
                 paths = turned_toward(near[:, series], paths)
             return empirical_quantiles(paths, chances)
 
-        return self._with_exact_start(self._summarise(len(chances), summarise), exact)
+        simulated = self._summarise(len(chances), summarise)
+        simulated[:, :1] = exact
+        return simulated
 
     def paths(self) -> np.ndarray:
         self.family.check_constants()
@@ -101,11 +105,6 @@ class Outlook:
 
         found = self._summarise(1, average, actual)[0].reshape(actual.shape[:-1])
         return np.where(np.isnan(actual).any(axis=-1), np.nan, found)
-
-    @staticmethod
-    def _with_exact_start(simulated: np.ndarray, exact: np.ndarray) -> np.ndarray:
-        simulated[:, :1] = exact
-        return simulated
 
     def _summarise(self, count: int, summary: Any, actual: np.ndarray | None = None) -> np.ndarray:
         """Turn each block's (steps, series, inputs, paths) into `count` values on the last axis.

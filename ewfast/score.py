@@ -76,7 +76,7 @@ def counted_from(batch: Batch, start: int) -> Arrays:
 def score_of(data: Observations, operands: Arrays, start: int, integrated: bool) -> Score:
     family, batch = data.family, data.batch
     family.check_constants()
-    if integrated:
+    if checks.flag(integrated, "integrated"):
         family.check_integrable()
     names = family.channel_names
     out, sums = batch.empty(1), batch.grid.zeros(TOTALS + len(names))

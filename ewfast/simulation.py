@@ -36,7 +36,8 @@ def steps_ahead(
         sizes = family.read_sizes(checks.real_array(batch.per_step(exposure, name), name), name)
         arrays["totals" if family.has_totals else "exposure"] = sizes
     if times is not None and clock is not None:
-        read = clock.read(read_times(batch.per_step(times, "times"))).astype(np.float64)
+        times = read_times(batch.per_step(times, "times"))
+        read = clock.resumed(times).read(times).astype(np.float64)
         rising = np.isfinite(read) & (np.diff(read, axis=0, prepend=-np.inf) >= 0)
         checks.require(rising.squeeze(), read.squeeze(), f"{prefix}times", "finite and in order")
         arrays["times"] = read

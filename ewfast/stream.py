@@ -97,7 +97,7 @@ class Stream:
         family = self._family
         batch = self._batch.future(checks.whole(horizon, "horizon", 1, MOST_STEPS), future_times)
         checks.fits_in_memory(8.0 * batch.values.size * family.width, "the forecast")
-        if cumulative and not family.is_additive:
+        if checks.flag(cumulative, "cumulative") and not family.is_additive:
             raise ValueError(f"cumulative has no meaning for {family.name}")
         if family.has_totals and future_exposure is None:
             sizes = {"totals": np.maximum(self._state[None, ..., LAST_SIZE, None].round(), 1)}

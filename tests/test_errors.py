@@ -128,3 +128,16 @@ def test_a_result_too_large_for_memory_is_refused_at_once():
         MODEL.filter(np.broadcast_to(1.0, (10**7, 10**7)))
     with pytest.raises(MemoryError, match="GB"):
         ew.Model("poisson", discount=0.5, data_weight=0.5, anchor=1).simulate(10**7, 10**7)
+
+
+def test_months_and_days_do_not_mix():
+    model = ew.Model("poisson", halflife=np.timedelta64(1, "M"))
+    with pytest.raises(ValueError, match="give durations in days"):
+        model.filter([1, 2], times=np.arange(2).astype("M8[D]"))
+
+
+def test_wrong_names_and_flags_are_explained():
+    with pytest.raises(TypeError, match=r"gamma has the parameters \['shape', 'rate'\]"):
+        ew.Model("gamma", discount=0.5, data_weight=0.5, anchor={"shape": 1, "scale": 2})
+    with pytest.raises(TypeError, match="cumulative must be True or False"):
+        ew.Model("poisson", discount=0.5).forecast([1, 2], cumulative="no")

@@ -263,3 +263,9 @@ def test_a_long_series_that_hardly_forgets(discount, rng):
     panel = np.tile(y[:, None], 16)
     equal(model.filter(y).mean, model.filter(panel).mean[:, 0])
     close(model.score(y, start=50).total, model.score(panel, start=50).total[0], rtol=1e-12)
+
+
+@pytest.mark.parametrize("day", [86_400 * 10**9, 10**17, 1e-7])
+def test_a_half_life_keeps_its_digits_in_any_unit(day):
+    estimate = ew.Model("poisson", halflife=day).filter([9, 0], times=np.array([0, 3 * day]))
+    np.testing.assert_allclose(estimate.mean, [9, 1], rtol=1e-12)

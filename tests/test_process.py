@@ -158,3 +158,12 @@ def test_bad_simulations():
         ew.Model("poisson", discount=0.5).simulate(5)
     with pytest.raises(ValueError, match="whole number of trials"):
         draws("binomial", {"p": 0.5}, exposure=2.5)
+
+
+def test_a_share_in_a_product_has_the_mean_of_its_paths():
+    family = ew.Product(count="poisson", share="beta")
+    anchor = {"count": 3, "share": {"a": 1, "b": 5}}
+    model = ew.Model(family, discount=0.5, data_weight=0.9, anchor=anchor)
+    forecast = model.forecast([[1, 0.2], [4, 0.6]], 5, n_paths=50)
+    np.testing.assert_allclose(forecast.mean[:, 0], forecast.moments[:, 0])
+    np.testing.assert_allclose(forecast.mean[1:, 1], forecast.paths.mean(axis=0)[1:, 1])

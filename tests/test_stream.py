@@ -106,3 +106,10 @@ def test_a_killed_writer_leaves_the_old_file_whole(tmp_path):
             os._exit(1)
     assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == -signal.SIGKILL
     assert repr(ew.load(path)) == repr(MODEL)
+
+
+def test_a_first_chunk_may_be_all_padding():
+    stream = ew.Model("poisson", halflife=np.timedelta64(1, "D")).stream()
+    dates = np.array(["NaT", "2026-01-01", "2026-01-04"], "M8[D]")
+    stream.update([np.nan], times=dates[:1])
+    np.testing.assert_allclose(stream.update([9, 0], times=dates[1:]).mean, [9, 1])

@@ -1,6 +1,7 @@
 """What every family offers, and what a new one must fill in."""
 
 import copy
+import inspect
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from functools import cached_property
@@ -79,6 +80,7 @@ class Family(ABC):
     mean_is_moment = False  # h(y) = y
     mean_needs_paths = False  # E[Y] is finite, but is not linear in E[h]
     is_discrete = False
+    needs_float64 = False  # a parameter hangs on a small difference between cells
     cell_range = (-np.inf, np.inf)  # of each cell of the mean space
 
     def __init_subclass__(cls) -> None:
@@ -199,6 +201,10 @@ class Family(ABC):
     def outcomes(self, y: np.ndarray) -> np.ndarray:
         """Such observations in the form that `mean_at` is the mean of."""
         return y if self.is_vector else y[..., 0]
+
+    def forecast_mean(self, plug_in: np.ndarray, of_paths: np.ndarray) -> np.ndarray:
+        """Choose between `mean_at` the expected statistic and the average of simulated draws."""
+        return of_paths if self.mean_needs_paths else plug_in
 
     def with_inputs(self, count: int) -> "Family":
         """This family, for observations of `count` numbers."""
@@ -333,6 +339,13 @@ class Family(ABC):
         return family, array
 
     def _point(self, params: Params) -> Point:
+        signature = inspect.signature(self.cells_of)
+        try:
+            signature.bind(**params)
+        except TypeError:
+            raise TypeError(
+                f"{self.name} has the parameters {list(signature.parameters)}, not {list(params)}"
+            ) from None
         with np.errstate(all="ignore"):
             cells = self.cells_of(
                 **{name: self._read_param(value, name) for name, value in params.items()}
@@ -395,53 +408,6 @@ class Family(ABC):
     @classmethod
     def _from_record(cls, record: Params) -> "Family":
         return _BY_NAME[record["name"]](**record["arguments"]).with_constants(record["constants"])
-
-
-class VectorFamily(Family):
-    """A family of k components. If k is not given, the data or the anchor decide it."""
-
-    is_vector = True
-    least, most = 2, 10_000
-
-    def __init__(self, k: int | None = None) -> None:
-        self.k = (
-            k
-            if k is None
-            else checks.whole(k, f"{self.name}'s number of components", self.least, self.most)
-        )
-
-    @property
-    def size(self) -> int:
-        if self.k is None:
-            raise ValueError(f"give the number of components, as in ew.{type(self).__name__}(3)")
-        return self.k
-
-    def with_inputs(self, count: int) -> Family:
-        if self.k not in (None, count):
-            raise ValueError(
-                f"y has {count} components on its last axis, but the model has {self.k}"
-            )
-        return self if self.k else type(self)(count)
-
-    def with_width(self, width: int) -> Family:
-        return self if self.k else type(self)(width)
-
-    def _arguments(self) -> Params:
-        return {"k": self.k}
-
-
-def stacked(*cells: Any) -> np.ndarray:
-    """Along a last axis, but with a plane of memory for each."""
-    return np.moveaxis(np.stack(np.broadcast_arrays(*cells)), 0, -1)
-
-
-def matrix(*rows: tuple[Any, ...]) -> np.ndarray:
-    cells = stacked(*(cell for row in rows for cell in row))
-    return cells.reshape(*cells.shape[:-1], len(rows), len(rows))
-
-
-def diagonal(values: np.ndarray) -> np.ndarray:
-    return np.where(np.eye(values.shape[-1], dtype=bool), values[..., None], 0.0)
 
 
 def _refuse_labels(value: Any, name: str, remedy: str) -> None:

@@ -6,8 +6,11 @@ import numpy as np
 
 from ewfast_kernels.families import binomial, multinomial, negative_binomial, poisson
 
-from .base import Family, Params, Point, VectorFamily, diagonal
-from .laws import Law, beta_binomial, scipy_law, special
+from . import count_laws
+from .arrays import diagonal
+from .base import Family, Params, Point
+from .laws import Law, scipy_law, special
+from .vector import VectorFamily
 
 
 class Poisson(Family):
@@ -37,8 +40,8 @@ class Poisson(Family):
 
     def law_at(self, point: Point, n: np.ndarray, size: np.ndarray | None) -> Law:
         if size is None:
-            return scipy_law("poisson", n * point[0])
-        return scipy_law("nbinom", size * point[0], size / (size + n))
+            return count_laws.poisson(n * point[0])
+        return count_laws.negative_binomial(size * point[0], n * point[0])
 
     def band_at(self, point: Point, size: np.ndarray, q: float) -> np.ndarray:
         return scipy_law("gamma", size * point[0], scale=1 / size).quantile(q)
@@ -74,8 +77,7 @@ class NegativeBinomial(Family):
         return point[0] * (1 + point[0] / point.constant)
 
     def law_at(self, point: Point, n: np.ndarray, size: np.ndarray | None) -> Law:
-        r = point.constant
-        return scipy_law("nbinom", np.where(n == 0, 1, n * r), r / (r + point[0] * (n != 0)))
+        return count_laws.negative_binomial(np.where(n == 0, 1, n * point.constant), n * point[0])
 
     def band_at(self, point: Point, size: np.ndarray, q: float) -> np.ndarray:
         return np.maximum(super().band_at(point, size, q), 0)
@@ -87,7 +89,9 @@ class NegativeBinomial(Family):
 
 
 def _successes(p: np.ndarray, n: np.ndarray, size: np.ndarray | None) -> Law:
-    return scipy_law("binom", n, p) if size is None else beta_binomial(n, size * p, size * (1 - p))
+    if size is None:
+        return count_laws.binomial(n, p)
+    return count_laws.beta_binomial(n, size * p, size * (1 - p))
 
 
 def _chance_band(p: np.ndarray, size: np.ndarray, q: float) -> np.ndarray:

@@ -15,8 +15,10 @@ from ewfast_kernels.families import (
 from ewfast_kernels.families.base import LARGEST_ROOT
 
 from .. import checks
-from .base import Family, Params, Point, VectorFamily, stacked
+from .arrays import stacked
+from .base import Family, Params, Point
 from .laws import Law, normal, of_logarithm, scipy_law
+from .vector import VectorFamily
 
 
 class GaussianMean(Family):

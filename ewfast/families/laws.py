@@ -97,26 +97,11 @@ def of_logarithm(law: Law, scale: Any = 1.0) -> Law:
     )
 
 
-def beta_binomial(n: Any, a: Any, b: Any) -> Law:
-    """SciPy's loops over elements in Python. This one walks up all supports at once."""
-    n, a, b = np.broadcast_arrays(n, a, b)
-    proper = (a > 0) & (b > 0) & (n == np.floor(n))
-
-    def masses() -> Any:
-        log_mass = special().betaln(a, n + b) - special().betaln(a, b)
-        for k in range(int(n.max(initial=0, where=proper)) + 1):
-            yield k, np.where(k <= n, np.exp(log_mass), 0)
-            log_mass = log_mass + np.log((n - k) * (k + a) / ((k + 1) * (n - k - 1 + b)))
-
-    def chance(y: Any, side: Any) -> np.ndarray:
-        total = sum(mass * side(k, y) for k, mass in masses())
-        return np.where(proper & (y == y), np.minimum(total, 1), np.nan)
-
-    def quantile(q: Any) -> np.ndarray:
-        below = total = np.zeros(n.shape)
-        for _, mass in masses():
-            total = total + mass
-            below = below + (total < q - 1e-13)
-        return np.where(proper, n if q == 1 else np.minimum(below, n), np.nan)
-
-    return Law(lambda y: chance(y, np.less_equal), lambda y: chance(y, np.greater), quantile)
+def either(chosen: Any, law: Law, other: Law) -> Law:
+    """`law` where it is `chosen`, and `other` elsewhere."""
+    return Law(
+        *(
+            lambda x, first=first, second=second: np.where(chosen, first(x), second(x))  # type: ignore[misc]
+            for first, second in zip(law, other, strict=True)
+        )
+    )

@@ -6,7 +6,8 @@ import numpy as np
 
 from ewfast_kernels.families import exponential, gamma, pareto
 
-from .base import Family, Params, Point, matrix, stacked
+from .arrays import matrix, stacked
+from .base import Family, Params, Point
 from .laws import Law, of_logarithm, or_point, scipy_law, special
 
 
@@ -87,6 +88,7 @@ class Gamma(Family):
     name = "gamma"
     support = "positive values"
     space = "E[log y] and E[y], as from ew.Gamma().anchor(shape=..., rate=...)"
+    needs_float64 = True
     kernel = gamma.FAMILY
 
     def cells_of(self, shape: Any, rate: Any) -> np.ndarray:

@@ -62,6 +62,8 @@ class Product(Family):
         self.space = "; ".join(f"for {name}, {f.space}" for name, f in self.channels.items())
         self.is_additive = all(family.is_additive for family in members)
         self.is_discrete = all(family.is_discrete for family in members)
+        self.needs_float64 = any(family.needs_float64 for family in members)
+        self.mean_needs_paths = any(family.mean_needs_paths for family in members)
         self._inputs = _slices([family.kernel.inputs for family in members])
         self._cells = _slices([family.width for family in members])
         self._constants = _slices([len(family.constants) for family in members])
@@ -181,6 +183,14 @@ class Product(Family):
     def outcomes(self, y: np.ndarray) -> np.ndarray:
         parts = (family.outcomes(own) for family, own in self._each_input(y))
         return _side_by_side([_with_cells(part, part.ndim == y.ndim) for part in parts])
+
+    def forecast_mean(self, plug_in: np.ndarray, of_paths: np.ndarray) -> np.ndarray:
+        members = self.channels.values()
+        widths = [family.outcomes(np.zeros(family.kernel.inputs)).size for family in members]
+        each = zip(self._each_input(of_paths), _slices(widths), strict=True)
+        return _side_by_side(
+            [family.forecast_mean(plug_in[..., own], drawn) for (family, drawn), own in each]
+        )
 
     def information_at(self, point: Point) -> np.ndarray:
         blocks = [(own.family, own.family.information_at(own)) for own in self._points(point)]

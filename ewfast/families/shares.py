@@ -6,14 +6,16 @@ import numpy as np
 
 from ewfast_kernels.families import dirichlet
 
-from .base import Family, Params, Point, VectorFamily, diagonal, stacked
+from .arrays import diagonal, stacked
+from .base import Family, Params, Point
 from .laws import Law, normal, or_point, scipy_law, special
+from .vector import VectorFamily
 
 
 class _Shares(Family):
     """The algebra of any number of shares. `_own` picks those that the family reports."""
 
-    mean_needs_paths = True
+    mean_needs_paths = needs_float64 = True
 
     def _concentration(self, point: Point) -> np.ndarray:
         return point.params["concentration"]

@@ -6,7 +6,8 @@ import numpy as np
 
 from ewfast_kernels.families import von_mises
 
-from .base import Family, Params, Point, matrix, stacked
+from .arrays import matrix, stacked
+from .base import Family, Params, Point
 from .laws import Law, normal, or_point, scipy_law, special
 
 
@@ -27,6 +28,7 @@ class VonMises(Family):
     support = f"radians within ±{von_mises.LARGEST_ANGLE:g}"
     space = "E[cos y] and E[sin y], as from ew.VonMises().anchor(direction=..., concentration=...)"
     is_additive = False
+    needs_float64 = True
     kernel = von_mises.FAMILY
 
     def cells_of(self, direction: Any, concentration: Any) -> np.ndarray:

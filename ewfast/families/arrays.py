@@ -1,0 +1,19 @@
+"""Building vectors and matrices on the last axes of arrays."""
+
+from typing import Any
+
+import numpy as np
+
+
+def stacked(*cells: Any) -> np.ndarray:
+    """Along a last axis, but with a plane of memory for each."""
+    return np.moveaxis(np.stack(np.broadcast_arrays(*cells)), 0, -1)
+
+
+def matrix(*rows: tuple[Any, ...]) -> np.ndarray:
+    cells = stacked(*(cell for row in rows for cell in row))
+    return cells.reshape(*cells.shape[:-1], len(rows), len(rows))
+
+
+def diagonal(values: np.ndarray) -> np.ndarray:
+    return np.where(np.eye(values.shape[-1], dtype=bool), values[..., None], 0.0)
