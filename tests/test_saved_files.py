@@ -1,0 +1,44 @@
+"""Files of format version 1, on simulated data. Never write them again: they must keep loading."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from numpy.testing import assert_allclose as close
+
+import ewfast as ew
+
+FOLDER = Path(__file__).parent / "data"
+STORED = json.loads((FOLDER / "v1_values.json").read_text())
+COUNTS = pd.DataFrame(
+    {name: STORED[name] for name in ("north", "south")}, pd.date_range("2026-01-01", periods=60)
+)
+
+
+def test_a_model():
+    estimate = ew.load(FOLDER / "v1_model.ewf").filter([1, np.nan, 4, 0])
+    close(estimate.mean, [1.5, 1.75, 2.583333, 1.678571], rtol=1e-6)
+
+
+def test_a_labelled_fit():
+    fit = ew.load(FOLDER / "v1_fit.ewf")
+    assert list(fit.status) == STORED["status"]
+    close(fit.model.discount, STORED["discount"])
+    close(fit.stderr["discount"], STORED["discount_se"])
+    close(fit.model.anchor, COUNTS.mean())
+    close(fit.model.score(COUNTS[["south", "north"]]).total[["north", "south"]], fit.loglik)
+
+
+def test_a_labelled_stream_with_dates_goes_on():
+    stream, rest = ew.load(FOLDER / "v1_stream.ewf"), COUNTS[["south", "north"]][50:]
+    estimate, expected = stream.update(rest, times=rest.index), COUNTS.ewm(halflife=5)
+    close(estimate.mean, expected.mean()[rest.columns][50:])
+    close(estimate.variance, expected.var(bias=True)[rest.columns][50:])
+
+
+def test_an_ets_fit():
+    forecast = ew.load(FOLDER / "v1_ets.ewf").forecast(5)
+    assert forecast.mean.index[0] == pd.Timestamp("2026-01-01")
+    close(forecast.mean, STORED["ets_mean"])
+    close(forecast.upper[95], STORED["ets_upper_95"])
