@@ -86,3 +86,19 @@ def test_origins_must_leave_data_on_both_sides(origins):
 def test_values_after_the_origin_are_checked_too():
     with pytest.raises(ValueError, match="position 4"):
         ew.backtest([1, 2, 1, 3, -1], "poisson", origins=4)
+
+
+@pytest.mark.parametrize("name", ["exposure", "weights"])
+def test_a_step_of_size_zero_is_not_judged(name, rng):
+    sizes = 1.0 * (np.arange(40) != 30)
+    result = ew.backtest(rng.poisson(3 * sizes), "poisson", origins=30, horizon=2, **{name: sizes})
+    for judged in result.error, result.log_score, result.covered[95]:
+        assert np.isnan(judged).tolist() == [[True, False]]
+
+
+def test_padded_times_change_no_forecast(rng):
+    y, times = rng.poisson(3, (40, 2)) * 1.0, rng.uniform(1, 2, (40, 2)).cumsum(axis=0)
+    whole = ew.backtest(y, "poisson", origins=36, horizon=4, times=times)
+    y[38:, 1] = times[38:, 1] = np.nan
+    padded = ew.backtest(y, "poisson", origins=36, horizon=4, times=times)
+    np.testing.assert_allclose(padded.error, whole.error + 0 * y[36:])

@@ -340,3 +340,60 @@ def test_one_long_series_fits_as_in_a_panel():
         [alone.model.discount, alone.loglik], [panel.model.discount[0], panel.loglik[0]], rtol=1e-10
     )
     close(alone.stderr["anchor"], panel.stderr["anchor"][0], rtol=1e-8)
+
+
+def counts(anchor=3.0):
+    return ew.Model("poisson", discount=0.8, data_weight=0.85, anchor=anchor).simulate(
+        200, 4, seed=0
+    )
+
+
+def assert_at_the_best_discount(fit, y, discounts, **options):
+    """With all the weight on the data, against a grid."""
+    assert set(fit.status) <= {"converged", "boundary"}
+    np.testing.assert_allclose(fit.model.score(y, **options).total, fit.loglik)
+    for discount in discounts:
+        rival = ew.Model("poisson", discount=discount).score(y, **options).total
+        assert (fit.loglik > rival - 1e-4).all()
+
+
+@pytest.mark.parametrize("size", [1e-90, 1e90])
+@pytest.mark.parametrize("name", ["weights", "exposure"])
+def test_the_scale_of_sizes_does_not_matter(name, size):
+    plain, scaled = ew.fit(counts(), "poisson"), ew.fit(counts(), "poisson", **{name: size})
+    np.testing.assert_allclose(scaled.model.discount, plain.model.discount, 1e-4)
+    np.testing.assert_allclose(scaled.stderr["discount"], plain.stderr["discount"], 1e-3)
+
+
+def test_a_gap_or_a_pause_in_which_the_weight_underflows():
+    y, discounts = counts() + 1, np.linspace(0.6, 1, 81)
+    gapped = np.insert(y, [100] * 8000, np.nan, axis=0)
+    assert_at_the_best_discount(ew.fit(gapped, "poisson", data_weight=1), gapped, discounts)
+    for pause in 8000, 1e8:
+        times = np.arange(200) + pause * (np.arange(200) >= 100)
+        fit = ew.fit(y, "poisson", data_weight=1, times=times)
+        assert_at_the_best_discount(fit, y, discounts, times=times)
+
+
+def test_a_discount_that_underflows_in_the_given_unit_is_a_failure():
+    fit = ew.fit(counts(), "poisson", times=np.arange(200) * 1e-5, time_unit=1)
+    assert set(fit.status) == {"failed"}
+
+
+@pytest.mark.parametrize("anchor", [1e8, 1e11])
+def test_huge_counts_fit_as_gaussians_do(anchor):
+    y = counts(anchor)
+    fit, gaussian = ew.fit(y, "poisson"), ew.fit(y, ew.GaussianMean(anchor))
+    assert set(fit.status) == {"converged"}
+    np.testing.assert_allclose(fit.model.discount, gaussian.model.discount, atol=0.04)
+
+
+def test_a_lone_empty_series_forecasts_nan():
+    y = np.full(9, np.nan)
+    assert np.isnan(ew.fit(y, "negative_binomial").model.forecast(y, 2).upper[95]).all()
+
+
+def test_bursts_of_nearly_tied_times_fit_as_ties_do():
+    y, tied = counts(), np.arange(200) // 4 * 1.0
+    fits = [ew.fit(y, "poisson", times=tied + jitter * np.arange(200)) for jitter in (0, 1e-10)]
+    np.testing.assert_allclose(fits[0].loglik, fits[1].loglik, atol=1e-4)

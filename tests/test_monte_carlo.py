@@ -96,3 +96,9 @@ def test_tables():
     close(table.query("length == 60")["anchor_se"], study.stderr[60]["anchor"])
     assert list(table["status"][:20]) == list(study.status[30])
     close(study.summary().to_frame()["rmse"], study.summary()["rmse"])
+
+
+def test_the_anchor_of_another_statistic_is_no_truth():
+    model = ew.Model("poisson", discount=0.8, data_weight=0.8, anchor=3)
+    for family, expected in ("negative_binomial", True), ("gaussian_variance", False):
+        assert ("anchor" in ew.monte_carlo(model, 20, 2, seed=0, family=family).truth) == expected

@@ -126,3 +126,17 @@ def test_the_avx2_build_with_bounds_checks():
     files = [f"tests/test_{name}.py" for name in ("lanes", "estimators", "families", "fit")]
     build = {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "", "NUMBA_BOUNDSCHECK": 1}
     assert " passed" in printed(python("-m", "pytest", "-q", *files, "-k", chosen, **build))
+
+
+STUDY = """
+import ewfast as ew
+model = ew.Model("poisson", discount=0.8, data_weight=0.8, anchor=3)
+for count in 2, 1:
+    ew.set_num_threads(count)
+    print(ew.monte_carlo(model, 40, 256, seed=0).estimates[40]["discount"].tobytes().hex())
+"""
+
+
+def test_threads_of_a_study_may_race_on_first_use():
+    racing, alone = printed(python("-c", STUDY)).split()
+    assert racing == alone

@@ -136,6 +136,11 @@ def _read_origins(origins: Any, n_periods: int) -> list[int]:
     return [checks.whole(origin % n_periods, "origins", 1) for origin in whole]
 
 
+def _filled(times: np.ndarray) -> np.ndarray:
+    """The times, with padding tied to the time before it, or else to the earliest of all."""
+    return np.fmax(np.fmax.accumulate(times, axis=0), np.fmin.reduce(times, axis=None))
+
+
 def _family_trial(
     data: Observations, origin: int, steps: int, ahead: dict[str, Any], options: dict[str, Any]
 ) -> Trial:
@@ -149,15 +154,16 @@ def _family_trial(
         for name, x in known.items()
         if name not in batch.implied()
     }
-    if "exposure" in known or data.family.has_totals:
-        sizes = (
-            batch.dense(known["exposure"])[coming]
-            if "exposure" in known
-            else actual.sum(-1, keepdims=True).round()
-        )
-        ahead = ahead | {"future_exposure": Aligned(np.nan_to_num(sizes))}
+    sizes = {name: batch.dense(known[name])[coming] for name in known.keys() - {"times"}}
+    if data.family.has_totals:
+        sizes["totals"] = actual.sum(-1, keepdims=True)
+        ahead = ahead | {"future_exposure": Aligned(np.nan_to_num(sizes["totals"].round()))}
+    elif "exposure" in sizes:
+        ahead = ahead | {"future_exposure": Aligned(np.nan_to_num(sizes["exposure"]))}
+    for size in sizes.values():  # a step of size zero is missing
+        actual = np.where(size > 0, actual, np.nan)
     if "times" in known:
-        ahead = ahead | {"future_times": Aligned(batch.dense(known["times"])[coming])}
+        ahead = ahead | {"future_times": Aligned(_filled(batch.dense(known["times"]))[coming])}
     fitted = fit(past, data.family, progress=False, **options, **earlier)
     forecast = fitted.model.forecast(past, steps, **ahead, **earlier)
     family, outlook = fitted.model.family, cast(Outlook, forecast._source)

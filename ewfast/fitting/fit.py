@@ -98,10 +98,18 @@ def unit_for(request: Request) -> Any:
 
 
 def round_unit(data: Observations) -> Any:
-    return unit_near(data.times, data.batch.grid.n_steps)
+    times, n_steps = data.times, data.batch.grid.n_steps
+    if data.batch.grid.offsets is None:  # count a long pause as the steps that it has room for
+        with np.errstate(invalid="ignore"):  # infinite times are refused later
+            gaps = np.diff(times.astype(float) if times.dtype.kind in "bu" else times, axis=0)
+        gaps = gaps[gaps > np.zeros((), gaps.dtype)]
+        if gaps.size and np.isfinite(gaps).all():
+            room = np.cbrt(gaps / (np.nanmax(times) - np.nanmin(times))).mean() ** -3
+            n_steps = room if room > 10 * n_steps else n_steps
+    return unit_near(times, n_steps)
 
 
-def unit_near(times: np.ndarray, n_steps: int) -> Any:
+def unit_near(times: np.ndarray, n_steps: float) -> Any:
     """A unit of time in which a sensible discount is neither 0 nor 1 to rounding."""
     times = times[times == times]
     temporal = times.dtype.kind in "mM"

@@ -8,10 +8,12 @@ import numpy as np
 from ewfast_kernels.fitting import objective, optimiser, sandwich, summary
 from ewfast_kernels.recursion import CONSTANTS, DATA_WEIGHT, DISCOUNT
 
-from ..families.base import stacked
+from ..families.arrays import stacked
 from . import algebra
 from .pooling import Each, Pooled
 from .problem import Problem, Status
+
+_SMALLEST_DISCOUNT = 1e-300
 
 
 class Sums(NamedTuple):
@@ -34,6 +36,11 @@ class Fitted:
             problem.status = np.where(problem.active, pooled.status, problem.status)
         solution = problem.search(shared, progress)
         failed = problem.active & (solution.flags[..., optimiser.CONVERGED] == 0)
+        if problem.free[0] and problem.data.timed:
+            # A peak is of no use if its discount per unit of time underflows.
+            discount, weight = solution.law[..., DISCOUNT], solution.law[..., DATA_WEIGHT]
+            matters = problem.active & (discount > optimiser.LEAST_DISCOUNT) & (weight > 0)
+            failed |= matters & (discount ** (1 / problem.pace) < _SMALLEST_DISCOUNT)
         if failed.any():
             problem.status = np.where(failed, Status.FAILED, problem.status)
             problem.settle(solution, failed, shared)
@@ -46,7 +53,7 @@ class Fitted:
         if problem.free[0]:
             static = self.law[..., DATA_WEIGHT] == 0  # where the discount changes nothing
             self.vanishing = solution.point[..., 0] <= optimiser.LEAST_DISCOUNT
-            per_unit = np.maximum(self.law[..., DISCOUNT] ** (1 / problem.pace), 1e-300)
+            per_unit = np.maximum(self.law[..., DISCOUNT] ** (1 / problem.pace), _SMALLEST_DISCOUNT)
             self.law[..., DISCOUNT] = np.where(static & (not problem.shared[0]), 1.0, per_unit)
         else:
             self.vanishing = np.zeros(problem.shape, bool)

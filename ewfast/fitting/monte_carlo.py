@@ -112,6 +112,8 @@ def _read_truth(
             truth = {name: getattr(source, name) for name in names} | dict(
                 source.family.constants if same else {}
             )
+            if not (same or (family.mean_is_moment and source.family.mean_is_moment)):
+                del truth["anchor"]  # it is the mean of another statistic
     elif not callable(source):
         raise TypeError(
             f"model must be a Model or a function of (n_steps, n_series, rng), not {source!r}"

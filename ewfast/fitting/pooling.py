@@ -16,7 +16,7 @@ from ewfast_kernels.traversal.stage import Grid
 
 from ..families import Family
 from . import algebra
-from .problem import Common, Problem, Status
+from .problem import Common, Problem, Status, pace_of
 
 Each = Callable[[Callable[[Problem], Any]], list[Any]]
 
@@ -61,7 +61,7 @@ def find_common(each: Each, family: Family) -> Common:
     # The spread within series can be 0, as when each has one observation.
     between = sum(each(partial(_squares_about, mean=mean)))
     variance = (facts[summary.SQUARES :] + between) / weight
-    pace = float(np.nan_to_num(facts[summary.SPAN] / facts[summary.SPAN_ROWS], nan=1.0))
+    pace = float(pace_of(facts))
     return Common(mean, variance, pace, weight / facts[summary.COUNT])
 
 

@@ -16,12 +16,14 @@ from ewfast_kernels.recursion import CONSTANTS, MEAN, WEIGHT
 from ewfast_kernels.stages.common import state_width
 
 from ..families import Family, Point
-from ..families.base import stacked
+from ..families.arrays import stacked
 from ..observations import Observations
 from .request import Request
 
 MOST_JOINT = 65  # free numbers in an anchor: the work per step grows with their cube
 _STATIC = 1.0, 0.0  # λ and ρ
+_ROUNDING = 2e-11  # of the score's terms, in the optimiser's units: it resolves about 1e-5 of one
+_COARSEST = 3e4
 _START = 0.1  # of ρ
 _BELOW_ONE = 1 - 1e-6  # ρ in a joint fit, where the anchor's offset is divided by 1 − ρ
 
@@ -124,7 +126,7 @@ class Problem:
             facts[..., summary.SQUARES :] / facts[..., summary.TOTAL_WEIGHT, None],
         )
         unit = facts[..., summary.TOTAL_WEIGHT] / self.count
-        pace: Any = np.nan_to_num(facts[..., summary.SPAN] / facts[..., summary.SPAN_ROWS], nan=1.0)
+        pace: Any = pace_of(facts)
         if common is not None:
             pace = common.pace
             if request.pool == "all":
@@ -153,10 +155,14 @@ class Problem:
         )
 
         if family.is_scalar:  # data far tighter than their law make every difference small
-            information = family.information_at(
-                Point(family.with_constants(constants), mean, stacked(*constants.values(), 1.0))
+            known = family.with_constants(dict.fromkeys(constants, np.ones(())))
+            information = known.information_at(
+                Point(known, mean, stacked(*constants.values(), 1.0))
             )
             unit = unit * np.clip(np.nan_to_num(variance[..., 0] / information, nan=1.0), 1e-100, 1)
+        if family.is_discrete:  # huge counts make the score a small difference of large terms
+            terms = self.size * np.nansum(mean * (1 + abs(np.log(mean))), axis=-1)
+            unit = np.clip(_ROUNDING * terms, unit, _COARSEST * unit)
         setup: list[Any] = [0.0] * setups.SETUP_CONSTANTS
         setup[setups.PACE], setup[setups.LEFT_OUT], setup[setups.UNIT] = (
             self.pace,
@@ -230,7 +236,15 @@ class Problem:
         return self.free & ((point - self.low <= slack) | (self.high - point <= slack))
 
 
+def pace_of(facts: np.ndarray) -> np.ndarray:
+    """A typical time between rows. In cube roots, neither long pauses nor bursts sway the mean."""
+    roots, count = facts[..., summary.INNER_GAP_ROOTS], facts[..., summary.N_INNER_GAPS]
+    return np.where(count > 0, roots / count, 1.0) ** 3
+
+
 def with_fitted(family: Family, law: np.ndarray, names: list[str]) -> Family:
     """The family with the constants `names` taken from a law."""
     columns = dict(zip(family.constants, np.moveaxis(law[..., CONSTANTS:], -1, 0), strict=True))
+    if law.ndim == 1:  # a lone NaN, from an empty series, would read as a constant not yet given
+        columns = {name: np.nan_to_num(value, nan=1.0) for name, value in columns.items()}
     return family.with_constants({name: np.array(columns[name]) for name in names})

@@ -62,6 +62,7 @@ from ..stages.common import state_width
 SIZE, X = range(2)
 # An evaluation is the value, the gradient, and the information by rows.
 VALUE, GRADIENT = range(2)
+_FADED = 1e-50  # a weight, as a share of the latest size, that is on its way to underflow
 
 
 class Objective(NamedTuple):
@@ -170,6 +171,8 @@ def objective(
         fill(total, zero, n_cells)
         fill(scores, zero, n_parameters)
         copy(anchor, centre, width)
+        held_tangent = local(y, width)
+        fill(held_tangent, zero, width)
         by_discount = by_weight = on_anchor = zero  # ∂D/∂λ, ∂D/∂α, and the anchor's part of D
         fits_constants = any_of(setup[FITS_CONSTANTS] > 0.0)
         mean, residual, to_filter = local(y, width), local(y, width), local(y, width)
@@ -198,6 +201,13 @@ def objective(
                 difference(mean, anchor, to_anchor)
                 difference(mean, skip(now, MEAN), to_filter)
                 difference(mean, skip(row, X), residual)
+                # With no anchor to drift to, a long gap holds the prediction and its tangent by λ.
+                least = _FADED * now[LAST_SIZE]
+                faded = weight < least
+                if any_of(faded):
+                    for k in range(width):
+                        tangent = (sums[k] + by_discount * x[k]) / now[WEIGHT]
+                        held_tangent[k] = where(now[WEIGHT] < least, held_tangent[k], tangent)
                 for k in range(width):
                     sums[k] = (
                         decay * (sums[k] + by_discount * x[k]) + rise * now[WEIGHT] * to_filter[k]
@@ -211,6 +221,10 @@ def objective(
                     x[k] = row[X + k]
                 on_anchor *= decay
                 note[n_note - 2] = weight
+                if any_of(faded):
+                    note[n_note - 2] = maximum(weight, least)
+                    for k in range(width):
+                        note[k] = where(faded, least * held_tangent[k], note[k])
                 if follows_anchor:
                     mass = on_anchor + (1.0 - law[DATA_WEIGHT]) * unseen
                     note[n_note - 3], note[n_note - 1] = decay, where(started, mass, 1.0)
@@ -222,7 +236,7 @@ def objective(
             for t in range(first, min(first + block, len(y))):
                 row, note = trail[t], skip(noted, (t - first) * n_note * is_vector(y))
                 decay, weight = note[n_note - 3], note[n_note - 2]
-                counted, scale = maximum(row[SIZE], 0.0), minimum(1.0 / weight, 1e50)
+                counted, scale = maximum(row[SIZE], 0.0), minimum(1.0 / weight, 1e200)
                 share = minimum(note[n_note - 1] * scale, 1.0)
                 copy(skip(note, n_dynamic), mean, width)
                 for k in range(n_dynamic):

@@ -8,7 +8,7 @@ from ..families.base import Family
 from ..moments import Layout, share_of
 from ..observe import stepper
 from ..recursion import CONSTANTS, LAST_SIZE, MEAN, WEIGHT, recursion
-from ..simd import Tile, any_of, copy, held, local, skip, where
+from ..simd import Tile, any_of, copy, exp, held, local, log, skip, where
 from ..stages.common import law_width, model_roles, state_width
 from ..traversal.stage import Kind, Role, Stage, stage
 
@@ -17,10 +17,10 @@ from ..traversal.stage import Kind, Role, Stage, stage
     TOTAL_WEIGHT,
     VARIES,  # 1 if the statistic ever changes
     ON_EDGE,  # observations up to the last that its predecessors' mean gives no finite density
-    TIME,  # since the first observation
-    ROWS,
-    SPAN,  # TIME and ROWS as they stood at the last observation
-    SPAN_ROWS,
+    GAP_ROOTS,  # Σ ∛(time between rows), since the first observation
+    N_GAPS,
+    INNER_GAP_ROOTS,  # those two as they stood at the last observation
+    N_INNER_GAPS,
     SQUARES,  # for each cell, Σ size·(x − mean)²
 ) = range(9)
 
@@ -53,10 +53,11 @@ def summary_stage(family: Family, timed: bool, finds_edge: bool) -> Stage:
             found[COUNT] += where(seen, 1.0, 0.0)
             found[TOTAL_WEIGHT] += weight
             if timed:
-                found[TIME] += where(started, elapsed, 0.0)
-                found[ROWS] += where(started & (elapsed > 0.0), 1.0, 0.0)
-                found[SPAN] = where(seen, found[TIME], found[SPAN])
-                found[SPAN_ROWS] = where(seen, found[ROWS], found[SPAN_ROWS])
+                apart = started & (elapsed > 0.0)
+                found[GAP_ROOTS] += where(apart, exp(log(elapsed) / 3.0), 0.0)
+                found[N_GAPS] += where(apart, 1.0, 0.0)
+                found[INNER_GAP_ROOTS] = where(seen, found[GAP_ROOTS], found[INNER_GAP_ROOTS])
+                found[N_INNER_GAPS] = where(seen, found[N_GAPS], found[N_INNER_GAPS])
             if finds_edge:
                 solve(mean, c, p)
                 usable = started & (abs(log_kernel(x, mean, c, p)) < np.inf)
