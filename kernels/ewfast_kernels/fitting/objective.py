@@ -171,7 +171,7 @@ def objective(
         fill(total, zero, n_cells)
         fill(scores, zero, n_parameters)
         copy(anchor, centre, width)
-        held_tangent = local(y, width)
+        held_tangent, unanchored = local(y, width), any_of(law[DATA_WEIGHT] == 1.0)
         fill(held_tangent, zero, width)
         by_discount = by_weight = on_anchor = zero  # ∂D/∂λ, ∂D/∂α, and the anchor's part of D
         fits_constants = any_of(setup[FITS_CONSTANTS] > 0.0)
@@ -202,12 +202,11 @@ def objective(
                 difference(mean, skip(now, MEAN), to_filter)
                 difference(mean, skip(row, X), residual)
                 # With no anchor to drift to, a long gap holds the prediction and its tangent by λ.
-                least = _FADED * now[LAST_SIZE]
-                faded = weight < least
-                if any_of(faded):
+                if unanchored and any_of(weight < _FADED * now[LAST_SIZE]):
                     for k in range(width):
                         tangent = (sums[k] + by_discount * x[k]) / now[WEIGHT]
-                        held_tangent[k] = where(now[WEIGHT] < least, held_tangent[k], tangent)
+                        stale = now[WEIGHT] < _FADED * now[LAST_SIZE]
+                        held_tangent[k] = where(stale, held_tangent[k], tangent)
                 for k in range(width):
                     sums[k] = (
                         decay * (sums[k] + by_discount * x[k]) + rise * now[WEIGHT] * to_filter[k]
@@ -221,8 +220,10 @@ def objective(
                     x[k] = row[X + k]
                 on_anchor *= decay
                 note[n_note - 2] = weight
-                if any_of(faded):
-                    note[n_note - 2] = maximum(weight, least)
+                if unanchored:
+                    least = _FADED * now[LAST_SIZE]
+                    faded = (weight < least) & (law[DATA_WEIGHT] == 1.0)
+                    note[n_note - 2] = where(faded, least, weight)
                     for k in range(width):
                         note[k] = where(faded, least * held_tangent[k], note[k])
                 if follows_anchor:
