@@ -41,6 +41,7 @@ class Outlook:
         self.family, self.grid, self.cumulative, self.n_paths = family, grid, cumulative, n_paths
         self.seed, self.timed = seed_cell(seed), "times" in operands
         self.operands = operands
+        self.numbers = np.arange(math.prod(grid.shape))  # in the whole panel; they key the shuffle
         expected = np.empty((grid.n_steps, *grid.shape, family.width))
         stage = simulator_stage(family.kernel, self.timed, "expected")
         if not cpu.scan(
@@ -88,7 +89,7 @@ class Outlook:
         self.family.check_constants()
 
         def shuffled(paths: np.ndarray, series: slice) -> np.ndarray:
-            for place, number in enumerate(range(series.start, series.stop)):
+            for place, number in enumerate(self.numbers[series].tolist()):
                 order = np.random.default_rng([int(self.seed[0]), number]).permutation(self.n_paths)
                 paths[:, place] = paths[:, place][..., order]
             return paths

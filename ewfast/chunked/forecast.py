@@ -10,7 +10,6 @@ import numpy as np
 
 from ..containers import Batch
 from ..forecast import Forecast
-from ..outlook import Outlook
 from .estimate import refuse_plot
 from .graph import Chunks, Parts
 
@@ -45,26 +44,8 @@ class _Columns:
         return self._ask("paths", True)
 
 
-class _NumberedOutlook(Outlook):
-    """Its paths are shuffled by the series' numbers in the whole panel."""
-
-    numbers: np.ndarray
-
-    def paths(self) -> np.ndarray:
-        def shuffled(paths: np.ndarray, series: slice) -> np.ndarray:
-            for place, number in enumerate(self.numbers[series].tolist()):
-                order = np.random.default_rng([int(self.seed[0]), number]).permutation(self.n_paths)
-                paths[:, place] = paths[:, place][..., order]
-            return paths
-
-        self.family.check_constants()
-        return self._summarise(self.n_paths, shuffled)
-
-
 def _placed(calendar: Any, forecast: Forecast) -> Forecast:
     """With the dates of the whole forecast, and with the random numbers of its own series."""
-    if type(forecast._source) is Outlook:
-        forecast._source.__class__ = _NumberedOutlook
     forecast._batch = batch = forecast._batch.replaced(calendar=calendar)
     forecast._source.numbers = batch.numbers()  # type: ignore[attr-defined]
     return forecast
