@@ -8,7 +8,7 @@ import numpy as np
 from ewfast_kernels import grouping
 from ewfast_kernels.traversal.stage import Grid
 
-from .. import checks
+from .. import checks, chunked
 from . import tables
 from .batch import Aligned, Batch
 from .calendar import Calendar
@@ -101,6 +101,9 @@ class Panel(Staggered):
             default a series runs from its first row to the end of the table.
         """
         from .long import LongTable
+
+        if chunked.is_chunked(table):
+            raise TypeError("the table is held by Dask; use ew.chunked.from_long")
 
         long = LongTable(table, id, time, value, exposure, weights)
         if absent is not None:

@@ -19,7 +19,7 @@ from .lanes import LANES, Lanes, Real, coerce, teach
 
 Cells: TypeAlias = Any
 Tile: TypeAlias = Any
-_ROWS_AHEAD = int(__import__("os").environ.get("AHEAD", 4))
+_ROWS_AHEAD = 4
 
 
 class View(types.Type):
@@ -140,7 +140,7 @@ def read_ahead(tile: Tile, t: int, width: int) -> None:
 
 
 def _emit_read_ahead(context: Any, builder: Any, sig: Any, args: Any) -> Any:
-    if builder.module.triple.startswith("nvptx") and _ROWS_AHEAD:
+    if builder.module.triple.startswith("nvptx"):
         data, rows, row_stride, _, cell_stride, *_ = cgutils.unpack_tuple(builder, args[0])
         row = builder.add(args[1], rows.type(_ROWS_AHEAD))
         row = builder.select(builder.icmp_signed("<", row, rows), row, args[1])

@@ -19,7 +19,7 @@ SIMULATED = getattr(cuda, "simulator", None) is not None and cuda.jit is cuda.si
 SIGNATURE = "void(int64, int64, int64, int64, int64)"
 _SHARED_BYTES = 32 << 10  # for one warp; larger tiles go to global memory
 # Per thread, for tiled and for whole stages. Fewer let more warps hide each other's waiting.
-_REGISTERS = (int(__import__("os").environ.get("REGS", 96)),) * 2
+_REGISTERS = 128, 128
 _RESIDENT_WARPS = 32  # of one multiprocessor
 _SPARE = 0.4  # the share of free memory that a piece of host data, or the warps' own, may take
 _TASK_NS = 200e9  # of CPU time, which a GPU does in a fraction of a second: Ctrl-C is seen between

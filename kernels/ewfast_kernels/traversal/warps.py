@@ -39,7 +39,7 @@ from .stage import Kind, Stage
 
 _index: Any = np.int64  # a cast: CUDA counts threads and blocks in 32 bits
 WARP = 32
-BURST = int(__import__("os").environ.get("BURST", 16))  # loads that a thread has in flight
+BURST = 16  # loads that a thread has in flight
 CELL_BYTES = 8 * (WARP + 1)  # the odd one out spreads a series' steps over the memory banks
 READ, WRITE, SCRATCH, GIVEN, RESULT, STATE, BACK_STATE = map(int, Kind)
 
