@@ -73,7 +73,9 @@ class Estimate:
     @cached_property
     def mean(self) -> Any:
         """The mean of Y per unit of size. For angles, the direction."""
-        return self.moments if self.family.mean_is_moment else self._derive(self.family.mean_at)
+        if self.family.mean_is_moment:
+            return self._batch.wrap(self._cells[..., 0])
+        return self._derive(self.family.mean_at)
 
     @cached_property
     def variance(self) -> Any:

@@ -55,7 +55,8 @@ def scan(stage: Stage, grid: Grid, arrays: dict[str, np.ndarray], warm: int) -> 
                 operands[name] = array
             elif kind == Kind.WRITE and trial:
                 if stage.two_way:  # it runs backward only if it has somewhere to write
-                    operands[name] = np.empty((span, *shape, roles[name].width), array.dtype)
+                    row = np.empty((*shape, roles[name].width), array.dtype)
+                    operands[name] = as_strided(row, (span, *row.shape), (0, *row.strides))
             elif kind <= Kind.WRITE:
                 array = array[first:] if len(array) > 1 else array
                 step = array.strides[0] * (len(arrays[name]) > 1)

@@ -14,7 +14,7 @@ from .driver import entry, traverse, working_bytes
 from .movers import VECTOR_BYTES, mover
 from .stage import Grid, Stage
 
-_TILE_BYTES = 32 << 10  # all tiles of a stage together; smaller ones spend too long in calls
+_TILE_BYTES = 24 << 10  # all tiles of a stage together; smaller ones spend too long in calls
 _TWO_WAY_BYTES = 768 << 10  # still within the L2 cache, and one tile saves a second sweep
 _ROW_STEPS = 64  # rows that stream at once when time runs down the rows
 _STRIP = 2048  # groups across which such rows are followed
@@ -60,6 +60,8 @@ class CpuPlan(P.Plan):
             step, across = record[P.STEP_STRIDE], record[P.SERIES_STRIDE]
             if on_rows:
                 coming = 2 * LANES * max(across, 8), step, LANES * step
+            elif stage.whole and abs(across) < abs(step):
+                coming = LANES * across, step, LANES * step
             elif tile_steps < n_steps:
                 coming = tile_steps * step, across, LANES * step
             else:
@@ -77,12 +79,16 @@ class CpuPlan(P.Plan):
         return bool(nearer and self.n_series > 2 * LANES and not self.table[P.OFFSETS])
 
     def run(self, arrays: dict[str, np.ndarray], progress: Progress | None) -> bool:
-        table = self.table.copy()
-        table[self.address_slots] = [address_of(array) for array in arrays.values()]
+        addresses = [address_of(array) for array in arrays.values()]
 
         def run_series(start: int, stop: int) -> bool:
-            work = np.empty(self.working_words)
-            return traverse(address_of(table), start, stop, address_of(work))
+            memory = np.empty(
+                len(self.table) + self.working_words, np.int64
+            )  # the table goes first
+            memory[: len(self.table)] = self.table
+            memory[self.address_slots] = addresses
+            plan = address_of(memory)
+            return traverse(plan, start, stop, plan + self.table.nbytes)
 
         if self.duration < _THREADED_NS and not (self.deep_stack or progress):
             return run_series(0, self.n_series)

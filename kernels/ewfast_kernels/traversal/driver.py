@@ -37,6 +37,7 @@ from .plan import (
     STAGE,
     STARTS,
     STEP_STRIDE,
+    STORED_KINDS,
     STRIP,
     TILE_BYTES,
     TILE_STEPS,
@@ -47,7 +48,8 @@ from .stage import Kind, Stage
 
 READ, WRITE, SCRATCH, GIVEN, RESULT, STATE, BACK_STATE = map(int, Kind)
 # What one pass over a group's per-series rows does.
-LOAD, REMEMBER, RECALL, STORE_STATE, STORE_REST = range(5)
+LOAD, STORE, REMEMBER, RECALL = range(4)  # the first two are a mover's `back`
+_LAST_KINDS = 1 << RESULT | 1 << BACK_STATE  # stored after the last visit
 
 
 @cache
@@ -62,29 +64,27 @@ def entry(stage: Stage, presence: str, lane: int | None = None) -> Any:
 
 
 @inline
-def _tend_rows(plan: int, action: int, first: int, kept: int, saved: int, spare: int) -> None:
-    """Load, checkpoint or store the per-series rows of the group that starts at `first`."""
+def _tend_rows(plan: int, action: int, kinds: int, first: int, kept: int, other: int) -> None:
+    """Load, store or checkpoint the group's rows whose kind has its bit set in `kinds`.
+
+    `other` is the movers' spare memory, or else the checkpoint.
+    """
     for number in range(words(plan)[N_OPERANDS]):
         at = plan + 8 * (HEADER + RECORD * number)
         record = words(at)
         kind, row, stored = record[KIND], kept + record[PLACE], record[ADDRESS] != 0
-        if kind < GIVEN:
+        if not kinds >> kind & 1:
             continue
-        cells = range(0, record[WIDTH] * VECTOR_BYTES, VECTOR_BYTES)
-        if action == LOAD:
-            if stored and kind != RESULT:
-                call(record[MOVER], (plan, at, first, 0, 0, row, spare, 0))
-            elif kind != GIVEN:
-                for cell in cells:
-                    store(row + cell, types.float64, broadcast(0.0))
-        elif action >= STORE_STATE:
-            if stored and kind != GIVEN and (kind == STATE) == (action == STORE_STATE):
-                call(record[MOVER], (plan, at, first, 0, 0, row, spare, 1))
-        elif kind == STATE:
-            copy = saved + record[PLACE]
+        if stored & ((action == STORE) | ((action == LOAD) & (kind != RESULT))):
+            call(record[MOVER], (plan, at, first, 0, 0, row, other, action))
+        elif (action != STORE) & (kind != GIVEN):
+            copy = other + record[PLACE]
             source, target = (row, copy) if action == REMEMBER else (copy, row)
-            for cell in cells:
-                store(target + cell, types.float64, load_lanes(source + cell, types.float64))
+            for cell in range(0, record[WIDTH] * VECTOR_BYTES, VECTOR_BYTES):
+                value = (
+                    broadcast(0.0) if action == LOAD else load_lanes(source + cell, types.float64)
+                )
+                store(target + cell, types.float64, value)
 
 
 @inline
@@ -164,16 +164,17 @@ def traverse(plan: int, start: int, stop: int, work: int) -> bool:
                 kept = rows + (first - start) // LANES * kept_bytes
                 saved = kept + (number + 1) * strip * kept_bytes
                 if turn == 0:
-                    _tend_rows(plan, LOAD, first, kept, saved, spare)
+                    _tend_rows(plan, LOAD, -1 << GIVEN, first, kept, spare)
                 if header[TWO_WAY] and turn != last:
-                    _tend_rows(plan, REMEMBER if turn < last else RECALL, first, kept, saved, spare)
+                    _tend_rows(
+                        plan, REMEMBER if turn < last else RECALL, 1 << STATE, first, kept, saved
+                    )
                 writing = turn >= last or not header[TWO_WAY]
                 if steps and not _visit(plan, first, to_end, steps, writing, kept, work):
                     return False
-                if turn == last:
-                    _tend_rows(plan, STORE_STATE, first, kept, saved, spare)
-                if turn == final:
-                    _tend_rows(plan, STORE_REST, first, kept, saved, spare)
+                after = (turn == last) << STATE | (turn == final) * _LAST_KINDS
+                if after & header[STORED_KINDS]:
+                    _tend_rows(plan, STORE, after, first, kept, spare)
         start = end
     return True
 

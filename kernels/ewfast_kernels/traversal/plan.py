@@ -19,6 +19,7 @@ from .stage import Grid, Kind, Role, Stage
     BEFORE,  # rows before the first step
     AFTER,  # steps at the end that get no row
     LEAST_ROWS,  # 1 if the stage must see even an empty series, as a row of NaN
+    STORED_KINDS,  # a bit for each kind of operand that has an array
     TILE_STEPS,
     STRIP,  # groups of series that advance together
     TWO_WAY,
@@ -26,7 +27,7 @@ from .stage import Grid, Kind, Role, Stage
     TILE_BYTES,  # of all per-step tiles
     KEPT_BYTES,  # of all per-series rows of one group
     HEADER,
-) = range(14)
+) = range(15)
 
 (
     KIND,
@@ -126,6 +127,7 @@ class Plan:
             record[[EXTRA, SHIFT]] = grid.lead * role.looks_ahead, grid.lead * role.lands_ahead
             if name in forms:
                 self._locate(name, HEADER + RECORD * number, role, grid, forms[name])
+        self.table[STORED_KINDS] = sum({1 << roles[name].kind for name in forms})
         self.address_slots = np.array(
             [HEADER + RECORD * list(roles).index(name) + ADDRESS for name in forms], np.int64
         )
