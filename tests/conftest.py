@@ -29,3 +29,10 @@ def real_data():
 def _default_threads():
     yield
     ew.set_num_threads(None)
+
+
+@pytest.fixture(autouse=True)
+def _plain_children(monkeypatch):
+    """Some tests start pytest again, which must not take this run's settings for its own."""
+    for name in ("PYTEST_XDIST_WORKER", "PYTEST_ADDOPTS"):
+        monkeypatch.delenv(name, raising=False)
