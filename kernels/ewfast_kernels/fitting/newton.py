@@ -6,8 +6,7 @@ from functools import cache
 import numpy as np
 
 from ..jit import inline
-from ..simd import Cells, Real, any_of, fill, local, maximum, minimum, skip, spread, where
-from .objective import dot
+from ..simd import Cells, Real, any_of, dot, fill, local, maximum, minimum, skip, spread, where
 
 
 @cache

@@ -32,6 +32,7 @@ from ..simd import (
     Tile,
     any_of,
     copy,
+    dot,
     exp,
     fill,
     is_vector,
@@ -92,14 +93,6 @@ def _no_witness(
     t: int, notes: Tile, report: Cells, scalars: tuple[Real, ...], vectors: tuple[Cells, ...]
 ) -> None:
     pass
-
-
-@inline
-def dot(a: Cells, b: Cells, count: int) -> Real:
-    total = a[0] * b[0]
-    for k in range(1, count):
-        total += a[k] * b[k]
-    return total
 
 
 @cache

@@ -19,6 +19,7 @@ from ..simd import (
     Tile,
     any_of,
     copy,
+    dot,
     local,
     maximum,
     minimum,
@@ -28,7 +29,7 @@ from ..simd import (
 )
 from ..traversal.stage import Kind, Role, Stage, stage
 from .newton import newton
-from .objective import EXPLORES, GRADIENT, SETUP_CONSTANTS, UNIT, VALUE, dot, evaluation_width
+from .objective import EXPLORES, GRADIENT, SETUP_CONSTANTS, UNIT, VALUE, evaluation_width
 
 LEAST_DISCOUNT = 1e-6
 GRID = (LEAST_DISCOUNT, 0.2, 0.45, 0.67, 0.82, 0.915, 0.965, 0.989, 0.997, 1.0)

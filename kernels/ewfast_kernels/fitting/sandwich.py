@@ -13,13 +13,12 @@ from functools import cache
 from ..families.base import Family
 from ..jit import inline
 from ..recursion import DATA_WEIGHT
-from ..simd import Cells, Real, Tile, copy, fill, held, local, skip, spread, where
+from ..simd import Cells, Real, Tile, copy, dot, fill, held, local, skip, spread, where
 from ..stages.common import law_width
 from ..traversal.stage import Kind, Role, Stage, stage
 from .objective import (
     SETUP_CONSTANTS,
     VALUE,
-    dot,
     evaluation_width,
     fitted_constants,
     objective,

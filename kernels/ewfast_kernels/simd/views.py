@@ -238,3 +238,11 @@ def copy(source: Cells, target: Cells, count: int) -> None:
 def fill(target: Cells, value: Real, count: int) -> None:
     for k in range(count):
         target[k] = value
+
+
+@inline
+def dot(a: Cells, b: Cells, count: int) -> Real:
+    total = a[0] * b[0]
+    for k in range(1, count):
+        total += a[k] * b[k]
+    return total

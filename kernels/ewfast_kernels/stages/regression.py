@@ -18,6 +18,7 @@ from ..simd import (
     Tile,
     any_of,
     copy,
+    dot,
     exp,
     held,
     local,
@@ -43,14 +44,6 @@ _N_LAW = law_width(FAMILY)
 
 
 @inline
-def _dot(x: Cells, coef: Cells, p: int) -> Real:
-    value = x[0] * coef[0]
-    for k in range(1, p):
-        value += x[k] * coef[k]
-    return value
-
-
-@inline
 def _complete(x: Cells, p: int) -> tuple[Mask, Mask]:
     """Whether all covariates are there, and whether any is too large."""
     there, bad = x[0] == x[0], abs(x[0]) > LARGEST_COVARIATE
@@ -73,7 +66,7 @@ def _report(factor: Cells, started: Mask, x: Cells, anchor: Cells, p: int, out: 
     if len(anchor) > 0:
         for k in range(p):
             out[k] = where(started, out[k], anchor[k])
-    return _dot(x, out, p)
+    return dot(x, out, p)
 
 
 @inline
@@ -97,7 +90,7 @@ def _updater(p: int) -> Callable[..., None]:
         row[p] = value
         if len(anchor) > 0:
             share = where(size > 0.0, law[DATA_WEIGHT], 0.0)
-            row[p] = share * value + (1.0 - share) * _dot(row, anchor, p)
+            row[p] = share * value + (1.0 - share) * dot(row, anchor, p)
         discount(where(adds, state[_DECAY], 1.0), p, skip(state, _FACTOR))
         absorb(mass, row, sizes, p, skip(state, _FACTOR))
         state[_DECAY], state[_IDLE] = (
