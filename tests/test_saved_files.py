@@ -5,9 +5,12 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pytest
 from numpy.testing import assert_allclose as close
 
 import ewfast as ew
+
+from .saved import SAVED
 
 FOLDER = Path(__file__).parent / "data"
 STORED = json.loads((FOLDER / "v1_values.json").read_text())
@@ -42,3 +45,17 @@ def test_an_ets_fit():
     assert forecast.mean.index[0] == pd.Timestamp("2026-01-01")
     close(forecast.mean, STORED["ets_mean"])
     close(forecast.upper[95], STORED["ets_upper_95"])
+
+
+@pytest.mark.parametrize("name", SAVED)
+def test_every_kind_and_container_gives_its_results_again(name, tmp_path):
+    """Once as version 1 wrote it, and once more after it is saved in today's format."""
+    ew.save(ew.load(FOLDER / "v1" / f"{name}.ewf"), tmp_path / "again.ewf")
+    with np.load(FOLDER / "v1" / "results.npz") as stored:
+        for path in FOLDER / "v1" / f"{name}.ewf", tmp_path / "again.ewf":
+            for k, found in enumerate(SAVED[name][1](ew.load(path))):
+                expected = stored[f"{name} {k}"]
+                if expected.dtype.kind == "U":
+                    assert found.tolist() == expected.tolist()
+                else:
+                    close(found, expected, rtol=1e-5 if "float32" in name else 1e-9, atol=1e-11)
