@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING, Any
 
 from ewfast_kernels.threads import get_num_threads, set_num_threads
 
-from .estimate import Estimate
 from .families import (
     Bernoulli,
     Beta,
@@ -27,47 +26,49 @@ from .families import (
     Product,
     VonMises,
 )
-from .forecast import Forecast
-from .model import Model
-from .score import Score
-from .stream import Stream
+from .model.model import Model
+from .model.stream import Stream
+from .results.estimate import Estimate
+from .results.forecast import Forecast
+from .results.score import Score
 
 if TYPE_CHECKING:
-    from . import baselines, chunked, ets, reference
-    from .containers.panel import Panel
-    from .fitting.backtest import Backtest, backtest
+    from . import chunked, ets, reference
+    from .baselines import state_space
+    from .data.panel import Panel
+    from .evaluation.backtest import Backtest, backtest
+    from .evaluation.monte_carlo import monte_carlo
+    from .evaluation.study import Study
     from .fitting.fit import fit
-    from .fitting.monte_carlo import monte_carlo
     from .fitting.result import Fit
-    from .fitting.study import Study
-    from .outliers import Outliers
-    from .regression import Regression
-    from .robust import Huber, MEstimator, PseudoHuber, Quantile
-    from .storage import load, save
+    from .methods.outliers import Outliers
+    from .methods.regression import Regression
+    from .methods.robust import Huber, MEstimator, PseudoHuber, Quantile
+    from .storage.archive import load, save
 
 __version__ = "0.1.0"
 
 # Imported on first use, to keep start-up short. A name that maps to itself is a submodule.
 _LAZY = {
-    "Huber": "robust",
-    "MEstimator": "robust",
-    "Outliers": "outliers",
-    "PseudoHuber": "robust",
-    "Quantile": "robust",
-    "Regression": "regression",
+    "Huber": "methods.robust",
+    "MEstimator": "methods.robust",
+    "Outliers": "methods.outliers",
+    "PseudoHuber": "methods.robust",
+    "Quantile": "methods.robust",
+    "Regression": "methods.regression",
     "baselines": "baselines",
     "chunked": "chunked",
-    "Backtest": "fitting.backtest",
-    "backtest": "fitting.backtest",
+    "Backtest": "evaluation.backtest",
+    "backtest": "evaluation.backtest",
     "Fit": "fitting.result",
-    "Study": "fitting.study",
+    "Study": "evaluation.study",
     "ets": "ets",
     "fit": "fitting.fit",
-    "monte_carlo": "fitting.monte_carlo",
-    "Panel": "containers.panel",
-    "load": "storage",
+    "monte_carlo": "evaluation.monte_carlo",
+    "Panel": "data.panel",
+    "load": "storage.archive",
     "reference": "reference",
-    "save": "storage",
+    "save": "storage.archive",
 }
 
 __all__ = [

@@ -8,7 +8,7 @@ import pytest
 import xarray as xr
 
 import ewfast as ew
-from ewfast.observations import Observations
+from ewfast.core.observations import Observations
 
 MODEL = ew.Model("poisson", discount=0.9, data_weight=0.7, anchor=3.0)
 KEYS = "series", "step", "horizon", "shop", "item", "day", "unique_id", "ds"

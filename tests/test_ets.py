@@ -212,7 +212,7 @@ def spectral_radius(row, periods):
 
 @pytest.mark.parametrize("periods", [(2,), (12,), (7,), (4, 12), (210,)])
 def test_admissibility_agrees_with_eigenvalues(periods, rng):
-    form, cycles = recursion.Form(1, 1, 1, 1, len(periods)), recursion.Cycles.of(periods)
+    form, cycles = recursion.Structure(1, 1, 1, 1, len(periods)), recursion.Cycles.of(periods)
     verdicts = set()
     for _ in range(200 if periods[-1] < 200 else 10):
         row = np.zeros(recursion.LEVEL)

@@ -9,7 +9,7 @@ from scipy import stats
 
 import ewfast as ew
 from ewfast import ets
-from ewfast.containers import Batch
+from ewfast.data import Batch
 from ewfast_kernels.traversal.stage import Grid
 
 from .test_ets import close, same, seasonal

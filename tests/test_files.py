@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from ewfast.files import Style, read_table, write_table
+from ewfast.cli.files import Style, read_table, write_table
 
 from .conftest import DATA
 

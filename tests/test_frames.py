@@ -13,7 +13,7 @@ import xarray as xr
 from numpy.testing import assert_allclose, assert_array_equal
 
 import ewfast as ew
-from ewfast.containers import tables, unwrap
+from ewfast.data import tables, unwrap
 
 MODEL = ew.Model("poisson", discount=0.8, data_weight=0.7, anchor=2.0)
 HALF = ew.Model("poisson", discount=0.5)

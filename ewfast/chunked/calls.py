@@ -6,7 +6,7 @@ from typing import Any
 
 import dask.array as da
 
-from ..containers.labels import library_of
+from ..data.labels import library_of
 from .model import LazyModel
 
 

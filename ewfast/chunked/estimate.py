@@ -10,10 +10,10 @@ import numpy as np
 from ewfast_kernels.stages.smooth import smoother_stage
 from ewfast_kernels.traversal.stage import Stage
 
-from ..containers import Aligned, Batch
-from ..estimate import Estimate
-from ..observations import Arrays
-from ..score import Score, score_of
+from ..core.observations import Arrays
+from ..data import Aligned, Batch
+from ..results.estimate import Estimate
+from ..results.score import Score, score_of
 from . import is_chunked
 from .graph import Chunks, Parts, mapped
 from .pieces import PieceData

@@ -10,12 +10,12 @@ import numpy as np
 
 from ewfast_kernels.ets.forward import Mixtures
 
-from .. import checks
-from ..containers import Batch
+from ..data import Batch
 from ..ets.fitting import fit_request
 from ..ets.request import Request
 from ..ets.result import Fit
-from ..table import Table
+from ..results.table import Table
+from ..support import checks
 from .estimate import LazyScore
 from .forecast import LazyForecast
 from .forms import LazyBatch, unwrap_lazily

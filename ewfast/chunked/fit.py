@@ -8,12 +8,12 @@ from typing import Any, Self
 import dask
 import numpy as np
 
+from ..core.observations import Arrays
 from ..families import Family
 from ..fitting.fit import unit_for
 from ..fitting.request import Request, Settings
 from ..fitting.result import Fit
-from ..observations import Arrays
-from ..table import Table
+from ..results.table import Table
 from .forms import LazyBatch, unwrap_lazily
 from .graph import Chunks, Parts, mapped
 from .model import LazyModel

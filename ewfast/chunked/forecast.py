@@ -8,8 +8,8 @@ from typing import Any
 import dask.array as da
 import numpy as np
 
-from ..containers import Batch
-from ..forecast import Forecast
+from ..data import Batch
+from ..results.forecast import Forecast
 from .estimate import refuse_plot
 from .graph import Chunks, Parts
 

@@ -6,10 +6,10 @@ from typing import Any
 import dask.array as da
 import numpy as np
 
-from ..containers import Batch, unwrap
-from ..containers.cube import Cube
-from ..containers.form import move_axis
-from ..containers.labels import library_of
+from ..data import Batch, unwrap
+from ..data.form import move_axis
+from ..data.labels import library_of
+from ..data.xarrays import XarrayBatch
 from . import is_chunked
 
 
@@ -36,10 +36,10 @@ class LazyBatch(Batch):
 
     def in_memory(self) -> Batch:
         """The form of a computed result."""
-        return _as(Cube if isinstance(self, Cube) else Batch, self.without_values())
+        return _as(XarrayBatch if isinstance(self, XarrayBatch) else Batch, self.without_values())
 
 
-class LazyCube(LazyBatch, Cube):
+class LazyXarray(LazyBatch, XarrayBatch):
     def _lazy_labelled(self, value: Any, name: str) -> Any:
         return self._labelled_per_step(value, name)
 
@@ -91,4 +91,4 @@ def unwrap_lazily(y: Any, axis: Any, vector: bool) -> LazyBatch:
     blank = np.broadcast_to(np.zeros((), np.float32 if single else np.float64), array.shape)
     batch = unwrap(y.copy(deep=False, data=blank) if labelled else blank, axis, vector)
     values = move_axis(array if vector else array[..., None], batch.axis, 0)
-    return _as(LazyCube if labelled else LazyBatch, batch).replaced(values=values)
+    return _as(LazyXarray if labelled else LazyBatch, batch).replaced(values=values)

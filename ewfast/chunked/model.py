@@ -10,14 +10,14 @@ from ewfast_kernels.recursion import DATA_WEIGHT, DISCOUNT
 from ewfast_kernels.stages.filter import far_predictor_stage, filter_stage, predictor_stage
 from ewfast_kernels.stages.smooth import smoother_stage
 
-from .. import checks
-from ..clock import Clock
-from ..containers import Aligned, Batch
+from ..core.observations import Arrays
+from ..data import Aligned, Batch
+from ..data.clock import Clock
 from ..families import Family
-from ..forecast import MOST_STEPS, Forecast, ForecastOptions
-from ..model import Model
-from ..observations import Arrays
-from ..stream import Stream, _uses
+from ..model.model import Model
+from ..model.stream import Stream, _uses
+from ..results.forecast import MOST_STEPS, Forecast, ForecastOptions
+from ..support import checks
 from . import is_chunked
 from .estimate import LazyEstimate, LazyScore
 from .forecast import LazyForecast

@@ -13,19 +13,19 @@ import pandas as pd
 from ewfast_kernels.traversal.stage import Grid
 
 from .. import ets
-from ..clock import Clock
-from ..containers import Batch, Labels, unwrap
-from ..containers.labels import by_label
-from ..containers.panel import Panel
-from ..estimate import Estimate
+from ..core.observations import Observations
+from ..data import Batch, Labels, unwrap
+from ..data.clock import Clock
+from ..data.labels import by_label
+from ..data.panel import Panel
 from ..families import Family
 from ..fitting.fit import unit_for, unit_near
 from ..fitting.request import Request, Settings
 from ..fitting.result import Fit
-from ..forecast import Forecast
-from ..model import Model
-from ..observations import Observations
-from ..score import Score
+from ..model.model import Model
+from ..results.estimate import Estimate
+from ..results.forecast import Forecast
+from ..results.score import Score
 from . import is_chunked
 from .ets import joined_fits
 from .graph import Parts

@@ -8,12 +8,12 @@ import numpy as np
 
 from ewfast_kernels.traversal.stage import Grid, Kind, Stage
 
-from .. import checks
-from ..clock import Clock
-from ..containers import Aligned, Batch
+from ..core.observations import Arrays, Observations
+from ..data import Aligned, Batch
+from ..data.clock import Clock
 from ..families import Family
 from ..fitting.problem import with_fitted
-from ..observations import Arrays, Observations
+from ..support import checks
 
 
 class Piece(Batch):

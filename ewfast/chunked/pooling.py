@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 
+from ..core.observations import Observations
 from ..fitting.fit import share
 from ..fitting.inference import Fitted
 from ..fitting.problem import Problem
 from ..fitting.request import Request
 from ..fitting.result import Fit
-from ..observations import Observations
 from .graph import Parts
 
 

@@ -9,7 +9,7 @@ from distributed import Client, as_completed
 from .graph import new_name, on_one_thread
 
 if TYPE_CHECKING:
-    from ..fitting.monte_carlo import Block, Design
+    from ..evaluation.monte_carlo import Block, Design
 
 _AHEAD = 4  # blocks in flight for each thread, which bounds the scheduler's memory
 _LEAST_AHEAD = 256  # a cluster that is still starting must see enough work to grow for

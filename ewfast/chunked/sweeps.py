@@ -9,7 +9,7 @@ from dask.task_spec import List, Task
 
 from ewfast_kernels.traversal.stage import Stage
 
-from ..observations import Arrays
+from ..core.observations import Arrays
 from .graph import Node, Parts, add, new_name, task
 from .pieces import PieceData, with_carry
 from .tiling import LazyData, Tiling

@@ -8,9 +8,9 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 
-from ..containers.calendar import Calendar
-from ..containers.long import LongTable
-from ..containers.panel import Bound, Panel
+from ..data.calendar import Calendar
+from ..data.long import LongTable
+from ..data.panel import Bound, Panel
 from .graph import Parts
 
 _COLUMNS = {"id": "unique_id", "time": "ds", "value": "y", "exposure": None, "weights": None}

@@ -14,10 +14,10 @@ import numpy as np
 
 from ewfast_kernels.traversal.stage import Grid
 
-from .. import checks
-from ..clock import read_times
-from ..containers import Batch
-from ..observations import Observations
+from ..core.observations import Observations
+from ..data import Batch
+from ..data.clock import read_times
+from ..support import checks
 from . import is_chunked
 from .forms import LazyBatch, unwrap_lazily
 from .graph import Chunks, Graph, Parts, Reader, task

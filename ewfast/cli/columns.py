@@ -8,7 +8,7 @@ from typing import NamedTuple, Self
 
 import pyarrow as pa
 
-from ..files import Table
+from .files import Table
 from .parser import given, refuse
 
 # A column of numbers is the time only if it is called so, or is the index of a pandas or R table.

@@ -13,12 +13,12 @@ import pyarrow as pa
 
 import ewfast as ew
 
-from .. import checks
-from ..containers.calendar import read_dates
+from ..data.calendar import read_dates
 from ..families import family_of
-from ..files.writing import check_destination, write_table
-from ..storage import replacing
+from ..storage.archive import replacing
+from ..support import checks
 from .data import Data, number_or_text
+from .files.writing import check_destination, write_table
 from .parser import UsageError, given, refuse
 
 _PARAMETERS = "discount", "halflife", "data_weight", "anchor", "time_unit"
@@ -57,7 +57,6 @@ def _check_destinations(options: Namespace) -> None:
         if Path(options.plot).suffix.lower() not in _PICTURES:
             raise UsageError(f"--plot takes a name that ends in {', '.join(_PICTURES)}")
         os.environ["MPLBACKEND"] = "agg"  # no window
-        from .. import plots  # noqa: F401
 
 
 def _family(options: Namespace) -> ew.Family:

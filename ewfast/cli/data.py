@@ -9,14 +9,14 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from ..containers import Batch, Labels, tables
-from ..containers.calendar import Calendar
-from ..containers.panel import Panel
-from ..containers.wide import Wide
+from ..data import Batch, Labels, tables
+from ..data.calendar import Calendar
+from ..data.panel import Panel
+from ..data.wide import Wide
 from ..families import Dirichlet, Family, Multinomial
-from ..files import Style, Table, read_table
-from ..files.dates import is_date
 from .columns import Columns
+from .files import Style, Table, read_table
+from .files.dates import is_date
 from .parser import given
 
 

@@ -2,7 +2,7 @@
 
 from .components import Components
 from .fitting import fit
-from .forms import MODELS
 from .result import Fit
+from .structures import MODELS
 
 __all__ = ["MODELS", "Components", "Fit", "fit"]

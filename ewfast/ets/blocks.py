@@ -8,7 +8,7 @@ import numpy as np
 
 from ewfast_kernels.families.base import LARGEST_ROOT
 
-from ..containers import Batch, unwrap
+from ..data import Batch, unwrap
 
 BLOCK_VALUES = 1 << 17
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from ewfast_kernels.ets.forward import FITTED, LEVELS, SEASONS, SLOPES, STANDARDIZED
 
-from ..containers import Batch
+from ..data import Batch
 
 
 class Components:

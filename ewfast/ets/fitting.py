@@ -7,16 +7,16 @@ import numpy as np
 from ewfast_kernels import threads
 from ewfast_kernels.ets.recursion import LEVEL, Cycles
 
-from .. import checks
 from ..chunked import is_chunked
-from ..containers import Batch
-from ..progress import progress_bar
+from ..data import Batch
+from ..support import checks
+from ..support.progress import progress_bar
 from .blocks import BLOCK_VALUES, Block, lengths_of, read, runs
-from .forms import width_of
 from .matching import origins_of
 from .request import Request
 from .result import Fit
 from .selection import FACTS, Selection, nanoseconds, no_models
+from .structures import width_of
 
 _BLOCK_NS = 300e6  # per thread; progress is shown between blocks
 
@@ -103,8 +103,8 @@ def fit_request(batch: Batch, request: Request, progress: bool | None) -> Fit:
     facts = {name: np.empty(len(lengths), dtype) for name, dtype in FACTS.items()}
 
     n_free = LEVEL if request.guessed else max(request.periods, default=1) + 4
-    by_time = len(request.forms) * nanoseconds(lengths, n_free) / _BLOCK_NS
-    by_memory = (lengths + len(request.forms) * width) / BLOCK_VALUES
+    by_time = len(request.structures) * nanoseconds(lengths, n_free) / _BLOCK_NS
+    by_memory = (lengths + len(request.structures) * width) / BLOCK_VALUES
     with progress_bar(len(lengths), "series", progress) as advance:
         for series in runs(np.maximum(by_time / threads.get_num_threads(), by_memory), 1.0):
             found = Selection(request, cycles, Block(batch, series))

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from ..containers import Batch
+from ..data import Batch
 from .blocks import BLOCK_VALUES, Block, lengths_of, runs
 
 

@@ -17,20 +17,20 @@ from ewfast_kernels.ets.recursion import (
     MULTIPLICATIVE,
     PHI,
     SLOPE,
-    Form,
+    Structure,
 )
 from ewfast_kernels.families.base import LARGEST_ROOT
 
-from .. import checks
-from ..containers import Batch
-from ..parameters import LabelReader
-from .forms import (
+from ..core.per_series import LabelReader
+from ..data import Batch
+from ..support import checks
+from .structures import (
     MODELS,
-    forms_named,
     is_multiplicative,
     places_in_units,
     places_used,
     rings,
+    structures_named,
     width_of,
 )
 
@@ -118,15 +118,15 @@ class Fixed:
     def gives(self, name: str) -> bool:
         return any(name == own for own, _, _ in self._parts)
 
-    def suited(self, forms: list[Form]) -> list[Form]:
-        """The forms that have every fixed part."""
+    def suited(self, structures: list[Structure]) -> list[Structure]:
+        """The structures that have every fixed part."""
 
         def marks(of: Callable[..., np.ndarray], places: slice) -> np.ndarray:
-            return of(np.array(forms), self._periods)[:, places.start]
+            return of(np.array(structures), self._periods)[:, places.start]
 
         for name, places, _ in self._parts:
-            forms = list(itertools.compress(forms, marks(places_used, places)))
-            if not forms:
+            structures = list(itertools.compress(structures, marks(places_used, places)))
+            if not structures:
                 raise ValueError(f"{name} is given, but no model that was asked for has that part")
         for name, places, cells in self._parts:
             if name.startswith("initial"):
@@ -136,10 +136,10 @@ class Fixed:
                         f"{name} means different things in additive and multiplicative models; "
                         "name that part's kind in model, as in 'ZAA'"
                     )
-                grows = all(form.trend == MULTIPLICATIVE for form in forms)
+                grows = all(structure.trend == MULTIPLICATIVE for structure in structures)
                 if not in_units.any() or (name == "initial_level" and grows):
                     checks.require(cells > 0, cells, name, "positive in a multiplicative model")
-        return forms
+        return structures
 
 
 class Request:
@@ -160,10 +160,10 @@ class Request:
         self.criterion, self.search, self.guessed = criterion, search, states == "heuristic"
         self.periods = read_periods(period)
         self.fixed = Fixed(batch, self.periods, fixed)
-        self.forms = self.fixed.suited(self._forms_asked(model, candidates))
-        self.n_members = len(self.forms) if model == "combine" else 1
-        self.needs_positive = all(map(is_multiplicative, self.forms))
-        if self.periods and not any(form.depth for form in self.forms):
+        self.structures = self.fixed.suited(self._structures_asked(model, candidates))
+        self.n_members = len(self.structures) if model == "combine" else 1
+        self.needs_positive = all(map(is_multiplicative, self.structures))
+        if self.periods and not any(structure.depth for structure in self.structures):
             raise ValueError("period is given, but no model that was asked for has a season")
         estimated = not (self.guessed or self.fixed.gives("initial_season"))
         if estimated and max(self.periods, default=1) > LONGEST_ESTIMATED:
@@ -172,12 +172,12 @@ class Request:
                 f"{self.periods[-1]:,}; pass states='heuristic'"
             )
 
-    def _forms_asked(self, model: Any, candidates: Any) -> list[Form]:
+    def _structures_asked(self, model: Any, candidates: Any) -> list[Structure]:
         n_periods = len(self.periods)
         if not (isinstance(model, str) and model in ("auto", "combine")):
             if candidates is not None:
                 raise ValueError("candidates needs model='auto' or model='combine'")
-            return forms_named(model, n_periods, "model")
+            return structures_named(model, n_periods, "model")
         if not isinstance(candidates, Iterable) or isinstance(candidates, str):
             candidates = ["ZZZ" if candidates is None else candidates]
         names = list(candidates)
@@ -185,4 +185,6 @@ class Request:
             names = [name for name in MODELS if n_periods or name.endswith("N")]
         if not names:
             raise ValueError("candidates is empty; name at least one model")
-        return sorted({form for x in names for form in forms_named(x, n_periods, "candidates")})
+        return sorted(
+            {structure for x in names for structure in structures_named(x, n_periods, "candidates")}
+        )

@@ -10,19 +10,19 @@ from ewfast_kernels.ets.forward import DENSITY, NOT_BEGUN, SEASONS, Mixtures
 from ewfast_kernels.ets.recursion import GAMMA, MULTIPLICATIVE, Cycles
 from ewfast_kernels.traversal.stage import Grid
 
-from .. import checks
-from ..containers import Batch
-from ..forecast import DEFAULT_PATHS, MOST_PATHS, MOST_STEPS, Forecast
-from ..score import Score
-from ..scoring import score_from
-from ..table import Table
+from ..data import Batch
+from ..results.forecast import DEFAULT_PATHS, MOST_PATHS, MOST_STEPS, Forecast
+from ..results.score import Score
+from ..results.scoring import score_from
+from ..results.table import Table
+from ..support import checks
 from .blocks import BLOCK_VALUES, Block, lengths_of, read, runs
 from .components import Components
-from .forms import SEASON, names_of, places_used, rings
 from .matching import check_origins, continuation, places_in
-from .outlook import Outlook, taken
+from .predictive import Predictive, taken
 from .request import PLACES
 from .selection import EMPTY, STATUSES, information
+from .structures import SEASON, names_of, places_used, rings
 
 
 class Fit:
@@ -58,10 +58,10 @@ class Fit:
         )
 
     def _names(self) -> np.ndarray:
-        return np.where(self._facts["status"] == EMPTY, "", names_of(self._start.forms[:, 0]))
+        return np.where(self._facts["status"] == EMPTY, "", names_of(self._start.structures[:, 0]))
 
     def _rows(self) -> np.ndarray:
-        used = places_used(self._start.forms[:, 0], self.periods)
+        used = places_used(self._start.structures[:, 0], self.periods)
         return np.where(used, self._start.rows[:, 0], np.nan)
 
     def _information(self, criterion: str) -> np.ndarray:
@@ -97,7 +97,7 @@ class Fit:
     @property
     def weights(self) -> dict[str, Any]:
         """The weight of each model that some series uses."""
-        names, weights = names_of(self._start.forms), self._start.weights
+        names, weights = names_of(self._start.structures), self._start.weights
         used = np.unique(names[weights > 0]).tolist()
         return {name: self._per_series((weights * (names == name)).sum(axis=1)) for name in used}
 
@@ -182,7 +182,7 @@ class Fit:
         batch = self._form.future(checks.whole(horizon, "horizon", 1, MOST_STEPS))
         n_paths = checks.whole(n_paths, "n_paths", 1, MOST_PATHS)
         options = bool(cumulative), intervals == "analytic", n_paths, seed
-        outlook = Outlook(self._cycles, self._end, batch.grid, *options)
+        outlook = Predictive(self._cycles, self._end, batch.grid, *options)
         return Forecast(batch, outlook, level, self._history)
 
     def simulate(
@@ -194,7 +194,7 @@ class Fit:
         """
         grid = Grid(checks.whole(n_steps, "n_steps", 1), self._form.grid.shape)
         count = 1 if n_paths is None else checks.whole(n_paths, "n_paths", 1, MOST_PATHS)
-        paths = Outlook(self._cycles, self._start, grid, False, False, count, seed).paths()
+        paths = Predictive(self._cycles, self._start, grid, False, False, count, seed).paths()
         return paths[0] if n_paths is None else paths
 
     # New data. They start where the fitted data did or, with `follows`, after their end.
@@ -204,7 +204,9 @@ class Fit:
         batch, _, models = self._matched(read(y, axis), follows)
         trace = batch.empty(SEASONS + len(self.periods))
         self._follow(batch, models, trace, slice(None))
-        factors = (models.forms[:, 0, SEASON] == MULTIPLICATIVE) & (models.forms.shape[1] == 1)
+        factors = (models.structures[:, 0, SEASON] == MULTIPLICATIVE) & (
+            models.structures.shape[1] == 1
+        )
         by_step = batch.by_step(factors.reshape(*batch.grid.shape, 1))
         return Components(batch, trace, self.periods, by_step)
 
@@ -292,7 +294,7 @@ class Fit:
 
     @classmethod
     def _from_record(cls, record: dict[str, Any]) -> Self:
-        start = Mixtures(**record["start"])
+        start = Mixtures(*record["start"].values())
         options = tuple(record["periods"]), record["needs_positive"]
         end = start._replace(**record["end"])
         return cls(*options, start, record["facts"], record["form"], end)

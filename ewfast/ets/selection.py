@@ -11,10 +11,11 @@ from ewfast_kernels import threads
 from ewfast_kernels.ets import search
 from ewfast_kernels.ets.forward import NOT_BEGUN, Mixtures
 from ewfast_kernels.ets.likelihood import LEAST_VARIANCE
-from ewfast_kernels.ets.recursion import ALPHA, LEVEL, MULTIPLICATIVE, RINGS, Cycles, Form
+from ewfast_kernels.ets.recursion import ALPHA, LEVEL, MULTIPLICATIVE, RINGS, Cycles, Structure
 
 from .blocks import Block, runs
-from .forms import (
+from .request import Request
+from .structures import (
     DEPTH,
     SEASON,
     SIMPLEST,
@@ -26,7 +27,6 @@ from .forms import (
     simpler_than,
     width_of,
 )
-from .request import Request
 
 STATUSES = np.array(
     ["converged", "unconverged", "unstable", "simplified", "constant", "too short", "empty"]
@@ -84,9 +84,9 @@ class Selection:
         self.facts["status"][:], self.facts["loglik"][:] = EMPTY, np.nan
         self.facts["n_scored"][:] = count
         self._pending = count > 0
-        self._compete(request.forms)
+        self._compete(request.structures)
         if self._pending.any():
-            self.facts["status"][self._compete(simpler_than(request.forms))] = SIMPLIFIED
+            self.facts["status"][self._compete(simpler_than(request.structures))] = SIMPLIFIED
         if self._pending.any():
             total = block.reduce(np.add, np.where(seen, self._values, 0.0), 0.0)
             self._hold_at(total / np.maximum(count, 1) * self._scale)
@@ -105,7 +105,7 @@ class Selection:
         exact = exact[self._fixed[exact, LEVEL] == means[exact]]
         self.models.sigmas[exact, 0], self.facts["loglik"][exact] = 0.0, np.inf
 
-    def _compete(self, rivals: list[Form], counted: np.ndarray | None = None) -> np.ndarray:
+    def _compete(self, rivals: list[Structure], counted: np.ndarray | None = None) -> np.ndarray:
         """Settle the pending series that one of `rivals` can fit, and return their numbers.
 
         `counted` marks series with one fixed value that was taken from the data.
@@ -113,20 +113,26 @@ class Selection:
         series, periods = np.flatnonzero(self._pending), self._request.periods
         if not (rivals and len(series)):
             return series[:0]
-        forms, n, scale = np.array(rivals), self._count[series, None], self._scale[series, None]
+        structures, n, scale = (
+            np.array(rivals),
+            self._count[series, None],
+            self._scale[series, None],
+        )
         fixed = self._fixed[series, None]
-        given = places_used(forms, periods) & ~np.isnan(fixed)
-        units = np.where(places_in_units(forms, periods), scale[..., None], 1.0)
-        rows = np.where(given, fixed / units, blank_rows(forms, periods))
+        given = places_used(structures, periods) & ~np.isnan(fixed)
+        units = np.where(places_in_units(structures, periods), scale[..., None], 1.0)
+        rows = np.where(given, fixed / units, blank_rows(structures, periods))
 
         n_seasons = np.isnan(rows[..., RINGS:]).sum(axis=-1)
         n_free = np.isnan(rows).sum(axis=-1) - (n_seasons > 0)  # the seasons have a fixed sum
         suits = (n >= n_free + _SPARE) & (np.diff(self._spans[series]) >= 2 * n_seasons)
         suits = suits & self._varies[series, None] | (n_free == 0)
-        suits &= self._positive[series, None] | [not is_multiplicative(form) for form in rivals]
+        suits &= self._positive[series, None] | [
+            not is_multiplicative(structure) for structure in rivals
+        ]
         reports = np.full((*suits.shape, 3), np.inf)
         who, which = np.nonzero(suits)
-        rows[suits], reports[suits] = self._estimate(series[who], forms[which], rows[suits])
+        rows[suits], reports[suits] = self._estimate(series[who], structures[which], rows[suits])
         rows = np.where(given, fixed, rows * units)
 
         n_free = n_free if counted is None else n_free + counted[series, None]
@@ -137,10 +143,13 @@ class Selection:
         with np.errstate(all="ignore"):
             variance = np.maximum(reports[..., search.VARIANCE], LEAST_VARIANCE) * n / (n - n_free)
         sigmas = np.sqrt(np.where(n > n_free, variance, np.nan))
-        sigmas *= np.where([form.error == MULTIPLICATIVE for form in rivals], 1.0, scale)
+        sigmas *= np.where([structure.error == MULTIPLICATIVE for structure in rivals], 1.0, scale)
 
         members = settled, slice(order.shape[1])
-        self.models.forms[members], self.models.rows[members] = forms[order[found]], rows[chosen]
+        self.models.structures[members], self.models.rows[members] = (
+            structures[order[found]],
+            rows[chosen],
+        )
         self.models.sigmas[members], self.models.weights[members] = sigmas[chosen], weights[found]
         facts = {"status": reports[..., search.OUTCOME], "loglik": loglik}
         for name, values in (facts | {"n_parameters": n_free + 1}).items():
@@ -165,9 +174,9 @@ class Selection:
         return order, weights / np.maximum(weights.sum(axis=1, keepdims=True), 1.0)
 
     def _estimate(
-        self, series: np.ndarray, forms: np.ndarray, rows: np.ndarray
+        self, series: np.ndarray, structures: np.ndarray, rows: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Fit one form to one series per row, on all threads."""
+        """Fit one structure to one series per row, on all threads."""
         request, spans, reports = self._request, self._spans[series], np.zeros((len(rows), 3))
         n_free = np.isnan(rows[:, :LEVEL] if request.guessed else rows).sum(axis=1)
         n_steps, starts = spans[:, 1] - spans[:, 0], _STARTS[request.search]
@@ -179,7 +188,7 @@ class Selection:
         def task(number: int) -> None:
             jobs = tasks[number]
             work = search.Work.sized(n_steps[jobs].max(), rows.shape[1], n_free[jobs].max(), stop)
-            inputs = self._values, spans[jobs], forms[jobs], self._cycles, request.guessed
+            inputs = self._values, spans[jobs], structures[jobs], self._cycles, request.guessed
             search.estimate(*inputs, starts, work, rows[jobs], reports[jobs])
 
         if costs.max(initial=0) <= _TASK_NS[1]:
@@ -198,10 +207,10 @@ class Selection:
 
     def _share_seasons(self) -> None:
         """Give each shorter period its part of the pattern that the longest one was fitted with."""
-        forms, rows = self.models.forms, self.models.rows
+        structures, rows = self.models.structures, self.models.rows
         for long, short, depth in _ring_pairs(self._request.periods):
-            used = (forms[..., DEPTH] == depth) & (self.models.weights > 0)
-            ratios = forms[used][:, SEASON, None, None] == MULTIPLICATIVE
+            used = (structures[..., DEPTH] == depth) & (self.models.weights > 0)
+            ratios = structures[used][:, SEASON, None, None] == MULTIPLICATIVE
             length = short.stop - short.start
             pattern = rows[used, long].reshape(
                 used.sum(), (long.stop - long.start) // length, length

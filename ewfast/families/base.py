@@ -13,8 +13,8 @@ from ewfast_kernels.families import base as kernels
 from ewfast_kernels.observe import LARGEST_SIZE, SMALLEST_SIZE
 from ewfast_kernels.stages.solve import density_stage, solver_stage
 
-from .. import checks
-from ..containers.labels import library_of
+from ..data.labels import library_of
+from ..support import checks
 from . import elementwise
 from .laws import Law, normal
 

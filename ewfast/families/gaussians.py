@@ -14,7 +14,7 @@ from ewfast_kernels.families import (
 )
 from ewfast_kernels.families.base import LARGEST_ROOT
 
-from .. import checks
+from ..support import checks
 from .arrays import stacked
 from .base import Family, Params, Point
 from .laws import Law, normal, of_logarithm, scipy_law

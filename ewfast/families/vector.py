@@ -1,6 +1,6 @@
 """What the families of k components share."""
 
-from .. import checks
+from ..support import checks
 from .base import Family, Params
 
 

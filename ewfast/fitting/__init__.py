@@ -1,1 +1,1 @@
-"""Choosing parameters from data, and measuring how well that works."""
+"""Choosing a model's parameters from data."""

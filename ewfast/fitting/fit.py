@@ -6,11 +6,11 @@ from typing import Any, Unpack
 import numpy as np
 
 from ..chunked import is_chunked
-from ..containers import unwrap
+from ..core.observations import DataOptions, Observations, observe
+from ..data import unwrap
 from ..families import Family, family_of
 from ..gpu import is_resident
-from ..observations import DataOptions, Observations, observe
-from ..progress import progress_bar
+from ..support.progress import progress_bar
 from . import pooling
 from .inference import Fitted, Sums, finish_pooled
 from .problem import Problem

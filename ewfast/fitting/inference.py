@@ -80,7 +80,7 @@ class Fitted:
             results["report"], np.cumsum([sandwich.LEVER, 2 * width, width]), axis=-1
         )
         self.n_scored = problem.count - problem.left_out
-        mean_weight = problem.facts[..., summary.TOTAL_WEIGHT] / problem.count
+        mean_weight = problem.totals[..., summary.TOTAL_WEIGHT] / problem.count
         self.dispersion = pearson[..., 0] / (problem.rank * self.n_scored * mean_weight)
 
         # λ is not identified at α = 0, nor the anchor at α = 1, nor a constant at its bound.

@@ -50,19 +50,19 @@ def average(family: Family, rows: np.ndarray) -> np.ndarray:
 def _totals(problem: Problem) -> tuple[np.ndarray, np.ndarray]:
     active = problem.active
     rows = np.concatenate([problem.size[..., None], problem.mean], axis=-1)[active]
-    return average(problem.family, rows), problem.facts[active].sum(axis=0)
+    return average(problem.family, rows), problem.totals[active].sum(axis=0)
 
 
 def find_common(each: Each, family: Family) -> Common:
-    means, facts = (np.array(parts) for parts in zip(*each(_totals), strict=True))
-    total, facts = average(family, means), facts.sum(axis=0)
-    weight = facts[summary.TOTAL_WEIGHT]
+    means, totals = (np.array(parts) for parts in zip(*each(_totals), strict=True))
+    total, totals = average(family, means), totals.sum(axis=0)
+    weight = totals[summary.TOTAL_WEIGHT]
     mean = total[1:] if total[0] > 0 else np.full(family.width, np.nan)
     # The spread within series can be 0, as when each has one observation.
     between = sum(each(partial(_squares_about, mean=mean)))
-    variance = (facts[summary.SQUARES :] + between) / weight
-    pace = float(pace_of(facts))
-    return Common(mean, variance, pace, weight / facts[summary.COUNT])
+    variance = (totals[summary.SQUARES :] + between) / weight
+    pace = float(pace_of(totals))
+    return Common(mean, variance, pace, weight / totals[summary.COUNT])
 
 
 def _squares_about(problem: Problem, mean: np.ndarray) -> np.ndarray:

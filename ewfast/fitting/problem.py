@@ -15,9 +15,9 @@ from ewfast_kernels.fitting.search import search_stage
 from ewfast_kernels.recursion import CONSTANTS, MEAN, WEIGHT
 from ewfast_kernels.stages.common import state_width
 
+from ..core.observations import Observations
 from ..families import Family, Point
 from ..families.arrays import stacked
-from ..observations import Observations
 from .request import Request
 
 MOST_JOINT = 65  # free numbers in an anchor: the work per step grows with their cube
@@ -91,17 +91,17 @@ class Problem:
         request, kernel = self.request, self.family.kernel
         unanchored = np.equal(0 if request.data_weight is None else request.data_weight, 1)
         state = self.zeros(state_width(kernel))
-        self.facts = facts = self.zeros(summary.SQUARES + self.family.width)
+        self.totals = totals = self.zeros(summary.SQUARES + self.family.width)
         constants = [np.nan_to_num(value, nan=1.0) for value in self.family.constants.values()]
-        operands = {"law": stacked(1.0, 1.0, *constants), "state": state, "facts": facts}
+        operands = {"law": stacked(1.0, 1.0, *constants), "state": state, "totals": totals}
         self.data.run(
             summary.summary_stage(kernel, self.data.timed, bool(unanchored.any())), operands
         )
 
-        self.count, self.size = facts[..., summary.COUNT], state[..., WEIGHT]
+        self.count, self.size = totals[..., summary.COUNT], state[..., WEIGHT]
         self.mean = np.where(self.count[..., None] > 0, state[..., MEAN:], np.nan)
-        self.left_out = np.where(unanchored, facts[..., summary.ON_EDGE], 0)
-        constant = facts[..., summary.VARIES] == 0
+        self.left_out = np.where(unanchored, totals[..., summary.ON_EDGE], 0)
+        constant = totals[..., summary.VARIES] == 0
         if request.pool == "all":  # a short series, or a run of zero counts, is evidence too
             short, constant = (
                 self.count == 0,
@@ -120,13 +120,13 @@ class Problem:
 
     def begin(self, common: Common | None = None) -> None:
         """Set the start, the bounds and the kernels' operands."""
-        request, family, facts = self.request, self.family, self.facts
+        request, family, totals = self.request, self.family, self.totals
         mean, variance = (
             self.mean,
-            facts[..., summary.SQUARES :] / facts[..., summary.TOTAL_WEIGHT, None],
+            totals[..., summary.SQUARES :] / totals[..., summary.TOTAL_WEIGHT, None],
         )
-        unit = facts[..., summary.TOTAL_WEIGHT] / self.count
-        pace: Any = pace_of(facts)
+        unit = totals[..., summary.TOTAL_WEIGHT] / self.count
+        pace: Any = pace_of(totals)
         if common is not None:
             pace = common.pace
             if request.pool == "all":
@@ -236,9 +236,9 @@ class Problem:
         return self.free & ((point - self.low <= slack) | (self.high - point <= slack))
 
 
-def pace_of(facts: np.ndarray) -> np.ndarray:
+def pace_of(totals: np.ndarray) -> np.ndarray:
     """A typical time between rows. In cube roots, neither long pauses nor bursts sway the mean."""
-    roots, count = facts[..., summary.INNER_GAP_ROOTS], facts[..., summary.N_INNER_GAPS]
+    roots, count = totals[..., summary.INNER_GAP_ROOTS], totals[..., summary.N_INNER_GAPS]
     return np.where(count > 0, roots / count, 1.0) ** 3
 
 

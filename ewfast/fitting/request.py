@@ -5,11 +5,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .. import checks
-from ..containers import Batch
+from ..core.per_series import LabelReader
+from ..data import Batch
 from ..families import Family, family_of
-from ..model import read_dynamics
-from ..parameters import LabelReader
+from ..model.model import read_dynamics
+from ..support import checks
 
 METHODS = ("two_step", "joint")
 POOLS = ("none", "dynamics", "all")

@@ -7,9 +7,9 @@ import numpy as np
 
 from ewfast_kernels.recursion import DATA_WEIGHT, DISCOUNT
 
-from ..containers import Batch, Labels
-from ..model import Model
-from ..table import Table
+from ..data import Batch, Labels
+from ..model.model import Model
+from ..results.table import Table
 from .inference import Fitted, Sums
 from .problem import STATUS_NAMES, with_fitted
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from .. import checks
+from ..support import checks
 
 
 def is_resident(value: Any) -> bool:

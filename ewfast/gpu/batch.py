@@ -9,7 +9,7 @@ from numba import cuda
 from ewfast_kernels.traversal import cuda as device
 from ewfast_kernels.traversal.device_array import DeviceArray
 
-from ..containers import Batch
+from ..data import Batch
 from . import is_resident
 
 

@@ -14,10 +14,10 @@ from ewfast_kernels.traversal import cuda as device
 from ewfast_kernels.traversal.device_array import DeviceArray
 from ewfast_kernels.traversal.stage import Grid, Stage
 
-from ..containers import Batch
-from ..estimate import Estimate
+from ..core.observations import Arrays, Observations
+from ..data import Batch
 from ..families import Point
-from ..observations import Arrays, Observations
+from ..results.estimate import Estimate
 from . import is_resident
 from .batch import DeviceBatch, Home
 

@@ -4,11 +4,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .. import checks
-from ..containers import unwrap
-from ..estimate import Estimate
+from ..data import unwrap
 from ..families import GaussianVariance, Point
-from ..forecast import Forecast
+from ..results.estimate import Estimate
+from ..results.forecast import Forecast
+from ..support import checks
 from .curves import (
     as_columns,
     channels_of,
@@ -24,7 +24,7 @@ from .curves import (
 from .drawing import PLAIN, Figure, axes_for, figure_of, use_log_scale
 
 if TYPE_CHECKING:
-    from ..fitting.study import Study
+    from ..evaluation.study import Study
 
 
 def plot_estimate(

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..containers import Batch, Labels
+from ..data import Batch, Labels
 from ..families import (
     Categorical,
     Dirichlet,

@@ -13,7 +13,7 @@ from matplotlib import dates, ticker
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from ..containers import Batch
+from ..data import Batch
 from ..families import (
     GaussianVariance,
     VonMises,

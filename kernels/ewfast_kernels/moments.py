@@ -9,7 +9,7 @@ from functools import cache
 from typing import NamedTuple
 
 from .jit import inline
-from .simd import Cells, Mask, Real, hidden, local, skip, where
+from .simd import Cells, Mask, Real, local, loop_count, skip, where
 
 # Whether the new weight is the heavier, and the lighter one's share, negative if it is the old one.
 Share = tuple[Mask, Real]
@@ -69,7 +69,7 @@ def central(size: int) -> Layout:
             moved[i] = new[i] - old[i]
         for i in range(size):
             pull = moved[i]
-            for j in range(hidden(out, size)):
+            for j in range(loop_count(out, size)):
                 k = size + i * size + j
                 out[k] = blend(share, old[k], new[k]) + between * (pull * moved[j])
         for i in range(size):

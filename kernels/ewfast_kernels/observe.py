@@ -7,7 +7,7 @@ import numpy as np
 
 from .families.base import LARGEST, Family
 from .jit import inline
-from .simd import Cells, Mask, Real, Tile, all_of, exp, foresee, log, spread, where
+from .simd import Cells, Mask, Real, Tile, all_of, exp, log, prefetch, spread, where
 from .traversal.stage import Kind, Role
 
 SMALLEST_SIZE, LARGEST_SIZE = 1e-100, 1e100  # of an exposure or a weight other than 0
@@ -40,7 +40,7 @@ def observer(family: Family) -> Callable[..., tuple[Real, Real, Real, Mask]]:
         Returns its own size n, its weight (0 if it is missing), its exposure (NaN if there is
         none) and whether it is bad.
         """
-        foresee(y, t, inputs)
+        prefetch(y, t, inputs)
         row = y[t]
         present, bad = row[0] == row[0], abs(row[0]) > LARGEST
         for k in range(1, inputs):
@@ -49,12 +49,12 @@ def observer(family: Family) -> Callable[..., tuple[Real, Real, Real, Mask]]:
         n = statistic(row, c, x)
         weight, known = spread(1.0, n), spread(np.nan, n)
         if len(exposure) > 0:
-            foresee(exposure, t, 1)
+            prefetch(exposure, t, 1)
             n = known = exposure[t][0]
             x[0] /= n
             bad |= _bad_size(n) | (present & ((n != n) | (x[0] > LARGEST)))
         if len(weights) > 0:
-            foresee(weights, t, 1)
+            prefetch(weights, t, 1)
             weight = weights[t][0]
             bad |= _bad_size(weight) | (present & (weight != weight))
         present &= n > 0.0

@@ -6,7 +6,7 @@ import numpy as np
 from numba import types
 from numba.core import cgutils
 
-from ..simd.lanes import LANES, Lanes, Real, teach
+from ..simd.lanes import LANES, Lanes, Real, register
 from ..simd.views import Cells, View, pack
 
 
@@ -28,7 +28,7 @@ def _emit_columns(context: Any, builder: Any, sig: Any, args: Any) -> Any:
     return pack(context, builder, sig.return_type, [data, count, stride])
 
 
-teach(columns, _type_columns, _emit_columns, (types.Array, types.Integer))
+register(columns, _type_columns, _emit_columns, (types.Array, types.Integer))
 
 
 def total(vector: Real) -> float:
@@ -47,7 +47,7 @@ def _across(function: Any, combine: Any) -> None:
             terms = [combine(builder, *pair) for pair in zip(terms[::2], terms[1::2], strict=True)]
         return terms[0]
 
-    teach(function, lambda vector: types.float64, emit, (Lanes,))
+    register(function, lambda vector: types.float64, emit, (Lanes,))
 
 
 _across(total, lambda builder, a, b: builder.fadd(a, b))

@@ -16,8 +16,8 @@ from .recursion import (
     Cycles,
     correct,
     following,
-    form_of,
     predict,
+    structure_of,
 )
 from .vectors import vectors
 
@@ -29,7 +29,7 @@ NOT_BEGUN = -1  # in place of a gap: the states wait for the first observation
 class Mixtures(NamedTuple):
     """For each series, models in order of falling weight. Often there is one."""
 
-    forms: np.ndarray  # (series, members, fields of a Form)
+    structures: np.ndarray  # (series, members, fields of a Structure)
     rows: np.ndarray  # (series, members, places)
     sigmas: np.ndarray  # (series, members)
     weights: np.ndarray  # (series, members)
@@ -69,7 +69,10 @@ def follow(
             models.gaps[series] += end - first
 
         for member in range(models.rows.shape[1]):
-            form, row = form_of(models.forms[series, member]), models.rows[series, member]
+            structure, row = (
+                structure_of(models.structures[series, member]),
+                models.rows[series, member],
+            )
             weight, sigma = models.weights[series, member], models.sigmas[series, member]
             if weight == 0.0:
                 break
@@ -78,22 +81,22 @@ def follow(
             level, slope, phase = row[LEVEL], row[SLOPE], 0
             for t in range(first - max(gap, 0), end):
                 y, cells = values[t] if t >= first else np.nan, cycles.cells[phase]
-                step = predict(form, row[PHI], level, slope, state, cells)
+                step = predict(structure, row[PHI], level, slope, state, cells)
                 level, slope = step.base, step.carried
                 if not np.isnan(y):
-                    level, slope = correct(form, row, step, y - step.mean, state, cells)
+                    level, slope = correct(structure, row, step, y - step.mean, state, cells)
                 phase = following(phase, cycles)
                 if t == last and t >= first:  # turn the rings, so that the next step has phase 0
                     row[LEVEL], row[SLOPE], ahead = level, slope, phase
                     for target in range(len(cycles.cells)):
-                        for k in range(form.depth):
+                        for k in range(structure.depth):
                             row[cycles.cells[target, k]] = state[cycles.cells[ahead, k]]
                         ahead = following(ahead, cycles)
                 if t < first or len(trace) == 0:
                     continue
 
                 out = trace[t]
-                deviation = sigma * abs(step.mean) if form.error == MULTIPLICATIVE else sigma
+                deviation = sigma * abs(step.mean) if structure.error == MULTIPLICATIVE else sigma
                 density = np.log(weight) + _log_density(y - step.mean, deviation)
                 if member == 0:
                     for column in range(len(out)):
@@ -102,11 +105,11 @@ def follow(
                 out[FITTED] += weight * step.mean
                 out[STANDARDIZED] += weight * (y - step.mean) / deviation
                 out[LEVELS] += weight * level
-                in_units = mixed and form.trend == MULTIPLICATIVE
+                in_units = mixed and structure.trend == MULTIPLICATIVE
                 out[SLOPES] += weight * (level * (slope - 1.0) if in_units else slope)
-                ratios = form.season == MULTIPLICATIVE
+                ratios = structure.season == MULTIPLICATIVE
                 for k in range(len(cells)):
-                    season = state[cells[k]] if k < form.depth else 1.0 * ratios
+                    season = state[cells[k]] if k < structure.depth else 1.0 * ratios
                     season = level * (season - 1.0) if mixed and ratios else season
                     out[SEASONS + k] += weight * season
 
@@ -137,19 +140,22 @@ def simulate(
                     scratch[0, count], count = path, count + 1
             low = high
 
-            form, row = form_of(models.forms[series, member]), models.rows[series, member]
+            structure, row = (
+                structure_of(models.structures[series, member]),
+                models.rows[series, member],
+            )
             for first in range(0, count, LANES):
                 for place in range(len(row)):
                     state[place] = row[place]
                 level, slope, phase = state[LEVEL], state[SLOPE], 0
                 for t in range(gap + horizon):
                     cells = cycles.cells[phase]
-                    step = predict(form, row[PHI], level, slope, state, cells)
+                    step = predict(structure, row[PHI], level, slope, state, cells)
                     key = split(key_of(seed, paths[first // LANES], float(t)), number)
                     error = models.sigmas[series, member] * normal(key)
-                    if form.error == MULTIPLICATIVE:
+                    if structure.error == MULTIPLICATIVE:
                         error *= step.mean
-                    level, slope = correct(form, row, step, error, state, cells)
+                    level, slope = correct(structure, row, step, error, state, cells)
                     phase, drawn[0] = following(phase, cycles), step.mean + error
                     for lane in range(min(LANES, count - first) if t >= gap else 0):
                         out[series, t - gap, int(scratch[0, first + lane])] = scratch[2, lane]

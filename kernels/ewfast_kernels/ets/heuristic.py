@@ -3,18 +3,18 @@
 import numpy as np
 
 from ..jit import inline
-from .recursion import LEVEL, MULTIPLICATIVE, SLOPE, Cycles, Form, cycle_of
+from .recursion import LEVEL, MULTIPLICATIVE, SLOPE, Cycles, Structure, cycle_of
 
 _LINE_STEPS = 10
 
 
 @inline
 def guess_season(
-    form: Form, cycles: Cycles, y: np.ndarray, row: np.ndarray, counts: np.ndarray
+    structure: Structure, cycles: Cycles, y: np.ndarray, row: np.ndarray, counts: np.ndarray
 ) -> None:
     """Average y about its centred moving average. The longest ring takes the whole pattern."""
-    cycle, ratios = cycle_of(form, cycles), form.season == MULTIPLICATIVE
-    first, half = cycles.cells[0, form.depth - 1], cycle // 2
+    cycle, ratios = cycle_of(structure, cycles), structure.season == MULTIPLICATIVE
+    first, half = cycles.cells[0, structure.depth - 1], cycle // 2
     for phase in range(cycle):
         row[first + phase] = counts[phase] = 0.0
     total = count = 0.0
@@ -44,17 +44,22 @@ def guess_season(
 
 
 @inline
-def guess_line(form: Form, cycles: Cycles, y: np.ndarray, sloped: bool, row: np.ndarray) -> None:
+def guess_line(
+    structure: Structure, cycles: Cycles, y: np.ndarray, sloped: bool, row: np.ndarray
+) -> None:
     """Fit a line, or without `sloped` a constant, to the first seasonally adjusted values."""
-    logs, wanted = form.trend == MULTIPLICATIVE, max(_LINE_STEPS, 2 * cycle_of(form, cycles))
+    logs, wanted = (
+        structure.trend == MULTIPLICATIVE,
+        max(_LINE_STEPS, 2 * cycle_of(structure, cycles)),
+    )
     count = mean_t = mean_y = spread = covariance = 0.0
     for t in range(len(y)):
         if np.isnan(y[t]):
             continue
         value = y[t]
-        for k in range(form.depth):
+        for k in range(structure.depth):
             season = row[cycles.cells[t % len(cycles.cells), k]]
-            value = value / season if form.season == MULTIPLICATIVE else value - season
+            value = value / season if structure.season == MULTIPLICATIVE else value - season
         if logs:
             value = np.log(value if value > 0.0 else y[t])
         count += 1.0

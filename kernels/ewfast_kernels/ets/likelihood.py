@@ -18,7 +18,7 @@ from .recursion import (
     PHI,
     SLOPE,
     Cycles,
-    Form,
+    Structure,
     correct,
     following,
     predict,
@@ -33,7 +33,7 @@ LEAST_VARIANCE = 1e-26
 
 @inline
 def loss(
-    form: Form,
+    structure: Structure,
     cycles: Cycles,
     y: np.ndarray,
     row: np.ndarray,
@@ -46,13 +46,13 @@ def loss(
     """
     for place in range(len(row)):
         state[place] = row[place]
-    relative, growing = form.error == MULTIPLICATIVE, form.trend == MULTIPLICATIVE
-    positive = relative or form.season == MULTIPLICATIVE
+    relative, growing = structure.error == MULTIPLICATIVE, structure.trend == MULTIPLICATIVE
+    positive = relative or structure.season == MULTIPLICATIVE
     level, slope, phase = row[LEVEL], row[SLOPE], 0
     squares, count, product, logs = 0.0, 0, 1.0, 0.0
     for t in range(len(y)):
         cells = cycles.cells[phase]
-        step = predict(form, row[PHI], level, slope, state, cells)
+        step = predict(structure, row[PHI], level, slope, state, cells)
         if growing and not (level > 0.0 and slope > LEAST_GROWTH):
             return np.inf, np.nan
         tape[t, 0], tape[t, 1], tape[t, 2] = level, slope, step.carried
@@ -63,7 +63,7 @@ def loss(
             if positive and not (step.mean > 0.0 and step.base > 0.0):
                 return np.inf, np.nan
             error = y[t] - step.mean
-            level, slope = correct(form, row, step, error, state, cells)
+            level, slope = correct(structure, row, step, error, state, cells)
             if relative:
                 error /= step.mean
                 product *= step.mean
@@ -95,7 +95,7 @@ def _add_products(slopes: np.ndarray, count: int, n_vectors: int, information: n
 
 @inline
 def linearise(
-    form: Form,
+    structure: Structure,
     cycles: Cycles,
     y: np.ndarray,
     row: np.ndarray,
@@ -117,7 +117,7 @@ def linearise(
         gradient[v] = 0.0
         for i in range(n_vectors * LANES):
             sums[i][v] = 0.0
-    relative, precision = form.error == MULTIPLICATIVE, 1.0 / variance
+    relative, precision = structure.error == MULTIPLICATIVE, 1.0 / variance
     root = np.sqrt(precision + 2.0 * relative)
     phase = filled = 0
     for t in range(len(y)):
@@ -130,10 +130,10 @@ def linearise(
         carried_slope, carried_phi, base_level, base_carried = row[PHI], slope, 1.0, 1.0
         per_level, growth_level = 1.0, 0.0
         mean_base, mean_season, surprise, surprise_season = 1.0, 1.0, error, 1.0
-        if form.season == MULTIPLICATIVE:
+        if structure.season == MULTIPLICATIVE:
             mean_base, mean_season, surprise = season, mean, error / season
             surprise_season = (mean + error) / season
-        if form.trend == MULTIPLICATIVE:
+        if structure.trend == MULTIPLICATIVE:
             carried_slope, carried_phi = row[PHI] * carried / slope, carried * log(slope)
             base_level, base_carried, per_level = carried, level, 1.0 / level
             growth_level = -surprise * per_level * per_level
@@ -146,7 +146,7 @@ def linearise(
             d_carried = carried_slope * d[SLOPE][v] + carried_phi * d[PHI][v]
             d_base = base_level * d_level + base_carried * d_carried
             d_season = 0.0
-            for k in range(form.depth):
+            for k in range(structure.depth):
                 d_season += d[cells[k]][v]
             d_mean = mean_base * d_base + mean_season * d_season
             d_surprise = -seen * (d_base + surprise_season * d_season)
@@ -155,10 +155,10 @@ def linearise(
             d[SLOPE][v] = d_carried + surprise * per_level * d[BETA][v] + row[BETA] * d_growth
             out[filled][v] = weight * d_mean
             gradient[v] += pull * d_mean
-            for k in range(form.depth):
+            for k in range(structure.depth):
                 gain = row[GAMMA + k]
                 ring_gain, ring_mean = error, -seen * gain
-                if form.season == MULTIPLICATIVE:
+                if structure.season == MULTIPLICATIVE:
                     shrink = 1.0 / (1.0 + gain * ratio)
                     ring_gain, ring_mean = ratio * shrink, -gain * (1.0 + ratio) * per_mean * shrink
                 d[cells[k]][v] += ring_gain * d[GAMMA + k][v] + ring_mean * d_mean

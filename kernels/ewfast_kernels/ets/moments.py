@@ -21,12 +21,12 @@ from .recursion import (
     PHI,
     SLOPE,
     Cycles,
-    Form,
+    Structure,
     cycle_of,
     damped_sum,
     following,
-    form_of,
     predict,
+    structure_of,
 )
 
 # Exact for the polynomials in a normal error that arise here.
@@ -35,17 +35,17 @@ _MASSES /= _MASSES.sum()
 
 
 @inline
-def _shared(form: Form, cycles: Cycles, phase: int, other: int) -> int:
+def _shared(structure: Structure, cycles: Cycles, phase: int, other: int) -> int:
     """In how many rings two phases have the same cell. Periods are nested, so those come first."""
     count = 0
-    for k in range(form.depth):
+    for k in range(structure.depth):
         count += cycles.cells[phase, k] == cycles.cells[other, k]
     return count
 
 
 @inline
 def _linear(
-    form: Form, cycles: Cycles, row: np.ndarray, cumulative: bool, factor: np.ndarray
+    structure: Structure, cycles: Cycles, row: np.ndarray, cumulative: bool, factor: np.ndarray
 ) -> None:
     """Additive errors: each variance is σ² times a sum of squared responses to one error."""
     reach, response, total, phase = 0.0, 1.0, 0.0, 0
@@ -54,13 +54,13 @@ def _linear(
         factor[t] = total
         reach, phase = damped_sum(row, reach), following(phase, cycles)
         response = (response if cumulative else 0.0) + row[ALPHA] + row[BETA] * reach
-        for k in range(_shared(form, cycles, phase, 0)):
+        for k in range(_shared(structure, cycles, phase, 0)):
             response += row[GAMMA + k]
 
 
 @inline
 def _relative(
-    form: Form,
+    structure: Structure,
     cycles: Cycles,
     row: np.ndarray,
     noise: float,
@@ -69,7 +69,7 @@ def _relative(
     by_phase: np.ndarray,
 ) -> None:
     """Relative errors, additive parts. A phase holds its covariances: level, slope, itself."""
-    alpha, beta, phi, cycle = row[ALPHA], row[BETA], row[PHI], cycle_of(form, cycles)
+    alpha, beta, phi, cycle = row[ALPHA], row[BETA], row[PHI], cycle_of(structure, cycles)
     n_phases = min(cycle, len(mean))
     for phase in range(n_phases):
         by_phase[phase, 0] = by_phase[phase, 1] = by_phase[phase, 2] = 0.0
@@ -85,7 +85,7 @@ def _relative(
         slopes = phi * phi * slopes + beta * beta * errors
         for phase in range(n_phases):
             gain, own = 0.0, by_phase[phase]
-            for k in range(_shared(form, cycles, phase, now)):
+            for k in range(_shared(structure, cycles, phase, now)):
                 gain += row[GAMMA + k]
             own[0] += phi * own[1] + alpha * gain * errors
             own[1] = phi * own[1] + beta * gain * errors
@@ -94,7 +94,7 @@ def _relative(
 
 @inline
 def _seasonal(
-    form: Form,
+    structure: Structure,
     cycles: Cycles,
     row: np.ndarray,
     sigma: float,
@@ -108,8 +108,8 @@ def _seasonal(
     An error ε multiplies a season by f = Π(1 + γε), over the rings that the two steps share.
     `powers` has the means of f, εf, f², εf² and ε²f², by the number of those rings.
     """
-    alpha, beta, phi, cycle = row[ALPHA], row[BETA], row[PHI], cycle_of(form, cycles)
-    for shared in range(form.depth + 1):
+    alpha, beta, phi, cycle = row[ALPHA], row[BETA], row[PHI], cycle_of(structure, cycles)
+    for shared in range(structure.depth + 1):
         for column in range(5):
             powers[shared, column] = 0.0
         for node in range(len(_NODES)):
@@ -119,13 +119,13 @@ def _seasonal(
             for column, term in enumerate((1.0, error, f, error * f, error * error * f)):
                 powers[shared, column] += _MASSES[node] * term * f
     for phase in range(min(cycle, len(mean))):
-        season = predict(form, phi, 1.0, 0.0, row, cycles.cells[phase]).season
+        season = predict(structure, phi, 1.0, 0.0, row, cycles.cells[phase]).season
         level, slope = row[LEVEL] * season, row[SLOPE] * season
         for column, moment in enumerate((level, slope, level**2, level * slope, slope**2)):
             by_phase[phase, column] = moment
     for t in range(len(mean)):
         for phase in range(min(cycle, len(mean))):
-            own, e = by_phase[phase], powers[_shared(form, cycles, phase, t % cycle)]
+            own, e = by_phase[phase], powers[_shared(structure, cycles, phase, t % cycle)]
             base, carried = own[0] + phi * own[1], phi * own[1]
             bases = own[2] + phi * (2.0 * own[3] + phi * own[4])
             cross, carrieds = phi * (own[3] + phi * own[4]), phi * phi * own[4]
@@ -154,26 +154,29 @@ def moments(
         gap = max(models.gaps[series], 0)
         mean, variance = room[0, : gap + horizon], room[1, : gap + horizon]
         for member in range(means.shape[2]):
-            form, row = form_of(models.forms[series, member]), models.rows[series, member]
+            structure, row = (
+                structure_of(models.structures[series, member]),
+                models.rows[series, member],
+            )
             sigma, used = models.sigmas[series, member], models.weights[series, member] > 0.0
             level, slope, phase = row[LEVEL], row[SLOPE], 0
             for t in range(len(mean)):
-                step = predict(form, row[PHI], level, slope, row, cycles.cells[phase])
+                step = predict(structure, row[PHI], level, slope, row, cycles.cells[phase])
                 level, slope, phase = step.base, step.carried, following(phase, cycles)
                 mean[t], variance[t] = (step.mean, np.nan) if used else (0.0, 0.0)
 
-            unit = sigma if used and form.error == ADDITIVE else 1.0
-            if used and form.trend != MULTIPLICATIVE:
-                if form.error == MULTIPLICATIVE and form.season == MULTIPLICATIVE:
-                    _seasonal(form, cycles, row, sigma, mean, variance, by_phase, powers)
-                elif form.error == MULTIPLICATIVE:
-                    _relative(form, cycles, row, sigma * sigma, mean, variance, by_phase)
-                elif form.season != MULTIPLICATIVE:
-                    _linear(form, cycles, row, cumulative and gap == 0, variance)
+            unit = sigma if used and structure.error == ADDITIVE else 1.0
+            if used and structure.trend != MULTIPLICATIVE:
+                if structure.error == MULTIPLICATIVE and structure.season == MULTIPLICATIVE:
+                    _seasonal(structure, cycles, row, sigma, mean, variance, by_phase, powers)
+                elif structure.error == MULTIPLICATIVE:
+                    _relative(structure, cycles, row, sigma * sigma, mean, variance, by_phase)
+                elif structure.season != MULTIPLICATIVE:
+                    _linear(structure, cycles, row, cumulative and gap == 0, variance)
             if used:
-                variance[0] = 1.0 if form.error == ADDITIVE else (sigma * mean[0]) ** 2
+                variance[0] = 1.0 if structure.error == ADDITIVE else (sigma * mean[0]) ** 2
 
-            total, sums_known = 0.0, gap == 0 and form.error == ADDITIVE
+            total, sums_known = 0.0, gap == 0 and structure.error == ADDITIVE
             for t in range(horizon):
                 total = mean[gap + t] + (total if cumulative else 0.0)
                 known = sums_known or t == 0 or not (cumulative and used)

@@ -1,6 +1,6 @@
 """The one recursion behind all 30 models, on scalars and on lanes.
 
-A model is a `Form` and a row of numbers: the gains, then the level, the slope and one ring of
+A model is a `Structure` and a row of numbers: the gains, then the level, the slope and one ring of
 seasonal states per period. No trend is an additive one with zero slope and gain.
 """
 
@@ -21,7 +21,7 @@ LEVEL, SLOPE, RINGS = range(GAMMA + MOST_PERIODS, GAMMA + MOST_PERIODS + 3)
 LEAST_GROWTH = 1e-8  # a damped growth rate has no power below zero
 
 
-class Form(NamedTuple):
+class Structure(NamedTuple):
     error: int
     trend: int
     damped: int
@@ -53,14 +53,14 @@ class Step(NamedTuple):
 
 
 @inline
-def form_of(codes: np.ndarray) -> Form:
-    return Form(codes[0], codes[1], codes[2], codes[3], codes[4])
+def structure_of(codes: np.ndarray) -> Structure:
+    return Structure(codes[0], codes[1], codes[2], codes[3], codes[4])
 
 
 @inline
-def cycle_of(form: Form, cycles: Cycles) -> int:
+def cycle_of(structure: Structure, cycles: Cycles) -> int:
     """The longest period in use."""
-    return cycles.periods[form.depth - 1] if form.depth else 1
+    return cycles.periods[structure.depth - 1] if structure.depth else 1
 
 
 @inline
@@ -69,41 +69,43 @@ def following(phase: int, cycles: Cycles) -> int:
 
 
 @inline
-def predict(form: Form, phi: float, level: Real, slope: Real, state: Any, cells: Any) -> Step:
-    if form.trend == MULTIPLICATIVE:
-        carried = exp(phi * log(maximum(slope, LEAST_GROWTH))) if form.damped else slope
+def predict(
+    structure: Structure, phi: float, level: Real, slope: Real, state: Any, cells: Any
+) -> Step:
+    if structure.trend == MULTIPLICATIVE:
+        carried = exp(phi * log(maximum(slope, LEAST_GROWTH))) if structure.damped else slope
         base = level * carried
     else:
         carried = phi * slope
         base = level + carried
-    if form.season == MULTIPLICATIVE:
+    if structure.season == MULTIPLICATIVE:
         season = state[cells[0]]
-        for k in range(1, form.depth):
+        for k in range(1, structure.depth):
             season *= state[cells[k]]
         return Step(level, carried, base, season, base * season)
     season = spread(0.0, level)
-    for k in range(form.depth):
+    for k in range(structure.depth):
         season += state[cells[k]]
     return Step(level, carried, base, season, base + season)
 
 
 @inline
 def correct(
-    form: Form, row: np.ndarray, step: Step, error: Real, state: Any, cells: Any
+    structure: Structure, row: np.ndarray, step: Step, error: Real, state: Any, cells: Any
 ) -> tuple[Real, Real]:
     """Learn from `error`, which is y less its prediction. Returns the new level and slope.
 
     Written in this error, the update is the same for both error types.
     """
-    if form.season == MULTIPLICATIVE:
+    if structure.season == MULTIPLICATIVE:
         surprise, relative = error * (1.0 / step.season), error / step.mean
-        for k in range(form.depth):
+        for k in range(structure.depth):
             state[cells[k]] *= 1.0 + row[GAMMA + k] * relative
     else:
         surprise = error
-        for k in range(form.depth):
+        for k in range(structure.depth):
             state[cells[k]] += row[GAMMA + k] * error
-    growth = surprise / step.level if form.trend == MULTIPLICATIVE else surprise
+    growth = surprise / step.level if structure.trend == MULTIPLICATIVE else surprise
     return step.base + row[ALPHA] * surprise, step.carried + row[BETA] * growth
 
 

@@ -7,7 +7,7 @@ enough for the distant past to be forgotten, so a `strict` box also caps β wher
 import numpy as np
 
 from ..jit import inline
-from .recursion import ALPHA, BETA, GAMMA, LEVEL, PHI, Cycles, Form, damped_sum
+from .recursion import ALPHA, BETA, GAMMA, LEVEL, PHI, Cycles, Structure, damped_sum
 
 MARGIN = 1e-4
 LEAST_DAMPING, MOST_DAMPING = 0.8, 0.98
@@ -15,18 +15,18 @@ _LONGEST_TESTED = 200  # the exact test's time grows with the square of the peri
 
 
 @inline
-def forgets(form: Form, cycles: Cycles, row: np.ndarray, theta: np.ndarray) -> bool:
+def forgets(structure: Structure, cycles: Cycles, row: np.ndarray, theta: np.ndarray) -> bool:
     """Whether the moving average of the equivalent ARIMA model is invertible.
 
     That polynomial is (1 − φL)(1 − L^m) times the response to one error. `theta` is room for it.
     """
     cycle = 1
-    for k in range(form.depth):
+    for k in range(structure.depth):
         cycle = cycles.periods[k] if row[GAMMA + k] > 0.0 else cycle
     # Below this β, the response to an error has a positive real part at all frequencies from
     # π / cycle up. At lower ones its imaginary part keeps its sign, so it never circles zero.
     phi, slack = row[PHI], 2.0 - row[ALPHA]
-    for k in range(form.depth):
+    for k in range(structure.depth):
         slack -= row[GAMMA + k]
     chord = (1.0 - phi) ** 2 + 4.0 * phi * np.sin(0.5 * np.pi / cycle) ** 2
     if row[BETA] * phi * (1.0 + phi) <= slack * chord:
@@ -38,7 +38,7 @@ def forgets(form: Form, cycles: Cycles, row: np.ndarray, theta: np.ndarray) -> b
     for j in range(1, degree + 1):
         reach = damped_sum(row, reach)
         theta[j] = row[ALPHA] + row[BETA] * reach
-    for k in range(form.depth):
+    for k in range(structure.depth):
         for j in range(cycles.periods[k], degree + 1, cycles.periods[k]):
             theta[j] += row[GAMMA + k]
     theta[degree] -= theta[1]
@@ -59,7 +59,7 @@ def forgets(form: Form, cycles: Cycles, row: np.ndarray, theta: np.ndarray) -> b
 
 @inline
 def gains_at(
-    form: Form,
+    structure: Structure,
     cycles: Cycles,
     fixed: np.ndarray,
     point: np.ndarray,
@@ -73,18 +73,18 @@ def gains_at(
     """
     for place in range(LEVEL):
         row[place] = fixed[place]
-    free_seasons = form.depth > 0 and np.isnan(fixed[GAMMA])
+    free_seasons = structure.depth > 0 and np.isnan(fixed[GAMMA])
     if np.isnan(fixed[ALPHA]):
         low, high = fixed[BETA] if fixed[BETA] > MARGIN else MARGIN, 1.0 - MARGIN
-        for k in range(form.depth):
+        for k in range(structure.depth):
             high -= MARGIN if free_seasons else fixed[GAMMA + k]
         row[ALPHA] = low + point[ALPHA] * max(high - low, 0.0)
     if np.isnan(fixed[PHI]):
         row[PHI] = LEAST_DAMPING + point[PHI] * (MOST_DAMPING - LEAST_DAMPING)
     if free_seasons:
-        least = min(MARGIN, (1.0 - row[ALPHA]) / form.depth)
-        room = 1.0 - row[ALPHA] - least * form.depth
-        for k in range(form.depth):
+        least = min(MARGIN, (1.0 - row[ALPHA]) / structure.depth)
+        room = 1.0 - row[ALPHA] - least * structure.depth
+        for k in range(structure.depth):
             row[GAMMA + k] = least + point[GAMMA + k] * room
             room *= 1.0 - point[GAMMA + k]
 
@@ -93,7 +93,7 @@ def gains_at(
         row[BETA] = row[ALPHA]
     low, high = 0.0, row[BETA]
     for _ in range(44 if strict else 0):  # bisection, fine enough to take differences of
-        if forgets(form, cycles, row, theta):
+        if forgets(structure, cycles, row, theta):
             low = row[BETA]
         elif free_slope:
             high = row[BETA]

@@ -22,8 +22,8 @@ from .recursion import (
     RINGS,
     SLOPE,
     Cycles,
-    Form,
-    form_of,
+    Structure,
+    structure_of,
 )
 from .region import forgets, gains_at
 from .vectors import matrix, vectors
@@ -66,7 +66,7 @@ class Work(NamedTuple):
 
 
 class Problem(NamedTuple):
-    form: Form
+    structure: Structure
     cycles: Cycles
     y: np.ndarray
     fixed: np.ndarray  # a row, with NaN for what is to be estimated
@@ -135,14 +135,14 @@ def _propose(problem: Problem, work: Work, caution: float) -> float:
 @inline
 def _seed_tangents(problem: Problem, work: Work, strict: bool) -> None:
     """The derivative of `work.row` in each direction."""
-    form, point, row, tangents = problem.form, work.point, work.row, work.tangents
+    structure, point, row, tangents = problem.structure, work.point, work.row, work.tangents
     for place in range(len(row)):
         for v in range(-(-problem.n_free // LANES)):
             vectors(tangents)[place][v] = 0.0
     for i in range(problem.n_free):
         place = work.free[i]
         if place >= RINGS:
-            ratios = form.season == MULTIPLICATIVE
+            ratios = structure.season == MULTIPLICATIVE
             tangents[place, i] = 1.0 / row[place] if ratios else 1.0
             tangents[problem.balance, i] = -1.0 / row[problem.balance] if ratios else -1.0
         elif place >= LEVEL:
@@ -151,7 +151,9 @@ def _seed_tangents(problem: Problem, work: Work, strict: bool) -> None:
             at = point[place]
             nudge = _NUDGE if at < 0.5 else -_NUDGE
             point[place] = at + nudge
-            gains_at(form, problem.cycles, problem.fixed, point, strict, work.state, work.theta)
+            gains_at(
+                structure, problem.cycles, problem.fixed, point, strict, work.state, work.theta
+            )
             point[place] = at
             for gain in range(LEVEL):
                 tangents[gain, i] = (work.state[gain] - row[gain]) * (1.0 / nudge)
@@ -162,15 +164,15 @@ def _descend(
     problem: Problem, work: Work, strict: bool, tolerance: float
 ) -> tuple[float, float, int]:
     """Go downhill from `work.trial` to `work.point`. Returns the loss, variance and passes."""
-    form, cycles, y, row = problem.form, problem.cycles, problem.y, work.row
+    structure, cycles, y, row = problem.structure, problem.cycles, problem.y, work.row
     value, variance, caution, promise = np.inf, np.nan, 1.0, np.inf
     for passes in range(_MOST_PASSES):
         if work.stop[0]:
             return np.inf, np.nan, passes
         _copy(work.trial, row)
         reached, spread = np.inf, np.nan
-        if gains_at(form, cycles, problem.fixed, work.trial, strict, row, work.theta):
-            reached, spread = loss(form, cycles, y, row, work.state, work.tape)
+        if gains_at(structure, cycles, problem.fixed, work.trial, strict, row, work.theta):
+            reached, spread = loss(structure, cycles, y, row, work.state, work.tape)
         fall = value - reached
         if fall > 0.0:
             value, variance = reached, spread
@@ -184,7 +186,7 @@ def _descend(
             _seed_tangents(problem, work, strict)
             n_vectors = -(-problem.n_free // LANES)
             arrays = work.tangents, work.slopes, work.information
-            linearise(form, cycles, y, row, work.tape, variance, n_vectors, *arrays)
+            linearise(structure, cycles, y, row, work.tape, variance, n_vectors, *arrays)
         elif passes and promise > tolerance and caution < 1e30:
             caution = max(caution * 6.0, 0.2)
         else:
@@ -213,13 +215,13 @@ def _list_free(fixed: np.ndarray, guessed: bool, free: np.ndarray) -> tuple[int,
 @inline
 def _guess_states(problem: Problem, work: Work, plain: bool) -> None:
     """A `plain` guess has no slope and no season, so its predictions stay positive."""
-    form, cycles, fixed, guess = problem.form, problem.cycles, problem.fixed, work.guess
+    structure, cycles, fixed, guess = problem.structure, problem.cycles, problem.fixed, work.guess
     for place in range(len(fixed)):
-        neutral = 1.0 if form.season == MULTIPLICATIVE else 0.0
+        neutral = 1.0 if structure.season == MULTIPLICATIVE else 0.0
         guess[place] = neutral if np.isnan(fixed[place]) else fixed[place]
-    if form.depth and not plain and np.isnan(fixed[cycles.cells[0, form.depth - 1]]):
-        guess_season(form, cycles, problem.y, guess, work.theta)
-    guess_line(form, cycles, problem.y, form.trend != NONE and not plain, guess)
+    if structure.depth and not plain and np.isnan(fixed[cycles.cells[0, structure.depth - 1]]):
+        guess_season(structure, cycles, problem.y, guess, work.theta)
+    guess_line(structure, cycles, problem.y, structure.trend != NONE and not plain, guess)
     for place in (LEVEL, SLOPE):
         guess[place] = guess[place] if np.isnan(fixed[place]) else fixed[place]
 
@@ -257,7 +259,7 @@ def _search(
 def estimate(
     values: np.ndarray,
     spans: np.ndarray,
-    forms: np.ndarray,
+    structures: np.ndarray,
     cycles: Cycles,
     guessed: bool,
     starts: np.ndarray,
@@ -265,14 +267,14 @@ def estimate(
     rows: np.ndarray,
     reports: np.ndarray,
 ) -> None:
-    """Fit job i, which is `forms[i]` on the `spans[i]` of `values`. These should be of size 1.
+    """Fit job i, which is `structures[i]` on the `spans[i]` of `values`. These should be of size 1.
 
     The estimates replace the NaN in `rows[i]`. A job without a feasible point has infinite loss.
     """
-    for job in range(len(forms)):
-        form, fixed, report = form_of(forms[job]), rows[job], reports[job]
+    for job in range(len(structures)):
+        structure, fixed, report = structure_of(structures[job]), rows[job], reports[job]
         y = values[spans[job, 0] : spans[job, 1]]
-        problem = Problem(form, cycles, y, fixed, *_list_free(fixed, guessed, work.free))
+        problem = Problem(structure, cycles, y, fixed, *_list_free(fixed, guessed, work.free))
         report[LOSS] = np.inf
         for attempt in range(2):  # the strict region is costly, and seldom matters
             strict = attempt == 1
@@ -282,8 +284,8 @@ def estimate(
             report[LOSS], report[VARIANCE] = value, variance
             report[OUTCOME] = CONVERGED if passes < _MOST_PASSES else UNCONVERGED
             _copy(work.point, work.result)
-            gains_at(form, cycles, fixed, work.point, strict, work.result, work.theta)
-            if strict or forgets(form, cycles, work.result, work.theta):
+            gains_at(structure, cycles, fixed, work.point, strict, work.result, work.theta)
+            if strict or forgets(structure, cycles, work.result, work.theta):
                 break
             report[OUTCOME] = UNSTABLE
         _copy(work.result, fixed)

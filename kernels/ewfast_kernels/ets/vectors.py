@@ -7,7 +7,7 @@ from numba import types
 from numba.core import cgutils
 
 from ..simd import LANES, Tile
-from ..simd.lanes import Lanes, teach
+from ..simd.lanes import Lanes, register
 from ..simd.views import View, pack
 
 
@@ -38,4 +38,4 @@ def _emit(context: Any, builder: Any, sig: Any, args: Any) -> Any:
     return pack(context, builder, sig.return_type, fields)
 
 
-teach(vectors, _type, _emit, (types.Array,))
+register(vectors, _type, _emit, (types.Array,))

@@ -13,7 +13,7 @@ from functools import cache
 from ..families.base import Family
 from ..jit import inline
 from ..recursion import DATA_WEIGHT
-from ..simd import Cells, Real, Tile, copy, dot, fill, held, local, skip, spread, where
+from ..simd import Cells, Real, Tile, copy, dot, fill, local, local_row, skip, spread, where
 from ..stages.common import law_width
 from ..traversal.stage import Kind, Role, Stage, stage
 from .objective import (
@@ -99,7 +99,11 @@ def sandwich_stage(family: Family, timed: bool, n_free: int) -> Stage:
         trail: Tile,
         notes: Tile,
     ) -> bool:
-        own, given, target = held(setup, n_setup), held(law, n_law), held(anchor, width)
+        own, given, target = (
+            local_row(setup, n_setup),
+            local_row(law, n_law),
+            local_row(anchor, width),
+        )
         sums, zero = local(y, n_report), spread(0.0, own[0])
         base = prepare((y, exposure, weights, times), own, trail)
         fill(sums, zero, n_report)

@@ -4,7 +4,7 @@ from functools import cache
 
 from ..families.base import Family
 from ..observe import data_roles
-from ..simd import Tile, all_of, copy, fill, held, local, skip, spread
+from ..simd import Tile, all_of, copy, fill, local, local_row, skip, spread
 from ..stages.common import law_width
 from ..traversal.stage import Kind, Role, Stage, stage
 from .coordinates import coordinates
@@ -67,7 +67,7 @@ def search_stage(family: Family, timed: bool, n_free: int) -> Stage:
         model: Tile,
         trail: Tile,
     ) -> bool:
-        own, state, here = held(setup, n_setup), local(y, n_state), point[0]
+        own, state, here = local_row(setup, n_setup), local(y, n_state), point[0]
         law, target = local(y, n_law), local(y, width)
         evaluation, work = local(y, n_evaluation), local(y, n_evaluation)
         fill(state, spread(0.0, own[0]), n_state)

@@ -8,7 +8,7 @@ from ..families.base import Family
 from ..moments import Layout, share_of
 from ..observe import stepper
 from ..recursion import CONSTANTS, LAST_SIZE, MEAN, WEIGHT, recursion
-from ..simd import Tile, any_of, copy, exp, held, local, log, skip, where
+from ..simd import Tile, any_of, copy, exp, local, local_row, log, skip, where
 from ..stages.common import law_width, model_roles, state_width
 from ..traversal.stage import Kind, Role, Stage, stage
 
@@ -30,7 +30,7 @@ def summary_stage(family: Family, timed: bool, finds_edge: bool) -> Stage:
     """The state ends as the plain mean of the statistic and its total size."""
     width, n_law, n_state = family.layout.width, law_width(family), state_width(family)
     step, (_, absorb, _, _, _, finish) = stepper(family, timed), recursion(family.layout)
-    solve, log_kernel, solved, n_facts = (
+    solve, log_kernel, solved, n_totals = (
         family.solve,
         family.log_kernel,
         family.solved,
@@ -38,12 +38,18 @@ def summary_stage(family: Family, timed: bool, finds_edge: bool) -> Stage:
     )
 
     @stage(
-        model_roles(family), cost=width + finds_edge * family.cost, facts=Role(Kind.RESULT, n_facts)
+        model_roles(family),
+        cost=width + finds_edge * family.cost,
+        totals=Role(Kind.RESULT, n_totals),
     )
     def run(
-        y: Tile, exposure: Tile, weights: Tile, times: Tile, law: Tile, state: Tile, facts: Tile
+        y: Tile, exposure: Tile, weights: Tile, times: Tile, law: Tile, state: Tile, totals: Tile
     ) -> bool:
-        given, now, found = held(law, n_law), held(state, n_state), held(facts, n_facts)
+        given, now, found = (
+            local_row(law, n_law),
+            local_row(state, n_state),
+            local_row(totals, n_totals),
+        )
         x, p, mean = local(y, width), local(y, solved), skip(now, MEAN)
         data, c, failed = (y, exposure, weights, times), skip(given, CONSTANTS), given[0] < 0.0
         for t in range(len(y)):
@@ -68,7 +74,7 @@ def summary_stage(family: Family, timed: bool, finds_edge: bool) -> Stage:
                 found[SQUARES + k] += both * (x[k] - mean[k]) * (x[k] - mean[k])
             absorb(now[WEIGHT], size, size, x, now)
         finish(now, state[0])
-        copy(found, facts[0], n_facts)
+        copy(found, totals[0], n_totals)
         return not any_of(failed)
 
     return run

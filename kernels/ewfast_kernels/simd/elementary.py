@@ -24,10 +24,10 @@ from .lanes import (
     is_negative,
     maximum,
     minimum,
+    register,
     shaped,
     splat,
     sqrt,
-    teach,
     to_bits,
     where,
 )
@@ -69,7 +69,7 @@ def _emit_polynomial(context: Any, builder: Any, sig: Any, args: Any) -> Any:
     return terms[0]
 
 
-teach(
+register(
     polynomial, lambda x, _: shaped(types.float64, x), _emit_polynomial, (types.Any, types.UniTuple)
 )
 
@@ -96,7 +96,7 @@ def tabulated(name: str, values: list[float]) -> Callable[[Real], Real]:
             )
         return result
 
-    teach(lookup, lambda index: shaped(types.float64, index), emit, (types.Any,))
+    register(lookup, lambda index: shaped(types.float64, index), emit, (types.Any,))
     return lookup
 
 

@@ -63,7 +63,9 @@ for _scalar in (types.Float, types.Integer, types.Boolean):
     lower_cast(_scalar, Lanes)(lambda context, builder, a, b, x: coerce(context, builder, x, a, b))
 
 
-def teach(function: Any, typer: Callable[..., Any], emit: Callable[..., Any], *over: Any) -> None:
+def register(
+    function: Any, typer: Callable[..., Any], emit: Callable[..., Any], *over: Any
+) -> None:
     """Give `function` a result type and LLVM code for the argument classes in `over`.
 
     Unlike an overload, this costs no compilation of its own. `typer(*argument_types)` returns the
@@ -116,7 +118,7 @@ def _binary(function: Any, methods: dict[Any, Any], result: Any = None) -> None:
         return methods[dtype](builder, *_operands(context, builder, sig, args, [dtype] * 2))
 
     mixed = [pair for scalar in _SCALARS for pair in ((Lanes, scalar), (scalar, Lanes))]
-    teach(function, typer, emit, (Lanes, Lanes), *mixed)
+    register(function, typer, emit, (Lanes, Lanes), *mixed)
 
 
 def _contracting(name: str) -> Callable[..., Any]:
@@ -171,7 +173,7 @@ for _function, _method in {
     operator.invert: _B.not_,
     abs: _llvm_math("fabs"),
 }.items():
-    teach(_function, lambda x: x, lambda c, b, s, args, m=_method: m(b, *args), (Lanes,))
+    register(_function, lambda x: x, lambda c, b, s, args, m=_method: m(b, *args), (Lanes,))
 
 
 def _elementwise(method: Any, takes: Any = types.float64, gives: Any = types.float64) -> Any:
@@ -183,7 +185,7 @@ def _elementwise(method: Any, takes: Any = types.float64, gives: Any = types.flo
         def emit(context: Any, builder: Any, sig: Any, args: Any) -> Any:
             return method(builder, *_operands(context, builder, sig, args, [takes] * count))
 
-        teach(function, lambda *kinds: shaped(gives, *kinds), emit, (types.Any,) * count)
+        register(function, lambda *kinds: shaped(gives, *kinds), emit, (types.Any,) * count)
         return function
 
     return decorate
@@ -259,7 +261,7 @@ def _emit_where(context: Any, builder: Any, sig: Any, args: Any) -> Any:
     return builder.select(*_operands(context, builder, sig, args, [types.bool_, dtype, dtype]))
 
 
-teach(where, lambda mask, a, b: shaped(_dtype(a, b), mask, a, b), _emit_where, (types.Any,) * 3)
+register(where, lambda mask, a, b: shaped(_dtype(a, b), mask, a, b), _emit_where, (types.Any,) * 3)
 
 
 def any_of(mask: Mask) -> bool:
@@ -280,5 +282,5 @@ def _reduction(symbol: str, pattern: int) -> Callable[..., Any]:
     return emit
 
 
-teach(any_of, lambda mask: types.bool_, _reduction("!=", 0), (types.Any,))
-teach(all_of, lambda mask: types.bool_, _reduction("==", -1), (types.Any,))
+register(any_of, lambda mask: types.bool_, _reduction("!=", 0), (types.Any,))
+register(all_of, lambda mask: types.bool_, _reduction("==", -1), (types.Any,))

@@ -15,7 +15,7 @@ from numba.core import cgutils, config
 from numba.extending import models, register_model
 
 from ..jit import inline
-from .lanes import LANES, Lanes, Real, coerce, teach
+from .lanes import LANES, Lanes, Real, coerce, register
 
 Cells: TypeAlias = Any
 Tile: TypeAlias = Any
@@ -25,7 +25,7 @@ _ROWS_AHEAD = 4
 class View(types.Type):
     """An address, then a length and a stride in bytes for each axis.
 
-    A tile also knows where the next one lies in memory, for `foresee`.
+    A tile also knows where the next one lies in memory, for `prefetch`.
     """
 
     def __init__(self, ndim: int, element: Any) -> None:
@@ -90,14 +90,14 @@ def _emit_set(context: Any, builder: Any, sig: Any, args: Any) -> Any:
     return context.get_dummy_value()
 
 
-teach(operator.getitem, lambda view, index: view.item, _emit_get, (View, types.Integer))
-teach(
+register(operator.getitem, lambda view, index: view.item, _emit_get, (View, types.Integer))
+register(
     operator.setitem,
     lambda view, index, value: types.none if view.ndim == 1 else None,
     _emit_set,
     (View, types.Integer, types.Any),
 )
-teach(len, lambda view: types.int64, lambda c, b, s, args: b.extract_value(args[0], 1), (View,))
+register(len, lambda view: types.int64, lambda c, b, s, args: b.extract_value(args[0], 1), (View,))
 
 
 def skip(view: Any, count: int) -> Any:
@@ -110,29 +110,33 @@ def _emit_skip(context: Any, builder: Any, sig: Any, args: Any) -> Any:
     return pack(context, builder, sig.return_type, [data, builder.sub(length, count), *rest])
 
 
-teach(skip, lambda view, count: view, _emit_skip, (View, types.Integer))
+register(skip, lambda view, count: view, _emit_skip, (View, types.Integer))
 
 
-def foresee(tile: Tile, t: int, width: int) -> None:
+def prefetch(tile: Tile, t: int, width: int) -> None:
     """Prefetch row t's share of the next tile, so that memory works while a stage computes."""
 
 
-def _emit_foresee(context: Any, builder: Any, sig: Any, args: Any) -> Any:
+def _emit_prefetch(context: Any, builder: Any, sig: Any, args: Any) -> Any:
     if isinstance(sig.args[0].element, Lanes):
         *_, address, per_lane, per_block, per_cell = cgutils.unpack_tuple(builder, args[0])
         t, lanes, i32 = args[1], args[1].type(LANES), cgutils.int32_t
         address = builder.add(address, builder.mul(builder.urem(t, lanes), per_lane))
         address = builder.add(address, builder.mul(builder.udiv(t, lanes), per_block))
         prototype = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, i32, i32, i32])
-        prefetch = cgutils.get_or_insert_function(builder.module, prototype, "llvm.prefetch.p0")
+        intrinsic = cgutils.get_or_insert_function(builder.module, prototype, "llvm.prefetch.p0")
         read, keep, data = i32(0), i32(3), i32(1)
         for _ in range(min(sig.args[2].literal_value, LANES)):
-            builder.call(prefetch, [builder.inttoptr(address, cgutils.voidptr_t), read, keep, data])
+            builder.call(
+                intrinsic, [builder.inttoptr(address, cgutils.voidptr_t), read, keep, data]
+            )
             address = builder.add(address, per_cell)
     return context.get_dummy_value()
 
 
-teach(foresee, lambda *_: types.none, _emit_foresee, (View, types.Integer, types.IntegerLiteral))
+register(
+    prefetch, lambda *_: types.none, _emit_prefetch, (View, types.Integer, types.IntegerLiteral)
+)
 
 
 def read_ahead(tile: Tile, t: int, width: int) -> None:
@@ -146,14 +150,14 @@ def _emit_read_ahead(context: Any, builder: Any, sig: Any, args: Any) -> Any:
         row = builder.select(builder.icmp_signed("<", row, rows), row, args[1])
         address = builder.gep(data, [builder.mul(row, row_stride)])
         prototype = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t])
-        prefetch = ir.InlineAsm(prototype, "prefetch.L1 [$0];", "l", side_effect=True)
+        instruction = ir.InlineAsm(prototype, "prefetch.L1 [$0];", "l", side_effect=True)
         for _ in range(min(sig.args[2].literal_value, LANES)):
-            builder.call(prefetch, [address])
+            builder.call(instruction, [address])
             address = builder.gep(address, [cell_stride])
     return context.get_dummy_value()
 
 
-teach(
+register(
     read_ahead, lambda *_: types.none, _emit_read_ahead, (View, types.Integer, types.IntegerLiteral)
 )
 
@@ -176,7 +180,9 @@ def _emit_local(context: Any, builder: Any, sig: Any, args: Any) -> Any:
     return pack(context, builder, sig.return_type, [data, *numbers])
 
 
-teach(local, lambda like, count: View(1, like.element), _emit_local, (View, types.IntegerLiteral))
+register(
+    local, lambda like, count: View(1, like.element), _emit_local, (View, types.IntegerLiteral)
+)
 
 
 def is_vector(view: Any) -> bool:
@@ -184,7 +190,7 @@ def is_vector(view: Any) -> bool:
     return False
 
 
-teach(
+register(
     is_vector,
     lambda view: types.bool_,
     lambda context, builder, sig, args: cgutils.bool_t(isinstance(sig.args[0].element, Lanes)),
@@ -192,27 +198,29 @@ teach(
 )
 
 
-def hidden(like: Any, count: int) -> int:
+def loop_count(like: Any, count: int) -> int:
     """`count`, unknown to LLVM if it is large, so that a loop is vectorised and not unrolled."""
     return count
 
 
-def _emit_hidden(context: Any, builder: Any, sig: Any, args: Any) -> Any:
+def _emit_loop_count(context: Any, builder: Any, sig: Any, args: Any) -> Any:
     if sig.args[1].literal_value < 2 * LANES:
         return args[1]
     address = builder.ptrtoint(builder.extract_value(args[0], 0), args[1].type)
     return builder.add(args[1], builder.lshr(address, args[1].type(63)))  # user addresses add 0
 
 
-teach(hidden, lambda view, count: types.int64, _emit_hidden, (View, types.IntegerLiteral))
+register(
+    loop_count, lambda view, count: types.int64, _emit_loop_count, (View, types.IntegerLiteral)
+)
 
 
-def held(tile: Tile, count: int) -> Cells:
+def local_row(tile: Tile, count: int) -> Cells:
     """A `local` copy of a per-series tile's row, which is empty if the tile is."""
     return tile[0].copy() if len(tile) else np.empty(0)
 
 
-def _emit_held(context: Any, builder: Any, sig: Any, args: Any) -> Any:
+def _emit_local_row(context: Any, builder: Any, sig: Any, args: Any) -> Any:
     cells, kind = _emit_local(context, builder, sig, args), sig.return_type
     data, rows, _, _, stride, *_ = cgutils.unpack_tuple(builder, args[0])
     present = builder.icmp_signed(">", rows, rows.type(0))
@@ -225,7 +233,7 @@ def _emit_held(context: Any, builder: Any, sig: Any, args: Any) -> Any:
     return builder.insert_value(cells, count, 1)
 
 
-teach(held, lambda tile, count: tile.item, _emit_held, (View, types.IntegerLiteral))
+register(local_row, lambda tile, count: tile.item, _emit_local_row, (View, types.IntegerLiteral))
 
 
 @inline

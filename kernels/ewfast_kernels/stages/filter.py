@@ -8,7 +8,7 @@ from ..families.base import Family
 from ..jit import inline
 from ..observe import CLOCK_WIDTH, discounter, stepper, tick
 from ..recursion import CONSTANTS, DISCOUNT, LAST_SIZE, MEAN, WEIGHT, evidence, recursion, size_or
-from ..simd import Cells, Real, Tile, any_of, copy, foresee, held, local, skip, spread, where
+from ..simd import Cells, Real, Tile, any_of, copy, local, local_row, prefetch, skip, spread, where
 from ..traversal.stage import Kind, Role, Stage, stage
 from .common import estimate_roles, law_width, state_width
 
@@ -32,7 +32,11 @@ def filter_stage(family: Family, timed: bool, predicts: bool = False) -> Stage:
         out: Tile,
         size: Tile,
     ) -> bool:
-        given, target, now = held(law, n_law), held(anchor, width), held(state, n_state)
+        given, target, now = (
+            local_row(law, n_law),
+            local_row(anchor, width),
+            local_row(state, n_state),
+        )
         rate = rate_of(given[DISCOUNT])
         x = local(y, width)
         data, c, failed = (y, exposure, weights, times), skip(given, CONSTANTS), given[0] < 0.0
@@ -41,7 +45,7 @@ def filter_stage(family: Family, timed: bool, predicts: bool = False) -> Stage:
             failed |= bad
             decay = decay_over(elapsed, rate)
             if len(out) > 0:
-                foresee(out, t, width)
+                prefetch(out, t, width)
             if predicts and len(out) > 0:
                 total = predict(decay, size_or(known, now[LAST_SIZE]), given, target, now, out[t])
                 if len(size) > 0:
@@ -100,7 +104,11 @@ def far_predictor_stage(family: Family, timed: bool) -> Stage:
         size: Tile,
         runs: Tile,
     ) -> bool:
-        given, target, now = held(law, n_law), held(anchor, width), held(state, n_state)
+        given, target, now = (
+            local_row(law, n_law),
+            local_row(anchor, width),
+            local_row(state, n_state),
+        )
         rate = rate_of(given[DISCOUNT])
         x = local(y, width)
         lead, clock, one = len(runs) - len(y), local(y, CLOCK_WIDTH), spread(1.0, given[0])
@@ -128,7 +136,7 @@ def far_predictor_stage(family: Family, timed: bool) -> Stage:
             if t == next_block:
                 beyond, next_block = nothing, t + lead + 1
             if len(out) > 0:
-                foresee(out, t, width)
+                prefetch(out, t, width)
                 decay, exposed, unknown = _then(_run_at(skip(runs[t], 3)), beyond)
                 total = predict(
                     decay, exposed + unknown * now[LAST_SIZE], given, target, now, out[t]

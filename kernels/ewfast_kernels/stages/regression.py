@@ -20,8 +20,8 @@ from ..simd import (
     copy,
     dot,
     exp,
-    held,
     local,
+    local_row,
     log,
     maximum,
     minimum,
@@ -136,7 +136,7 @@ def regression_stage(p: int, timed: bool, lag: int) -> Stage:
         back: Tile,
         trail: Tile,
     ) -> bool:
-        given, target, now = held(law, _N_LAW), held(anchor, p), held(state, width)
+        given, target, now = local_row(law, _N_LAW), local_row(anchor, p), local_row(state, width)
         value, other = local(y, 1), local(y, width)
         data, c, failed = (y, exposure, weights, times), skip(given, CONSTANTS), given[0] < 0.0
         zero, rate, lead = spread(0.0, given[0]), rate_of(given[DISCOUNT]), len(x) - len(y)

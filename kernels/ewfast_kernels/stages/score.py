@@ -9,7 +9,7 @@ from ..families.base import Family
 from ..jit import inline
 from ..observe import discounter, stepper
 from ..recursion import CONSTANTS, DISCOUNT, LAST_SIZE, evidence, recursion, size_or
-from ..simd import Cells, Real, Tile, any_of, copy, foresee, held, local, skip, spread, where
+from ..simd import Cells, Real, Tile, any_of, copy, local, local_row, prefetch, skip, spread, where
 from ..traversal.stage import Kind, Role, Stage, stage
 from .common import law_width, model_roles, state_width
 
@@ -80,11 +80,15 @@ def score_stage(family: Family, timed: bool, integrated: bool) -> Stage:
         out: Tile,
         sums: Tile,
     ) -> bool:
-        given, target, now = held(law, n_law), held(anchor, width), held(state, n_state)
+        given, target, now = (
+            local_row(law, n_law),
+            local_row(anchor, width),
+            local_row(state, n_state),
+        )
         rate = rate_of(given[DISCOUNT])
         x, mean, parts = local(y, width), local(y, width), local(y, n_channels)
         data, c, failed = (y, exposure, weights, times), skip(given, CONSTANTS), given[0] < 0.0
-        running = held(sums, n_sums)
+        running = local_row(sums, n_sums)
         for t in range(len(y)):
             n, weight, known, elapsed, bad = step(data, t, c, now, x)
             failed |= bad
@@ -103,7 +107,7 @@ def score_stage(family: Family, timed: bool, integrated: bool) -> Stage:
                     running[TOTALS + k] += where(scored, weight * parts[k], 0.0)
                 running[N_SCORED] += where(scored, 1.0, 0.0)
                 running[N_RULED_OUT] += where(scored & ruled_out, 1.0, 0.0)
-                foresee(out, t, 1)
+                prefetch(out, t, 1)
                 out[t][0] = where(scored, where(ruled_out, -np.inf, value), np.nan)
             update(decay, n * weight, known, given, target, x, now)
         finish(now, state[0])

@@ -8,7 +8,7 @@ from ..families.base import Family
 from ..observe import discounter, tick
 from ..recursion import CONSTANTS, DISCOUNT, LAST_SIZE, recursion, size_or
 from ..sampling import key_of
-from ..simd import Tile, any_of, copy, held, local, skip, spread, where
+from ..simd import Tile, any_of, copy, local, local_row, skip, spread, where
 from ..traversal.stage import Kind, Role, Stage, stage
 from .common import law_width, model_roles, state_width
 
@@ -60,7 +60,11 @@ def simulator_stage(family: Family, timed: bool, writes: str) -> Stage:
         position: Tile,
         state: Tile,
     ) -> bool:
-        given, target, now = held(law, n_law), held(anchor, width), held(state, n_state)
+        given, target, now = (
+            local_row(law, n_law),
+            local_row(anchor, width),
+            local_row(state, n_state),
+        )
         rate = rate_of(given[DISCOUNT])
         x, mean, p, drawn = (
             local(out, width),

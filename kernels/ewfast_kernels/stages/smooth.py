@@ -29,11 +29,11 @@ from ..simd import (
     any_of,
     copy,
     exp,
-    foresee,
-    held,
     local,
+    local_row,
     log,
     maximum,
+    prefetch,
     skip,
     spread,
     where,
@@ -104,7 +104,11 @@ def smoother_stage(family: Family, timed: bool) -> Stage:
         size: Tile,
         trail: Tile,
     ) -> bool:
-        given, target, now = held(law, n_law), held(anchor, width), held(state, n_state)
+        given, target, now = (
+            local_row(law, n_law),
+            local_row(anchor, width),
+            local_row(state, n_state),
+        )
         rate = rate_of(given[DISCOUNT])
         x = local(y, width)
         data, c, failed = (y, exposure, weights, times), skip(given, CONSTANTS), given[0] < 0.0
@@ -137,7 +141,7 @@ def smoother_stage(family: Family, timed: bool) -> Stage:
         if not timed:
             now[_ELAPSED], now[_DECAY] = spread(1.0, discount), discount
         for t in range(len(y) - 1, -1, -1):
-            foresee(out, t, width)
+            prefetch(out, t, width)
             row = trail[t]
             old = _fade(now[WEIGHT], now[_DECAY], now[_ELAPSED], discount)
             merge(_share_behind(row[_WEIGHT], old), skip(row, _MEANS), skip(now, MEAN), x)

@@ -6,7 +6,7 @@ import numpy as np
 
 from ..families.base import Family
 from ..observe import observer
-from ..simd import Tile, any_of, copy, foresee, local, where
+from ..simd import Tile, any_of, copy, local, prefetch, where
 from ..traversal.stage import Kind, Role, Stage, stage
 
 
@@ -19,7 +19,7 @@ def solver_stage(family: Family, count: int) -> Stage:
     def run(mean: Tile, out: Tile) -> bool:
         p, no_constants = local(mean, solved), local(mean, 0)
         for t in range(len(mean)):
-            foresee(mean, t, width)
+            prefetch(mean, t, width)
             solve(mean[t], no_constants, p)
             copy(p, out[t], count)
         return True

@@ -26,10 +26,10 @@ Progress = Callable[[int], object]  # told of each block of finished series
 
 
 class CpuPlan(P.Plan):
-    def __init__(self, stage: Stage, grid: Grid, forms: dict[str, P.Form]) -> None:
-        super().__init__(stage.roles, grid, forms)
+    def __init__(self, stage: Stage, grid: Grid, geometries: dict[str, P.Geometry]) -> None:
+        super().__init__(stage.roles, grid, geometries)
         roles, n_steps, row_bytes = stage.roles, self.n_rows, VECTOR_BYTES * self.row_cells
-        lead_array = next((self.records[name] for name in self.stepped if name in forms), None)
+        lead_array = next((self.records[name] for name in self.stepped if name in geometries), None)
         on_rows = lead_array is not None and self._time_on_rows(lead_array) and not stage.whole
 
         if stage.whole:
@@ -49,14 +49,14 @@ class CpuPlan(P.Plan):
         self.table[P.STRIP] = max(strip, 1) if on_rows else 1
         self.table[[P.TWO_WAY, P.STAGE]] = (
             stage.two_way,
-            entry(stage, P.presence(stage, forms)).address,
+            entry(stage, P.presence(stage, geometries)).address,
         )
         self.table[P.LEAST_ROWS] = stage.whole
-        for name, form in forms.items():
+        for name, geometry in geometries.items():
             record = self.records[name]
-            record[P.MOVER] = mover(form.dtype).address
+            record[P.MOVER] = mover(geometry.dtype).address
             side_by_side = record[P.SERIES_STRIDE] == 8 and not record[P.STARTS]
-            record[P.DIRECT] = form.dtype == np.float64 and side_by_side and not stage.whole
+            record[P.DIRECT] = geometry.dtype == np.float64 and side_by_side and not stage.whole
             step, across = record[P.STEP_STRIDE], record[P.SERIES_STRIDE]
             if on_rows:
                 coming = 2 * LANES * max(across, 8), step, LANES * step
@@ -119,8 +119,8 @@ def address_of(array: np.ndarray) -> int:
         return array.ctypes.data
 
 
-def _make_plan(stage: Stage, grid: Grid, *forms: tuple) -> CpuPlan:
-    return CpuPlan(stage, grid, {name: P.Form(*form) for name, *form in forms})
+def _make_plan(stage: Stage, grid: Grid, *geometries: tuple) -> CpuPlan:
+    return CpuPlan(stage, grid, {name: P.Geometry(*geometry) for name, *geometry in geometries})
 
 
 _recent_plan: Callable[..., CpuPlan] = lru_cache(256)(_make_plan)
@@ -130,6 +130,8 @@ def scan(
     stage: Stage, grid: Grid, arrays: dict[str, np.ndarray], progress: Progress | None = None
 ) -> bool:
     """Run `stage` over a panel. False means that it met a bad value and stopped early."""
-    forms = [(name, array.shape, array.strides, array.dtype) for name, array in arrays.items()]
+    geometries = [(name, array.shape, array.strides, array.dtype) for name, array in arrays.items()]
     reusable = grid.offsets is None and len(grid.shape) < 2  # such plans hold no index arrays
-    return (_recent_plan if reusable else _make_plan)(stage, grid, *forms).run(arrays, progress)
+    return (_recent_plan if reusable else _make_plan)(stage, grid, *geometries).run(
+        arrays, progress
+    )

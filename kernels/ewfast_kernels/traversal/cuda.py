@@ -92,8 +92,8 @@ def _compiled(stage: Stage, presence: str, dtypes: tuple[Any, ...]) -> Any:
 def _launch(
     stage: Stage, grid: Grid, arrays: dict[str, DeviceArray], stream: Any, allocate: Any
 ) -> bool:
-    forms = {name: P.Form(x.shape, x.strides, x.dtype) for name, x in arrays.items()}
-    plan = P.Plan(stage.roles, grid, forms)
+    geometries = {name: P.Geometry(x.shape, x.strides, x.dtype) for name, x in arrays.items()}
+    plan = P.Plan(stage.roles, grid, geometries)
     if plan.indices:
         raise ValueError(
             "a GPU needs the series to be evenly spaced in memory; put time on the first or the "
@@ -121,9 +121,9 @@ def _launch(
     control = upload(np.append(table, 0), stream, allocate)  # the last word is set on a bad value
     failed = control[-1:]
 
-    dtypes = tuple(forms[name].dtype if name in forms else None for name in stage.roles)
+    dtypes = tuple(geometries[name].dtype if name in geometries else None for name in stage.roles)
     shared_bytes = 8 * TILE_WORDS * len(stage.roles) + in_shared * near_bytes
-    kernel = _compiled(stage, P.presence(stage, forms), dtypes)
+    kernel = _compiled(stage, P.presence(stage, geometries), dtypes)
     kernel[n_warps, WARP, stream, shared_bytes](
         control.address, far.address, far_bytes, int(in_shared), failed.address
     )

@@ -12,7 +12,7 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
-from ..simd.lanes import LANES, Lanes, Real, coerce, teach
+from ..simd.lanes import LANES, Lanes, Real, coerce, register
 from ..simd.views import View, pack
 
 _I32, _I64 = ir.IntType(32), ir.IntType(64)
@@ -64,16 +64,16 @@ def store(address: int, dtype: Any, value: Real) -> None:
     array_at(address, dtype)[()] = value
 
 
-teach(load, lambda *_: types.float64, _emit_load, _AT)
-teach(load_lanes, lambda *_: _VECTOR, _emit_load, _AT)
-teach(store, lambda *_: types.none, _emit_store, (*_AT, types.Any))
+register(load, lambda *_: types.float64, _emit_load, _AT)
+register(load_lanes, lambda *_: _VECTOR, _emit_load, _AT)
+register(store, lambda *_: types.none, _emit_store, (*_AT, types.Any))
 
 
 def broadcast(value: float) -> Real:
     raise NotImplementedError("for compiled code only")
 
 
-teach(
+register(
     broadcast,
     lambda value: _VECTOR,
     lambda context, builder, sig, args: coerce(context, builder, args[0], sig.args[0], _VECTOR),
@@ -86,7 +86,7 @@ def words(address: int) -> Any:
     return ctypes.cast(int(address), ctypes.POINTER(ctypes.c_int64))
 
 
-teach(
+register(
     words,
     lambda address: types.CPointer(types.int64),
     lambda context, builder, sig, args: _pointer(builder, args[0], _I64),
@@ -99,7 +99,7 @@ def start_of(array: Any) -> int:
     return array.ctypes.data
 
 
-teach(
+register(
     start_of,
     lambda array: types.int64,
     lambda context, builder, sig, args: builder.ptrtoint(
@@ -140,7 +140,7 @@ def _emit_transpose(context: Any, builder: Any, sig: Any, args: Any) -> Any:
     return context.get_dummy_value()
 
 
-teach(
+register(
     transpose,
     lambda *_: types.none,
     _emit_transpose,
@@ -159,7 +159,7 @@ def _emit_call(context: Any, builder: Any, sig: Any, args: Any) -> Any:
     return builder.call(_pointer(builder, args[0], prototype), arguments)
 
 
-teach(call, lambda *_: types.int64, _emit_call, (types.Integer, types.BaseTuple))
+register(call, lambda *_: types.int64, _emit_call, (types.Integer, types.BaseTuple))
 
 TILE_WORDS = 9  # the fields of a tile: see `View`
 
@@ -203,4 +203,4 @@ def _emit_tiles(context: Any, builder: Any, sig: Any, args: Any) -> Any:
     return context.make_tuple(builder, sig.return_type, tiles)
 
 
-teach(tiles_at, _type_tiles, _emit_tiles, (types.Integer, types.StringLiteral, types.Any))
+register(tiles_at, _type_tiles, _emit_tiles, (types.Integer, types.StringLiteral, types.Any))

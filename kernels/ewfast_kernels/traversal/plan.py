@@ -50,7 +50,7 @@ from .stage import Grid, Kind, Role, Stage
 ) = range(17)
 
 
-class Form(NamedTuple):
+class Geometry(NamedTuple):
     """All that a plan needs to know of an array."""
 
     shape: tuple[int, ...]
@@ -105,13 +105,13 @@ def presence(stage: Stage, given: Container[str]) -> str:
 class Plan:
     """The table, and the index arrays that it points to."""
 
-    def __init__(self, roles: dict[str, Role], grid: Grid, forms: dict[str, Form]) -> None:
-        if unknown := forms.keys() - roles.keys():
+    def __init__(self, roles: dict[str, Role], grid: Grid, geometries: dict[str, Geometry]) -> None:
+        if unknown := geometries.keys() - roles.keys():
             raise TypeError(f"the stage takes no {sorted(unknown)}")
         self.table = np.zeros(HEADER + RECORD * len(roles), np.int64)
         self.records = dict(zip(roles, self.table[HEADER:].reshape(-1, RECORD), strict=True))
         self.indices: dict[int, np.ndarray] = {}  # by the position of their address in the table
-        self.used = [name for name in roles if name in forms or roles[name].kind > Kind.WRITE]
+        self.used = [name for name in roles if name in geometries or roles[name].kind > Kind.WRITE]
         self.stepped = [name for name in self.used if roles[name].kind <= Kind.SCRATCH]
         self.row_cells = max(sum(roles[name].width for name in self.stepped), 1)
         self.n_rows = max(grid.n_steps + grid.lead, 1)
@@ -125,18 +125,18 @@ class Plan:
             record = self.records[name]
             record[[KIND, WIDTH]] = role.kind, role.width
             record[[EXTRA, SHIFT]] = grid.lead * role.looks_ahead, grid.lead * role.lands_ahead
-            if name in forms:
-                self._locate(name, HEADER + RECORD * number, role, grid, forms[name])
-        self.table[STORED_KINDS] = sum({1 << roles[name].kind for name in forms})
+            if name in geometries:
+                self._locate(name, HEADER + RECORD * number, role, grid, geometries[name])
+        self.table[STORED_KINDS] = sum({1 << roles[name].kind for name in geometries})
         self.address_slots = np.array(
-            [HEADER + RECORD * list(roles).index(name) + ADDRESS for name in forms], np.int64
+            [HEADER + RECORD * list(roles).index(name) + ADDRESS for name in geometries], np.int64
         )
 
     def _point(self, slot: int, index: np.ndarray) -> None:
         self.indices[slot] = np.ascontiguousarray(index, np.int64)
         self.table[slot] = self.indices[slot].ctypes.data
 
-    def _locate(self, name: str, at: int, role: Role, grid: Grid, form: Form) -> None:
+    def _locate(self, name: str, at: int, role: Role, grid: Grid, geometry: Geometry) -> None:
         per_step = role.kind <= Kind.SCRATCH
         ragged = per_step and grid.offsets is not None
         if not per_step:
@@ -146,15 +146,15 @@ class Plan:
         else:
             wanted = (int(grid.offsets[-1]), role.width)
         # Compiled code trusts these numbers, so an array that does not fit must stop here.
-        spare = len(wanted) - len(form.shape)
-        shape = (1,) * spare + form.shape
+        spare = len(wanted) - len(geometry.shape)
+        shape = (1,) * spare + geometry.shape
         may_broadcast = role.kind in (Kind.READ, Kind.GIVEN)
         if spare < 0 or any(
             have != want and not (have == 1 and may_broadcast)
             for have, want in zip(shape, wanted, strict=True)
         ):
-            raise ValueError(f"{name} has shape {form.shape}, where {wanted} is needed")
-        padded = (0,) * spare + form.strides
+            raise ValueError(f"{name} has shape {geometry.shape}, where {wanted} is needed")
+        padded = (0,) * spare + geometry.strides
         strides = [0 if have == 1 else stride for have, stride in zip(shape, padded, strict=True)]
 
         record = self.records[name]
@@ -164,7 +164,7 @@ class Plan:
             record[SERIES_STRIDE] = record[STEP_STRIDE]
             self._point(at + STARTS, grid.offsets)
         elif strides and isinstance(strides[0], bytes):
-            record[SERIES_STRIDE] = form.dtype.itemsize
+            record[SERIES_STRIDE] = geometry.dtype.itemsize
             self._point(at + STARTS, np.frombuffer(strides[0], np.int64))
         elif isinstance(across := _series_stride(grid.shape, strides), np.ndarray):
             record[SERIES_STRIDE] = 1

@@ -1,0 +1,1 @@
+"""What every method shares: dispatch, parameters, and the two ways from data to a kernel."""

@@ -1,0 +1,156 @@
+"""The names of series or components, and matching by them. No frame library is imported."""
+
+import sys
+from collections import Counter
+from collections.abc import Hashable, Mapping, Sequence
+from functools import cached_property
+from operator import itemgetter
+from typing import Any
+
+import numpy as np
+
+_CONTAINERS = {
+    "pandas": ("DataFrame", "Series", "Index"),
+    "polars": ("DataFrame", "Series", "LazyFrame"),
+    "pyarrow": ("Table", "RecordBatch", "ChunkedArray", "Array"),
+    "xarray": ("DataArray", "Dataset"),
+}
+
+
+def library_of(value: Any) -> str | None:
+    """The name of the library whose container `value` is."""
+    if type(value) is np.ndarray:
+        return None
+    for library, classes in _CONTAINERS.items():
+        module = sys.modules.get(library)
+        if module and isinstance(value, tuple(getattr(module, name, ()) for name in classes)):
+            return library
+    return None
+
+
+class Labels:
+    """One key per series. With several `names`, a key is a tuple with one part for each.
+
+    `source` is a list of keys, a pandas index, or a narwhals frame with a column per name. The
+    last two keep their dtypes in results.
+    """
+
+    def __init__(
+        self, source: Any, names: Sequence[Hashable] = (None,), library: str | None = None
+    ) -> None:
+        self.source, self.names, self.library = source, tuple(names), library
+
+    @classmethod
+    def of_index(cls, index: Any) -> "Labels":
+        return cls(index, index.names, "pandas")
+
+    @cached_property
+    def keys(self) -> list[Any]:
+        if isinstance(self.source, list):
+            return self.source
+        if library_of(self.source):
+            return self.source.tolist()
+        parts = [column.to_list() for column in self.source.iter_columns()]
+        return parts[0] if len(parts) == 1 else list(zip(*parts, strict=True))
+
+    @cached_property
+    def _positions(self) -> dict[Any, int]:
+        positions = dict(zip(self.keys, range(len(self)), strict=True))
+        if len(positions) < len(self):
+            twice = Counter(self.keys).most_common(1)[0][0]
+            raise ValueError(f"the label {twice!r} is used twice, so it cannot be matched")
+        return positions
+
+    def __len__(self) -> int:
+        return len(self.source)
+
+    def find(self, wanted: "Labels") -> np.ndarray:
+        """The position of each wanted label, or −1. Named parts match in any order and subset."""
+        keys, names = wanted.keys, set(self.names)
+        by_name = names and None not in names and names <= set(wanted.names)
+        if by_name and self.names != wanted.names:
+            keys = list(map(itemgetter(*map(wanted.names.index, self.names)), keys))
+        if keys == self.keys:
+            return np.arange(len(self))
+        position_of = self._positions.get
+        return np.fromiter((position_of(key, -1) for key in keys), np.intp, len(keys))
+
+    def require(self, wanted: "Labels", name: str) -> np.ndarray:
+        """The position of each wanted label in the argument called `name`."""
+        found = self.find(wanted)
+        if (found < 0).any():
+            raise ValueError(
+                f"{name} has no value for {wanted.keys[found.argmin()]!r}; it is matched by "
+                f"label, and has {self}"
+            )
+        return found
+
+    def check_distinct(self) -> None:
+        self._positions  # noqa: B018
+
+    def take(self, positions: np.ndarray) -> "Labels":
+        if isinstance(self.source, list):
+            return Labels([self.source[i] for i in positions.tolist()], self.names, self.library)
+        return Labels(self.source[positions], self.names, self.library)
+
+    def joined(self, more: "Labels") -> "Labels":
+        """These labels, then those of `more` that are new."""
+        new = np.flatnonzero(self.find(more) < 0)
+        if not len(new):
+            return self
+        if len(self.names) > 1 and self.names != more.names:
+            raise ValueError(f"y is labelled by {more.names}, where {self.names} is expected")
+        added = more.take(new).keys
+        if len(set(map(_types, self.keys[:1] + added))) > 1:
+            known = {_as_text(key): key for key in self.keys}
+            for key in added:
+                if (twin := known.get(_as_text(key))) is not None:
+                    raise ValueError(
+                        f"y has the new series {key!r}, and the stream has {twin!r}; give the "
+                        "ids the same type in every chunk"
+                    )
+        return Labels(self.keys + added, self.names, self.library)
+
+    def __repr__(self) -> str:
+        shown = [*map(repr, self.keys[:4]), *["..."] * (len(self) > 4)]
+        return f"[{', '.join(shown)}]"
+
+    def _to_record(self) -> dict[str, Any]:
+        keys = np.fromiter(self.keys, object, len(self))
+        return {"keys": keys, "names": self.names, "library": self.library}
+
+    @classmethod
+    def _from_record(cls, record: dict[str, Any]) -> "Labels":
+        return cls(record["keys"].tolist(), record["names"], record["library"])
+
+
+def _types(key: Any) -> Any:
+    return tuple(map(type, key)) if isinstance(key, tuple) else type(key)
+
+
+def _as_text(key: Any) -> Any:
+    return tuple(map(str, key)) if isinstance(key, tuple) else str(key)
+
+
+def by_label(value: Any) -> tuple[Labels | None, Any]:
+    """The labels and the values of an argument that may be given by label.
+
+    That is a dict, a pandas Series or DataFrame, a DataArray, or a Polars or Arrow table whose
+    last column holds the values and whose others hold the labels.
+    """
+    if isinstance(value, Mapping):
+        keys = list(value)
+        parts = len(keys[0]) if keys and isinstance(keys[0], tuple) else 1
+        return Labels(keys, (None,) * parts), list(value.values())
+    library = library_of(value)
+    if library == "xarray":
+        from .xarrays import labels_of
+
+        if value.ndim and value.indexes.keys() >= set(value.dims):
+            return labels_of(value, value.dims), value.values.ravel()
+        return None, value.values
+    if library:
+        from . import tables
+
+        return tables.split_labels(value, library)
+    return None, value

@@ -1,0 +1,1 @@
+"""Measuring how well a method works: backtests, Monte Carlo studies and family checks."""

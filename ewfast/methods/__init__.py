@@ -1,0 +1,1 @@
+"""Estimators that have no closed form: regressions, robust locations and outliers."""

@@ -1,0 +1,1 @@
+"""The model, its running state, and its paths."""

@@ -1,0 +1,82 @@
+"""Running a model forward: paths from its anchor."""
+
+import math
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ewfast_kernels.stages.simulate import simulator_stage
+from ewfast_kernels.traversal import cpu
+from ewfast_kernels.traversal.stage import Grid
+
+from ..core.observations import Arrays
+from ..data import Batch
+from ..data.clock import Clock, read_times
+from ..families import Family
+from ..support import checks
+
+if TYPE_CHECKING:
+    from .model import Model
+
+
+def seed_cell(seed: int | None) -> np.ndarray:
+    """The seed as a stage takes it: 53 well-mixed bits in a float. None gives a fresh one."""
+    entropy = np.random.SeedSequence(None if seed is None else checks.whole(seed, "seed"))
+    return (entropy.generate_state(1, np.uint64) >> 11).astype(np.float64)
+
+
+def steps_ahead(
+    family: Family, batch: Batch, clock: Clock | None, exposure: Any, times: Any, prefix: str = ""
+) -> Arrays:
+    """The sizes and times of steps that have no data yet. `prefix` is for messages."""
+    arrays = {}
+    if exposure is not None:
+        name = f"{prefix}exposure"
+        sizes = family.read_sizes(checks.real_array(batch.per_step(exposure, name), name), name)
+        arrays["totals" if family.has_totals else "exposure"] = sizes
+    if times is not None and clock is not None:
+        times = read_times(batch.per_step(times, "times"))
+        read = clock.resumed(times).read(times).astype(np.float64)
+        rising = np.isfinite(read) & (np.diff(read, axis=0, prepend=-np.inf) >= 0)
+        checks.require(rising.squeeze(), read.squeeze(), f"{prefix}times", "finite and in order")
+        arrays["times"] = read
+    return arrays
+
+
+def simulate(
+    model: "Model",
+    n_steps: int,
+    n_series: int | None,
+    seed: int | None,
+    exposure: Any,
+    times: Any,
+    first: int = 0,
+    on_gpu: bool = False,
+    stays: bool = False,
+) -> Any:
+    """The series numbered from `first`, left on the GPU if `stays`. See `Model.simulate`."""
+    family = model.family
+    if model._anchor is None:
+        raise ValueError("a path starts at the anchor, so simulate needs a model that has one")
+    family.check_constants()
+    if exposure is None and (family.needs_exposure or family.has_totals):
+        raise ValueError(f"to simulate {family.name}, give the number of trials as exposure")
+    if times is None and model.time_unit is not None:
+        raise ValueError(f"the model discounts per {model.time_unit} of time, so it needs times")
+    shape = model._shape if n_series is None else (checks.whole(n_series, "n_series"),)
+    grid, inputs = Grid(checks.whole(n_steps, "n_steps"), shape), family.kernel.inputs
+    traversal: Any = cpu
+    if on_gpu:
+        import_module("ewfast.gpu.observations").check_width(family.width, family.name)
+        traversal = import_module("ewfast_kernels.traversal.cuda")
+    if not stays:
+        checks.fits_in_memory(8 * max(n_steps, 1) * math.prod(shape) * inputs, "the paths")
+    out = (traversal if stays else np).empty((n_steps, *shape, inputs), np.float64)
+    batch = Batch(out, grid)
+    clock = None if times is None else Clock.starting(read_times(times), model.time_unit)
+    operands = model._operands(batch) | steps_ahead(family, batch, clock, exposure, times)
+    numbers = np.arange(first, first + math.prod(shape), dtype=np.float64).reshape(*shape, 1)
+    operands |= {"out": out, "seed": seed_cell(seed), "number": numbers}
+    traversal.scan(simulator_stage(family.kernel, times is not None, "draws"), grid, operands)
+    return out if family.is_vector else out[..., 0]

@@ -1,0 +1,1 @@
+"""Saving and loading. docs/saving.md describes the format."""
