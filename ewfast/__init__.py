@@ -33,20 +33,21 @@ from .results.forecast import Forecast
 from .results.score import Score
 
 if TYPE_CHECKING:
-    from . import chunked, ets, reference
-    from .baselines import state_space
+    from . import baselines, chunked, ets, reference
     from .data.panel import Panel
     from .evaluation.backtest import Backtest, backtest
+    from .evaluation.contract import check_family
     from .evaluation.monte_carlo import monte_carlo
     from .evaluation.study import Study
     from .fitting.fit import fit
-    from .fitting.result import Fit
+    from .fitting.result import FamilyFit
     from .methods.outliers import Outliers
     from .methods.regression import Regression
     from .methods.robust import Huber, MEstimator, PseudoHuber, Quantile
+    from .results.fit import Fit
     from .storage.archive import load, save
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # Imported on first use, to keep start-up short. A name that maps to itself is a submodule.
 _LAZY = {
@@ -60,7 +61,9 @@ _LAZY = {
     "chunked": "chunked",
     "Backtest": "evaluation.backtest",
     "backtest": "evaluation.backtest",
-    "Fit": "fitting.result",
+    "Fit": "results.fit",
+    "FamilyFit": "fitting.result",
+    "check_family": "evaluation.contract",
     "Study": "evaluation.study",
     "ets": "ets",
     "fit": "fitting.fit",
@@ -81,6 +84,7 @@ __all__ = [
     "Estimate",
     "Exponential",
     "Family",
+    "FamilyFit",
     "Fit",
     "Forecast",
     "Gamma",
@@ -108,6 +112,7 @@ __all__ = [
     "VonMises",
     "backtest",
     "baselines",
+    "check_family",
     "chunked",
     "ets",
     "fit",

@@ -86,7 +86,7 @@ def test_xarray(wide):
 
 @pytest.mark.parametrize("method", LAGS)
 def test_a_ragged_panel_equals_its_wide_form(wide, method, monkeypatch):
-    monkeypatch.setattr("ewfast.core.blocks._BLOCK_CELLS", 100)
+    monkeypatch.setattr("ewfast.methods.rows._BLOCK_CELLS", 100)
     y, x = wide[0], wide[3]
     table = shuffled_table(y, x)
     panel = panel_of(table)

@@ -170,7 +170,8 @@ def test_a_checkpoint_of_other_settings_is_refused(tmp_path):
         ew.monte_carlo(**study)
 
 
-def test_what_is_not_a_client_is_refused(client):
+def test_what_is_not_a_client_is_refused(client, monkeypatch):
+    monkeypatch.setattr("ewfast.gpu.require", lambda: None)
     with pytest.raises(TypeError, match=r"must be a distributed\.Client"):
         ew.monte_carlo(MODEL, 30, client="a cluster")
     with pytest.raises(ValueError, match="client or device"):

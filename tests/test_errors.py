@@ -67,7 +67,7 @@ def with_cell(value):
     [
         ({"exposure": with_cell(-1)}, "exposure is -1.0 at series 2, position 3"),
         ({"exposure": with_cell(np.nan)}, "exposure is nan at series 2, position 3"),
-        ({"exposure": with_cell(0)}, "series 2, position 3, where exposure is 0"),
+        ({"exposure": with_cell(0)}, "series 2, position 3; exposure is 0"),
         ({"weights": with_cell(np.inf)}, "weights is inf at series 2, position 3"),
         ({"times": with_cell(0)}, "times is 0.0 at series 2, position 3"),
         ({"times": with_cell(np.nan)}, "times is nan at series 2, position 3"),

@@ -61,7 +61,7 @@ def test_series_and_fixed_values_are_matched_by_label(frame):
     same(fit.filter(some).fitted, fit.filter(frame).fitted[["c", "b"]])
     same(fit.apply(some).forecast(3).mean, fit.forecast(3).mean[["c", "b"]])
     close(fit.score(frame["b"].dropna()).total, fit.score(frame).total["b"])
-    with pytest.raises(ValueError, match="no model for series 'z'"):
+    with pytest.raises(ValueError, match="no parameters for series 'z'"):
         fit.score(frame.rename(columns={"b": "z"}))
 
 
@@ -125,7 +125,7 @@ def test_a_cube_is_matched_along_its_dimensions(rng):
     same(fit.model, plain.model)
     ahead = fit.update(cube[::-1, 30:]).forecast(3).mean
     close(ahead.transpose("time", ...).sel(shop=["p", "q"]), plain.apply(y).forecast(3).mean)
-    with pytest.raises(ValueError, match="all the fit's series"):
+    with pytest.raises(ValueError, match="but the fit has"):
         fit.update(cube[:1, 30:])
 
 

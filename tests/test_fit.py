@@ -47,7 +47,7 @@ def assert_is_a_peak(fit, y, anchor=False, total=np.asarray, **options):
             changed = {name: model.family.constants[name] * (1 + 10 * step)}
             moves.append({"family": model.family.with_constants(changed)})
         if anchor:
-            cells = model._anchor
+            cells = model.parameters.anchor
             for direction in np.moveaxis(model.family.free_directions(cells), -2, 0):
                 moves.append({"anchor": model.family.shown(cells + step * direction)})
         for move in moves:

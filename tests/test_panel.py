@@ -13,6 +13,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import ewfast as ew
+from ewfast.data import unwrap
 from ewfast_kernels import grouping
 
 MODEL = ew.Model("poisson", discount=0.8, data_weight=0.7, anchor=2.0)
@@ -55,7 +56,7 @@ def at_rows(wide, long):
 def test_long_equals_wide(rng, convert, absent):
     wide, long = sales(rng, absent)
     panel = from_long(convert(long), absent=absent, freq="MS")
-    assert_array_equal(panel.dense()[..., 0], wide)
+    assert_array_equal(unwrap(panel).dense()[..., 0], wide)
     for method in MODEL.filter, MODEL.predict, MODEL.smooth:
         assert_allclose(method(panel).mean, at_rows(method(wide).mean, long))
     assert_allclose(
@@ -174,7 +175,7 @@ def test_start_and_end():
     nan = np.nan
 
     def spans(table=table, **options):
-        return from_long(table, absent="zero", freq=1, **options).dense()[..., 0].T
+        return unwrap(from_long(table, absent="zero", freq=1, **options)).dense()[..., 0].T
 
     assert_array_equal(spans(), [[1, 0, 2], [nan, 3, 0]])
     assert_array_equal(spans(start=1, end=5), [[0, 1, 0, 2, 0], [0, 0, 3, 0, 0]])
@@ -243,6 +244,7 @@ def test_memory_follows_rows():
 def test_steps_are_the_head_of_the_calendar(rng, absent):
     _, long = sales(rng, absent)
     panel = from_long(long, absent=absent)
+    panel = unwrap(panel)
     head = panel.steps(20)
     assert_array_equal(head.dense(), panel.dense()[:20])
     model = ew.Model("poisson", halflife=pd.Timedelta("60D")) if absent == "irregular" else MODEL

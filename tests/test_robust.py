@@ -103,7 +103,7 @@ def test_series_are_independent_of_panel_threads_future_and_units(rng, loss):
 
 
 def test_blocks_of_series_and_a_parameter_for_each(rng, monkeypatch):
-    monkeypatch.setattr("ewfast.core.blocks._BLOCK_CELLS", 1000)
+    monkeypatch.setattr("ewfast.methods.rows._BLOCK_CELLS", 1000)
     y, q = rng.normal(size=(51, 40)).astype(np.float32), np.linspace(0.11, 0.91, 40)
     found = ew.MEstimator(ew.Quantile(q), discount=1).filter(y).location
     assert found.dtype == np.float32

@@ -1,5 +1,6 @@
 """State-space models with given parameters, scored as ewfast scores its own."""
 
-from .state_space import Level, LocalLevel, StateSpace
+from .local_level import Level, LocalLevel
+from .state_space import StateSpace
 
 __all__ = ["Level", "LocalLevel", "StateSpace"]

@@ -1,110 +1,26 @@
-"""State-space models with given parameters, scored as ewfast scores its own."""
+"""A linear Gaussian state behind Gaussian and Poisson channels."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any, Self, Unpack
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
+from scipy.linalg import solve_discrete_lyapunov
 
 from ewfast_kernels.families.base import LARGEST_ROOT
 from ewfast_kernels.observe import LARGEST_SIZE, SMALLEST_SIZE
 from ewfast_kernels.stages import kalman
 from ewfast_kernels.traversal import cpu
 
-from ..core.observations import DataOptions, Observations
-from ..core.old_per_series import PerSeries
+from ..core.blocks import Block, lengths_of, runs
+from ..core.dispatch import runs_on
 from ..data import Batch, Labels, unwrap
-from ..families import Gaussian
-from ..model.model import read_dynamics
-from ..results.score import Score
-from ..results.scoring import score_from
+from ..results.score import Score, score_from
 from ..support import checks
+from ..support.types import Values, Y
 
-__all__ = ["Level", "LocalLevel", "StateSpace"]
 MOST_STATES, MOST_CHANNELS = 64, 256
-
-
-class Level:
-    """The Kalman filter's `mean` and `variance` of the level, and its `gain`, in the form of y."""
-
-    def __init__(self, batch: Batch, cells: np.ndarray) -> None:
-        places = {"mean": kalman.LEVEL, "variance": kalman.VARIANCE, "gain": kalman.GAIN}
-        self._batch, self._columns = batch, {name: cells[..., k] for name, k in places.items()}
-        self.mean, self.variance, self.gain = map(batch.wrap, self._columns.values())
-
-    def to_frame(self) -> Any:
-        """A long table of the series, the time and the three results."""
-        return self._batch.step_table(self._columns)
-
-
-class LocalLevel:
-    """A random walk seen through noise, with a diffuse start.
-
-    The variances are one value for all series, or one per series. With `times`, that of the level
-    is per `time_unit`. The methods take `axis` and `times` as those of `Model` do.
-
-    Examples
-    --------
-    >>> LocalLevel(noise_variance=1, level_variance=2).filter([0, 4]).mean
-    array([0., 3.])
-    """
-
-    def __init__(self, noise_variance: Any, level_variance: Any, *, time_unit: Any = None) -> None:
-        self._variances = noise, level = (
-            PerSeries(noise_variance, "noise_variance"),
-            PerSeries(level_variance, "level_variance"),
-        )
-        noise.require((noise.values > 0) & (noise.values < np.inf), "positive and finite")
-        level.require((level.values >= 0) & (level.values < np.inf), "finite and 0 or more")
-        self.time_unit = read_dynamics(None, None, time_unit)[1]
-        shapes = {each.name: each.values.shape for each in self._variances}
-        try:
-            np.broadcast_shapes(*shapes.values())
-        except ValueError:
-            raise ValueError(
-                f"the variances are for different numbers of series: {shapes}"
-            ) from None
-
-    def __repr__(self) -> str:
-        with np.printoptions(threshold=6, precision=5):
-            shown = [f"{each.name}={each.values}" for each in self._variances]
-        shown += [f"time_unit={self.time_unit}"] * (self.time_unit is not None)
-        return f"LocalLevel({', '.join(shown)})"
-
-    @property
-    def discount(self) -> Any:
-        """The discount at which ewfast's filter has this one's steady-state gain."""
-        noise, level = self._variances
-        ratio = level.ordered(noise.labels) / noise.values
-        return 2 / (2 + ratio + np.sqrt(ratio) * np.sqrt(ratio + 4))
-
-    def filter(self, y: Any, **options: Unpack[DataOptions]) -> Level:
-        """The level at each step, given the data up to and including it."""
-        return Level(*self._run(y, options, None))
-
-    def score(self, y: Any, *, start: int = 0, **options: Unpack[DataOptions]) -> Score:
-        """The one-step predictive log-likelihood. A series' first observation has none."""
-        batch, cells = self._run(y, options, np.float64)
-        return score_from(batch, cells[..., kalman.DENSITY, None], ["gaussian"], start)
-
-    def _run(self, y: Any, options: Any, dtype: Any) -> tuple[Batch, np.ndarray]:
-        data = Observations(y, Gaussian(), self.time_unit, **options)
-        if "weights" in data.arrays:
-            raise ValueError("a LocalLevel takes no weights")
-        batch, first = data.batch, self._variances[0].labels
-        columns = [each.of(batch, first) for each in self._variances]
-        variances = np.concatenate(np.broadcast_arrays(*columns), axis=-1)
-        out = batch.empty(kalman.LEVEL_WIDTH, dtype)
-        arrays = data.arrays | {"variances": variances, "out": out}
-        if not cpu.scan(kalman.local_level_stage(data.timed), batch.grid, arrays):
-            data.explain(np.ones(2))
-        return batch, out
-
-    def _to_record(self) -> dict[str, Any]:
-        return {each.name: each for each in self._variances} | {"time_unit": self.time_unit}
-
-    @classmethod
-    def _from_record(cls, record: dict[str, Any]) -> Self:
-        return cls(**record)
+_BLOCK_STEPS = 1 << 16
 
 
 class StateSpace:
@@ -134,13 +50,13 @@ class StateSpace:
         self,
         channels: str | Sequence[str] | Mapping[str, str],
         *,
-        transition: Any,
-        shock_covariance: Any,
-        loadings: Any = None,
-        intercept: Any = 0.0,
-        noise_variance: Any = None,
-        initial_mean: Any = 0.0,
-        initial_covariance: Any = None,
+        transition: ArrayLike,
+        shock_covariance: ArrayLike,
+        loadings: ArrayLike | None = None,
+        intercept: ArrayLike = 0.0,
+        noise_variance: ArrayLike | None = None,
+        initial_mean: ArrayLike = 0.0,
+        initial_covariance: ArrayLike | None = None,
     ) -> None:
         self._is_vector, self._is_named = (
             not isinstance(channels, str),
@@ -162,8 +78,6 @@ class StateSpace:
         if initial_covariance is None:
             if abs(np.linalg.eigvals(moves)).max() > 1 - 1e-12:
                 raise ValueError("the state is not stationary, so give initial_covariance")
-            from scipy.linalg import solve_discrete_lyapunov
-
             spread = solve_discrete_lyapunov(moves, shocks)
         else:
             spread = _covariance(initial_covariance, "initial_covariance", m)
@@ -197,7 +111,10 @@ class StateSpace:
     def __repr__(self) -> str:
         return f"<StateSpace of dimension {self._n_states}, with channels {list(self.channels)}>"
 
-    def score(self, y: Any, *, start: int = 0, axis: Any = None, exposure: Any = None) -> Score:
+    @runs_on()
+    def score(
+        self, y: Y, *, start: int = 0, axis: Hashable = None, exposure: "Values | None" = None
+    ) -> Score[Y]:
         """The one-step predictive log-likelihood of the steps from `start` on.
 
         Gaussian channels are exact. A count is integrated over the state by Gauss-Hermite
@@ -205,7 +122,8 @@ class StateSpace:
         Each channel is scored given the step's earlier ones, the Gaussian ones first; any may be
         missing. `exposure` multiplies the rate of every Poisson channel.
         """
-        batch, k = unwrap(y, axis, self._is_vector), len(self.channels)
+        batch: Batch = unwrap(y, axis, self._is_vector)
+        k = len(self.channels)
         if self._is_named:
             batch = batch.with_components(Labels(list(self.channels)))
         if batch.values.shape[-1] != k:
@@ -226,22 +144,19 @@ class StateSpace:
             self._explain(batch, arrays.get("exposure", np.ones(1)))
         return score_from(batch, out, list(self.channels), start)
 
-    def _explain(self, batch: Batch, n: np.ndarray) -> None:
-        y, n = np.broadcast_arrays(batch.values.astype(np.float64), n.astype(np.float64))
-        exposed = ((n >= SMALLEST_SIZE) & (n <= LARGEST_SIZE)) | ((n == 0) & (y == 0))
-        bad = (abs(y) > LARGEST_ROOT) | (~self._gaussian & (y == y) & ((y < 0) | ~exposed))
-        at = step, *series, channel = np.unravel_index(bad.argmax(), bad.shape)
-        number = int(np.ravel_multi_index(series, batch.grid.shape)) if series else 0
-        if (offsets := batch.grid.offsets) is not None:
-            number = int(np.searchsorted(offsets, step, "right")) - 1
-            step -= offsets[number]
-        raise ValueError(
-            f"y is {y[at]} with exposure {n[at]} in channel {list(self.channels)[channel]} at "
-            f"{batch.describe(number, int(step))}; it must be finite, or NaN if missing, and a "
-            "count must be 0 or more and have a positive exposure"
-        )
+    def _explain(self, batch: Batch, exposure: np.ndarray) -> None:
+        rule = "it must be finite, or NaN if missing, and a count must be 0 or more and exposed"
+        for series in runs(lengths_of(batch), _BLOCK_STEPS):
+            block = Block(batch, series)
+            y, n = block.per_step(batch.values), block.per_step(exposure)
+            exposed = ((n >= SMALLEST_SIZE) & (n <= LARGEST_SIZE)) | ((n == 0) & (y == 0))
+            no_count = ~self._gaussian[:, None] & (y == y) & ((y < 0) | ~exposed)
+            if (bad := (abs(y) > LARGEST_ROOT) | no_count).any():
+                k, at = block.first_of(bad)
+                value = f"{y[k, at]} with exposure {n[0, at]} in channel {list(self.channels)[k]}"
+                raise block.bad_value(at, "y", value, rule)
 
-    def _to_record(self) -> dict[str, Any]:
+    def __ewfast_save__(self) -> dict[str, Any]:
         kinds = list(self.channels.values())
         return {
             "channels": kinds if self._is_vector else kinds[0],
@@ -250,7 +165,7 @@ class StateSpace:
         }
 
     @classmethod
-    def _from_record(cls, record: dict[str, Any]) -> Self:
+    def __ewfast_load__(cls, record: dict[str, Any]) -> Self:
         kinds, names = record["channels"], record["names"]
         channels = kinds if names is None else dict(zip(names.keys, kinds, strict=True))
         return cls(channels, **record["arguments"])

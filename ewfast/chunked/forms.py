@@ -8,9 +8,8 @@ import numpy as np
 
 from ..data import Batch, unwrap
 from ..data.form import move_axis
-from ..data.labels import library_of
 from ..data.xarrays import XarrayBatch
-from . import is_chunked
+from ..support.libraries import is_chunked, library_of
 
 
 class LazyBatch(Batch):

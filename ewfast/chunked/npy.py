@@ -11,8 +11,8 @@ import dask.array as da
 import numpy as np
 from numpy.lib.format import open_memmap
 
-from ..data.labels import library_of
-from ..storage.archive import replacing
+from ..support.libraries import library_of
+from ..support.writing import replacing
 from .forms import sized
 from .graph import new_name
 

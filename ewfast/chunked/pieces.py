@@ -1,25 +1,36 @@
 """What a task works on: one chunk of a panel, which knows its place in the whole."""
 
-from collections.abc import Callable, Hashable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ewfast_kernels.traversal.stage import Grid, Kind, Stage
 
-from ..core.observations import Arrays, Observations
+from ..core.observations import Observations
 from ..data import Aligned, Batch
 from ..data.clock import Clock
 from ..families import Family
-from ..fitting.problem import with_fitted
 from ..support import checks
+from ..support.types import Arrays
+
+
+@dataclass
+class Share:
+    """A piece's share of a result, which says how it is to be joined with the others."""
+
+    value: Any
+    per_step: bool  # or else per series, and then the last piece of a column has it
+    has_components: bool = True  # whether any later axes are the components of y
 
 
 class Piece(Batch):
     """Messages and tables give the series and positions of the whole panel."""
 
+    is_part = True
     whole: Grid
+    past: Any = None  # the latest times of the whole panel, which date a forecast
     corner: tuple[int, ...]  # the first step, and the first series along each axis
     dims: Sequence[Hashable] | None = None  # in xarray, the names of those axes
     overlap_steps = 0  # the first steps belong to earlier chunks, and are only read
@@ -44,22 +55,23 @@ class Piece(Batch):
             return np.zeros(self.indices().shape[1], np.intp)
         return np.ravel_multi_index(tuple(self.indices()), self.whole.shape)
 
-    def describe(self, series: int, step: int) -> str:
+    def place(self, series: int, step: int) -> tuple[Any, int]:
         index = tuple(self.indices()[:, series].tolist()) or (0,)
         name = self.labels.keys[series] if self.labels else index[0] if len(index) == 1 else index
-        date = f" ({self.calendar.show(step)})" if self.calendar else ""
-        return f"series {name!r}, position {self.corner[0] + step}{date}"
+        return name, self.corner[0] + step
 
-    @contextmanager
-    def indexing(self) -> Iterator[None]:
-        """For checks that give an index into an array, and know nothing of series."""
-        try:
-            yield
-        except ValueError as error:
-            if " at index " not in str(error):
-                raise
-            start = self.corner[self.ahead :]
-            raise ValueError(f"{error} of the chunk that starts at {start}") from None
+    def wrap(self, array: Any) -> Share:
+        return Share(array[self.overlap_steps :], True, self.components is not None)
+
+    def wrap_series(self, array: Any) -> Share:
+        return Share(array, False)
+
+    def as_past(self, before: Batch | None, labels: Any) -> Any:
+        dated = self if before else self.replaced(calendar=self.past, overlap_steps=0)
+        return Batch.as_past(dated, before, labels)
+
+    def series_table(self, columns: Any) -> Share:
+        return Share(super().series_table(columns), False)
 
     def series_columns(self) -> dict[Any, Any]:
         columns = super().series_columns()
@@ -75,9 +87,11 @@ class Piece(Batch):
             return super().time_column(periods)
         return self.dims[0] if self.dims else "step", periods + self.corner[0]
 
-    def step_table(self, columns: Any) -> Any:
+    def step_table(self, columns: Any) -> Share:
         table = super().step_table(columns)
-        return table[self.rows()[1] >= self.overlap_steps] if self.overlap_steps else table
+        return Share(
+            table[self.rows()[1] >= self.overlap_steps] if self.overlap_steps else table, True
+        )
 
 
 class PieceData(Observations):
@@ -120,11 +134,6 @@ class Recipe(NamedTuple):
 def without_series(family: Family) -> Family:
     """The family with one value in place of each per-series constant, so that it travels light."""
     return family.with_constants({k: np.ones(()) for k, x in family.constants.items() if x.ndim})
-
-
-def with_law(family: Family, law: np.ndarray) -> Family:
-    """Undo `without_series`, for the series of this law."""
-    return with_fitted(family, law, [k for k, x in family.constants.items() if not np.isnan(x)])
 
 
 def with_carry(

@@ -8,13 +8,15 @@ from operator import itemgetter
 from typing import Any
 
 import numpy as np
+from distributed import default_client
 
 from ..core.observations import Observations
-from ..fitting.fit import share
+from ..fitting.estimates import Estimates
+from ..fitting.family import share
 from ..fitting.inference import Fitted
 from ..fitting.problem import Problem
 from ..fitting.request import Request
-from ..fitting.result import Fit
+from ..fitting.result import FamilyFit
 from .graph import Parts
 
 
@@ -44,11 +46,11 @@ def _problem(data: Observations, request: Request) -> Problem:
         return Problem(data, request)
 
 
-def _fit_alone(data: Observations, request: Request) -> Fit:
+def _fit_alone(data: Observations, request: Request) -> FamilyFit[Any]:
     problem = _problem(data, request)
     with np.errstate(all="ignore"):
         problem.begin()
-        return Fit.of(Fitted(problem, None), None)
+        return FamilyFit.of(Estimates.of(Fitted(problem, None), None), request, data)
 
 
 def _set_aside(problem: Problem) -> Problem:
@@ -75,9 +77,10 @@ def _pass(function: Callable[[Problem], Any], data: Observations, before: Any) -
     return _set_aside(problem), result
 
 
-def _finished(sums: Any, n_active: int, data: Observations, before: Any) -> Fit:
+def _finished(sums: Any, n_active: int, data: Observations, before: Any) -> FamilyFit[Any]:
     with np.errstate(all="ignore"):
-        return Fit.of(_resumed(data, before).fitted, sums, n_active)
+        problem = _resumed(data, before)
+        return FamilyFit.of(Estimates.of(problem.fitted, sums, n_active), problem.request, data)
 
 
 def _count_active(last: tuple[Problem, Any]) -> int:
@@ -96,8 +99,6 @@ class _Passes:
 
 
 def on_cluster() -> bool:
-    from distributed import default_client
-
     try:
         return default_client() is not None
     except ValueError:

@@ -7,9 +7,10 @@ from typing import Any
 
 from dask.task_spec import List, Task
 
+from ewfast_kernels.stages.smooth import smoother_stage
 from ewfast_kernels.traversal.stage import Stage
 
-from ..core.observations import Arrays
+from ..support.types import Arrays
 from .graph import Node, Parts, add, new_name, task
 from .pieces import PieceData, with_carry
 from .tiling import LazyData, Tiling
@@ -26,27 +27,22 @@ class Sweep:
             named | ({"lead": self.tiling.same(lead)} if lead else {})
         )
 
-    def forward(self, function: Callable[..., Any], *others: Parts, label: str) -> Parts:
-        """`function` of each piece's data, its operands and its part of `others`."""
-        return self._run(function, others, label)[0]
+    def results(self, verb: Callable[[PieceData, Arrays], Any], two_way: bool = False) -> "Swept":
+        """What `verb` makes of each piece. A `two_way` verb runs from the last to the first."""
+        return Swept(self, verb, self.states(smoother_stage) if two_way else None)
 
     def states(self, stage_for: Callable[..., Stage]) -> Parts:
         """The carry at the end of each piece, with nothing written."""
-        return self._run(partial(_advance, stage_for), (), "state")[1]
-
-    def backward(
-        self, function: Callable[..., Any], *others: Parts, states: Parts, label: str
-    ) -> Parts:
-        """As `forward`, from the last piece to the first. Each is also given its forward state."""
-        return self._run(function, others, label, states)[0]
+        return self.run(partial(_advance, stage_for), (), "state")[1]
 
     def ends(self, parts: Parts) -> Parts:
         """The last of each column."""
         return parts.take(slice(-self.tiling.n_columns, None))
 
-    def _run(
+    def run(
         self, function: Callable[..., Any], others: Any, label: str, states: Parts | None = None
     ) -> tuple[Parts, Parts]:
+        """`function` of each piece's data, operands and `others`; and the carries."""
         inputs = self.pieces, self.operands, *others
         graph = {} if states is None else dict(states.graph)
         for parts in inputs:
@@ -70,6 +66,22 @@ class Sweep:
         data, *arguments = (parts.sample for parts in inputs)
         result, carry = call(data, [], *arguments)
         return Parts(graph, results, result), Parts(graph, carries, carry)
+
+
+class Swept:
+    """Like `Parts`, but each `map` is a sweep of its own, so that no result outlives its task."""
+
+    def __init__(self, sweep: Sweep, verb: Callable[..., Any], states: Parts | None) -> None:
+        self._sweep, self._verb, self._states = sweep, verb, states
+        self.sample = with_carry(verb, sweep.pieces.sample, [], sweep.operands.sample)[0]
+
+    def map(self, function: Callable[..., Any], *others: Parts) -> Parts:
+        derived = partial(_derived, self._verb, function)
+        return self._sweep.run(derived, others, "sweep", self._states)[0]
+
+
+def _derived(verb: Any, function: Any, data: PieceData, operands: Arrays, *others: Any) -> Any:
+    return function(verb(data, operands), *others)
 
 
 def _handed(backward: bool, both: tuple[Any, Arrays]) -> Arrays:

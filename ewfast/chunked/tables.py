@@ -1,7 +1,6 @@
 """A long Dask DataFrame, as one `Panel` for each partition."""
 
 from functools import partial
-from operator import methodcaller
 from typing import Any, NamedTuple
 
 import dask.dataframe as dd
@@ -10,8 +9,10 @@ import pandas as pd
 
 from ..data.calendar import Calendar
 from ..data.long import LongTable
-from ..data.panel import Bound, Panel
+from ..data.panel import Panel
+from ..data.ragged import Bound, Ragged
 from .graph import Parts
+from .partitions import LazyPanel
 
 _COLUMNS = {"id": "unique_id", "time": "ds", "value": "y", "exposure": None, "weights": None}
 _ORDER = "ewfast row"  # a column that keeps the order of rows through a shuffle
@@ -53,7 +54,7 @@ class _Layout(NamedTuple):
             ("start", self.start, slice(1)),
             ("end", self.end, slice(-1, None)),
         ):
-            bound = long._bound(given, name) if len(table) else None
+            bound = long.bound(given, name) if len(table) else None
             bounds.append(np.sort(bound.times)[side] if bound else times[:0])
         keys = table[long.ids] if long.ids else pd.Series(np.zeros(len(table)))
         ids = pd.util.hash_pandas_object(keys.drop_duplicates(), index=False).to_numpy()
@@ -61,41 +62,20 @@ class _Layout(NamedTuple):
             times = times[[0, -1]]
         return _Survey(ids, times, bounds, table.head(1).copy())
 
-    def panel(self, whole: _Survey, table: pd.DataFrame) -> Panel:
+    def panel(self, whole: _Survey, table: pd.DataFrame) -> Ragged:
         if _ORDER in table.columns:
             table = table.sort_values(_ORDER).drop(columns=_ORDER)
         long = _SharedCalendar(table, **self.columns)
         long.whole = whole
         if self.absent == "irregular":
-            return long.as_events()
+            return long.as_events().replaced(is_part=True)
         bounds = (self.start, self.end) if len(table) else (None, None)
-        return long.on_calendar(self.freq, self.absent, *bounds)
+        return long.on_calendar(self.freq, self.absent, *bounds).replaced(is_part=True)
 
 
 def _numbered(table: pd.DataFrame, partition_info: Any = None) -> pd.DataFrame:
     first = partition_info["number"] << _ROW_BITS if partition_info else 0
     return table.assign(**{_ORDER: np.arange(len(table), dtype=np.int64) + first})
-
-
-class LazyPanel:
-    """A long table in partitions, each of which has all the rows of its series."""
-
-    def __init__(self, panels: Parts, times: np.ndarray, moved: bool) -> None:
-        """Panels that share the very array of `times` have the same series in each partition."""
-        self._panels, self._times, self._moved = panels, times, moved
-
-    def __dask_graph__(self) -> Any:
-        return self._panels.graph
-
-    def __repr__(self) -> str:
-        return f"<Panel in {len(self._panels.nodes):,} partitions>"
-
-    def persist(self, **options: Any) -> "LazyPanel":
-        """The same panel, read once and kept on the workers."""
-        return LazyPanel(self._panels.persist("panel", **options), self._times, False)
-
-    def to_frame(self) -> Any:
-        return self._panels.map(methodcaller("to_frame")).frame()
 
 
 def from_long(table: Any, **options: Any) -> LazyPanel:
@@ -108,23 +88,25 @@ def from_long(table: Any, **options: Any) -> LazyPanel:
         raise TypeError(
             f"table must be a Dask DataFrame, not a {type(table).__name__}; use Panel.from_long"
         )
+    meta = dd.utils.make_meta(table)
     checked = {name: None if name in ("start", "end") else x for name, x in options.items()}
-    Panel.from_long(table._meta, **checked)
+    Panel.from_long(meta, **checked)
     columns = {name: options.get(name, default) for name, default in _COLUMNS.items()}
     layout = _Layout(columns, **{k: x for k, x in options.items() if k not in columns})
-    ids = LongTable(table._meta, **columns).ids
+    ids = LongTable(meta, **columns).ids
     named = [*columns.values(), layout.start, layout.end]
     used = [name for x in named for name in (x if isinstance(x, list | tuple) else [x])]
     table = table[[c for c in table.columns if any(np.isscalar(x) and x == c for x in used)]]
 
-    surveys = Parts.of_frame(table, table._meta).map(layout.survey).compute("survey")
+    meta = meta[table.columns]
+    surveys = Parts.of_frame(table, meta).map(layout.survey).compute("survey")
     hashes, times, bounds, rows = zip(*surveys, strict=True)
-    row, hashed = next((row for row in rows if len(row)), table._meta), np.concatenate(hashes)
+    row, hashed = next((row for row in rows if len(row)), meta), np.concatenate(hashes)
     Panel.from_long(row, **options)
     edges = [np.concatenate(side) for side in zip(*bounds, strict=True)]
     whole = _Survey(hashed[:0], np.unique(np.concatenate(times)), edges, row[:0])
     if moved := len(np.unique(hashed)) < len(hashed):
-        table = table.map_partitions(_numbered, meta=_numbered(table._meta))
+        table = table.map_partitions(_numbered, meta=_numbered(meta))
         table = table.shuffle(on=ids) if ids else table.repartition(npartitions=1)
     panels = Parts.of_frame(table, row).map(partial(layout.panel, whole))
     return LazyPanel(panels, whole.times, moved)

@@ -18,7 +18,7 @@ from ..core.observations import Observations
 from ..data import Batch
 from ..data.clock import read_times
 from ..support import checks
-from . import is_chunked
+from ..support.libraries import is_chunked
 from .forms import LazyBatch, unwrap_lazily
 from .graph import Chunks, Graph, Parts, Reader, task
 from .pieces import Piece, Recipe, joined, without_series
@@ -59,23 +59,6 @@ class LazyData(Observations):
         blocks = Parts(reader.graph, [reader[i] for i in np.ndindex(array.numblocks)], np.empty(0))
         return np.concatenate(blocks.map(_extremes).compute("span"))
 
-    def like_y(self, value: Any) -> Any:
-        """With a last axis in every case."""
-        if not self.family.is_vector:
-            return self.aligned(value, "y")
-        if len(np.shape(value)) <= 1:
-            return super().like_y(value).reshape(*(1,) * (self.batch.values.ndim - 1), -1)
-        if not is_chunked(value):
-            return super().like_y(value)
-        other = unwrap_lazily(value, self._axis, True)
-        if not same_series(self.batch, other):
-            raise ValueError("y must have the series of the data, in the same order")
-        components = self.batch.components
-        values = other.with_components(components).values if components else other.values
-        if values.shape != self.batch.values.shape:
-            raise ValueError(f"y has shape {values.shape}, unlike the data")
-        return values
-
 
 def _extremes(times: np.ndarray) -> np.ndarray:
     times = read_times(times)
@@ -112,15 +95,12 @@ class Tiling:
         self.batch, self.lead = batch, lead
         self.chunks = tuple(tuple(filter(None, sizes)) or (0,) for sizes in chunks)
         self._edges = [[0, *itertools.accumulate(sizes)] for sizes in self.chunks]
+        self._past = Batch.as_past(batch, None, None).calendar
         self.n_columns = math.prod(map(len, self.chunks[1:]))
 
     @property
     def series_chunks(self) -> Chunks:
         return self.chunks[1:]
-
-    def columns(self) -> "Tiling":
-        """One piece for each column, with all its steps."""
-        return Tiling(self.batch, ((self.batch.grid.n_steps,), *self.series_chunks))
 
     def _places(self) -> Iterator[tuple[Index, tuple[slice, ...]]]:
         """Each piece's index among the pieces, and its extent."""
@@ -149,11 +129,12 @@ class Tiling:
         piece = Piece(np.empty((0, *shape, batch.values.shape[-1]), batch.dtype), grid)
         piece.whole, piece.corner = batch.grid, tuple(cut.start for cut in extent)
         piece.dims, piece.library, piece.ahead = getattr(batch, "dims", None), "pandas", batch.ahead
-        piece.components, piece._shown = batch.components, batch._shown
+        piece.components, piece.component_order = batch.components, batch.component_order
         if batch.labels is not None:
             piece.labels = labels or batch.labels.take(piece.numbers())
         if batch.calendar is not None:
             piece.calendar = batch.calendar.at(batch.calendar.times[steps])
+            piece.past = self._past
         return piece
 
     def per_step(self, array: Any) -> Parts:
@@ -215,6 +196,14 @@ class Tiling:
         """Each piece's `PieceData`."""
         recipe = Recipe(without_series(data.family), data.clock, tuple(data.arrays))
         return self.pieces().map(recipe.data, *map(self.per_step, data.arrays.values()))
+
+    def filled(self) -> Parts:
+        """The pieces, with their values."""
+        return self.pieces().map(_filled, self.per_step(self.batch.values))
+
+
+def _filled(piece: Piece, values: np.ndarray) -> Piece:
+    return piece.replaced(values=checks.real_array(values, "y"))
 
 
 def _first(array: np.ndarray) -> np.ndarray:

@@ -2,7 +2,6 @@
 
 import gc
 import os
-import re
 import sys
 import warnings
 from collections.abc import Sequence
@@ -10,17 +9,9 @@ from contextlib import suppress
 from importlib import import_module
 from importlib.abc import MetaPathFinder
 
-from .parser import UsageError, parse
+from ..support.errors import InputError
+from .parser import UsageError, parse, spelt
 
-# The library's messages name its keywords. Here they are options.
-_REWORDINGS = (
-    (r"\b(absent|pool|method)='(\w+)'", r"--\1 \2"),
-    (r"\bew\.fit\b", "ewfast fit"),
-    (r"ew\.\w+\(\w+=\.\.\.\)", "--constant 2"),
-    (r"so it needs times", "so it needs --absent irregular"),
-    (r"such as np\.timedelta64\(7, 'D'\)", "such as 7D"),
-    (r"(?<![\w'])(data|future|time|n)_(weight|exposure|times|unit|paths)\b", r"--\1-\2"),
-)
 _FILES = "pyarrow", "charset_normalizer"
 
 
@@ -77,10 +68,7 @@ def _explained(error: Exception) -> str:
         return f"{error.filename}: {error.strerror}"
     if not isinstance(error, ValueError | TypeError | OSError | MemoryError | ImportError):
         return f"unexpected {type(error).__name__}: {error}"
-    message = str(error) or type(error).__name__
-    for pattern, option in _REWORDINGS:
-        message = re.sub(pattern, option, message)
-    return message
+    return error.worded(spelt) if isinstance(error, InputError) else str(error) or repr(error)
 
 
 def _say(kind: str, message: str) -> None:

@@ -5,6 +5,7 @@ import stat
 import sys
 from argparse import Namespace
 from contextlib import suppress
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -13,10 +14,11 @@ import pyarrow as pa
 
 import ewfast as ew
 
+from ..data import Batch, unwrap
 from ..data.calendar import read_dates
 from ..families import family_of
-from ..storage.archive import replacing
 from ..support import checks
+from ..support.writing import replacing
 from .data import Data, number_or_text
 from .files.writing import check_destination, write_table
 from .parser import UsageError, given, refuse
@@ -57,6 +59,7 @@ def _check_destinations(options: Namespace) -> None:
         if Path(options.plot).suffix.lower() not in _PICTURES:
             raise UsageError(f"--plot takes a name that ends in {', '.join(_PICTURES)}")
         os.environ["MPLBACKEND"] = "agg"  # no window
+        import_module("ewfast.plots.drawing")  # which says so if matplotlib is absent
 
 
 def _family(options: Namespace) -> ew.Family:
@@ -86,17 +89,21 @@ def _stated_model(options: Namespace) -> ew.Model:
 
 
 def _loaded(options: Namespace) -> Any:
-    """A model, or an ETS fit."""
+    """A model or a fit."""
     others = "family", "save", *_PARAMETERS, *_OF_FAMILY, *_OF_FIT, *_OF_ETS
     refuse(options, others, "cannot go with --load, which brings its own model")
     saved = ew.load(options.load)
-    if isinstance(saved, ew.Fit | ew.Model):
-        return saved.model if isinstance(saved, ew.Fit) else saved
-    if isinstance(saved, ew.Stream):
-        raise ValueError(f"--load takes a model or a fit, and {options.load} holds a stream")
-    if options.command != "forecast":
+    if not isinstance(saved, ew.Fit | ew.Model):
+        kind = type(saved).__name__.lower()
+        raise ValueError(f"--load takes a model or a fit, and {options.load} holds a {kind}")
+    if isinstance(saved, ew.ets.Fit) and options.command != "forecast":
         raise ValueError(f"{options.load} holds an ETS fit, which is for the command forecast")
     return saved
+
+
+def _family_of(owner: Any) -> ew.Family | None:
+    """Of a model or a fit."""
+    return None if isinstance(owner, ew.ets.Fit) else getattr(owner, "model", owner).family
 
 
 def _fitted(options: Namespace) -> tuple[Any, Data]:
@@ -118,10 +125,13 @@ def _draw(options: Namespace, result: Any, **keywords: Any) -> None:
 
 def _estimate(options: Namespace) -> None:
     model = _loaded(options) if options.load else _stated_model(options)
-    data = Data(options, model.family)
+    data = Data(options, _family_of(model))
     estimate = getattr(model, options.command)(data.y, **given(options, "steps"), **data.sizes)
-    usual = "variance" if isinstance(model.family, ew.GaussianVariance) else "mean"
-    results = {name: _shown(estimate, name, options.integrated) for name in options.show or [usual]}
+    usual = "variance" if estimate.family.picture == "spread" else "mean"
+    batch = unwrap(data.y, None, estimate.family.is_vector)
+    results = {
+        name: _shown(estimate, batch, name, options.integrated) for name in options.show or [usual]
+    }
     if not options.quantile and not results.keys() & _TAILS:
         refuse(options, ["integrated"], "is for --quantile, and --show upper_tail or lower_tail")
     for level in options.level or ():
@@ -132,8 +142,8 @@ def _estimate(options: Namespace) -> None:
     write_table(data.in_kind(results), options.output, data.monthly)
 
 
-def _shown(estimate: ew.Estimate, name: str, integrated: bool) -> Any:
-    own, batch = ("mean", "variance", "size"), estimate._batch
+def _shown(estimate: ew.Estimate[Any], batch: Batch, name: str, integrated: bool) -> Any:
+    own = "mean", "variance", "size"
     if name in own:
         return getattr(estimate, name)
     if name == "observed":
@@ -155,28 +165,27 @@ def _fit(options: Namespace) -> None:
 
 
 def _forecast(options: Namespace) -> None:
-    fit = None
+    ahead = given(options, "horizon", "level", "cumulative", "n_paths", "seed")
     if options.load:
-        model = _loaded(options)
-        data = Data(options, model.family if isinstance(model, ew.Model) else None)
+        owner = _loaded(options)
     elif given(options, "discount", "halflife") and not given(options, *_OF_FIT):
         refuse(options, ["save"], "keeps a fit, and with --discount or --halflife there is none")
-        model = _stated_model(options)
-        data = Data(options, model.family)
+        owner = _stated_model(options)
     else:
-        fit, data = _fitted(options)
-        model = fit.model if isinstance(fit, ew.Fit) else fit
-    ahead = given(options, "horizon", "level", "cumulative", "n_paths", "seed")
-    if isinstance(model, ew.Model):
-        forecast = model.forecast(data.y, **ahead, **data.sizes, **_future(options, data))
-    else:
+        owner = None
+    owner, data = _fitted(options) if owner is None else (owner, Data(options, _family_of(owner)))
+    if isinstance(owner, ew.ets.Fit):
         others = "exposure", "weights", "future_exposure", "future_times"
         refuse(options, others, "has no meaning for ets")
-        forecast = (fit or model.apply(data.y)).forecast(**ahead)
+    ahead |= _future(options, data)
+    if isinstance(owner, ew.Model):
+        forecast = owner.forecast(data.y, **ahead, **data.sizes)
+    else:
+        forecast = (owner.apply(data.y, **data.sizes) if options.load else owner).forecast(**ahead)
     table = forecast.to_frame(quantile=options.quantile or ())
     _draw(options, forecast, y=data.y)
     if options.save:
-        ew.save(fit, options.save)
+        ew.save(owner, options.save)
     write_table(table, options.output, data.monthly)
 
 
@@ -185,7 +194,8 @@ def _future(options: Namespace, data: Data) -> dict[str, Any]:
     future = {}
     for name, values in given(options, "future_exposure", "future_times").items():
         if len(values) != options.horizon and (len(values) > 1 or name == "future_times"):
-            raise UsageError(f"{name} has {len(values)} values for --horizon {options.horizon}")
+            flag = "--" + name.replace("_", "-")
+            raise UsageError(f"{flag} has {len(values)} values for --horizon {options.horizon}")
         if name == "future_times":
             dated = data.y.calendar is not None and data.y.calendar.times.dtype.kind == "M"
             values = read_dates(values, name) if dated else list(map(number_or_text, values))

@@ -1,6 +1,5 @@
 """A file as the `y` of a call, and results under the file's labels."""
 
-import re
 import warnings
 from argparse import Namespace
 from contextlib import suppress
@@ -9,11 +8,12 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from ..data import Batch, Labels, tables
+from ..data import Batch, Labels, opened, tables
 from ..data.calendar import Calendar
 from ..data.panel import Panel
 from ..data.wide import Wide
-from ..families import Dirichlet, Family, Multinomial
+from ..families import Family
+from ..support.errors import RepeatedRow
 from .columns import Columns
 from .files import Style, Table, read_table
 from .files.dates import is_date
@@ -54,7 +54,7 @@ class Data:
         self.sizes: dict[str, Any] = {}
         is_long = columns.ids or given(options, "absent", "freq", "start", "end")
         self.y = self._panel(options) if is_long else self._wide(vector, options.time is not None)
-        if isinstance(family, Dirichlet | Multinomial) and not options.value:
+        if vector and family and family.picture == "share" and not options.value:
             _refuse_sizes_among_shares(table, columns.values, self.y.values)
         calendar = self.y.calendar
         is_steps = calendar is not None and len(calendar) > 2 and options.absent != "irregular"
@@ -122,7 +122,7 @@ class Data:
             else:
                 keywords[role] = number_or_text(keywords[role])
         try:
-            return Panel.from_long(
+            panel = Panel.from_long(
                 pa.table(long),
                 id=list(map(title, columns.ids)) or None,
                 time=self._time_name,
@@ -130,14 +130,10 @@ class Data:
                 **{role: title(column) for role, column in columns.sizes.items()},
                 **keywords,
             )
-        except ValueError as error:
-
-            def places(rows: re.Match[str]) -> str:
-                return " and ".join(table.place(int(row)) for row in rows.groups())
-
-            raise ValueError(
-                re.sub(r"rows (\d+) and (\d+) of the table", places, str(error))
-            ) from None
+        except RepeatedRow as error:
+            where = " and ".join(map(table.place, error.fields["rows"]))
+            raise RepeatedRow(error.template, **error.fields | {"where": where}) from None
+        return opened(panel)
 
     def in_kind(self, results: dict[str, Any]) -> pa.Table:
         """The file's rows, with their ids and times. A lone result takes the file's headers."""

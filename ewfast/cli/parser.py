@@ -9,6 +9,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from .. import __version__
+from ..support.errors import Option
 
 _COMMANDS = {
     "filter": "estimate each step from the data up to it",
@@ -166,7 +167,7 @@ def _add_result(parser: argparse.ArgumentParser, command: str) -> None:
         add("--steps", type=int, metavar="N", help="how far ahead; 1 by default")
 
 
-def parse(arguments: Sequence[str] | None) -> argparse.Namespace:
+def _parser() -> argparse.ArgumentParser:
     parser = _Parser(
         prog="ewfast",
         description="Exponentially weighted estimates and forecasts for CSV and Parquet files.",
@@ -182,7 +183,20 @@ def parse(arguments: Sequence[str] | None) -> argparse.Namespace:
             command.add_argument("file", help="CSV or Parquet, wide or long; - is standard input")
             _add_columns(command)
             _add_style(command)
-    return parser.parse_args(arguments)
+    return parser
+
+
+def parse(arguments: Sequence[str] | None) -> argparse.Namespace:
+    return _parser().parse_args(arguments)
+
+
+def spelt(option: Option) -> str:
+    """One of the library's arguments as it is typed here, if it can be."""
+    if option.name in _COMMANDS:
+        return f"ewfast {option.name}"
+    if not any(hasattr(parse([command, "-"]), option.name) for command in ("predict", "forecast")):
+        return str(option)
+    return f"--{option.name.replace('_', '-')} {option.value}".strip()
 
 
 def given(options: argparse.Namespace, *names: str) -> dict[str, Any]:

@@ -1,37 +1,45 @@
-"""The data of one call: unwrapped, aligned, run through a stage, and explained if it is bad."""
+"""The data of one call: aligned, run through a stage in tiles, and explained if it is bad."""
 
 import math
+from collections.abc import Callable
 from functools import partial
-from typing import Any, NoReturn, TypedDict
+from importlib import import_module
+from typing import Any, NoReturn
 
 import numpy as np
 
 from ewfast_kernels.families.base import LARGEST
 from ewfast_kernels.observe import LARGEST_SIZE, SMALLEST_SIZE
 from ewfast_kernels.recursion import DISCOUNT
+from ewfast_kernels.stages.filter import far_predictor_stage, filter_stage, predictor_stage
 from ewfast_kernels.stages.locate import locator_stage
+from ewfast_kernels.stages.smooth import smoother_stage
 from ewfast_kernels.traversal import dispatch
 from ewfast_kernels.traversal.stage import Grid, Stage
 
-from .. import gpu
-from ..data import Batch, Labels, unwrap
+from ..data import Aligned, Batch, Handle, Labels, unwrap
 from ..data.clock import Clock, read_times
-from ..data.labels import by_label
+from ..data.labelled import by_label
 from ..families import Family, Product
 from ..support import checks
+from ..support.errors import TIMES, InputError
+from ..support.types import Arrays
 
-Arrays = dict[str, Any]
+SMOOTH = -1  # the lag of a smoother; a filter's is 0, and a predictor's is its steps
 _FORGOTTEN = 80.0  # after a decay of exp(−80), two filters that see the same data agree bit for bit
 
 
-class DataOptions(TypedDict, total=False):
-    """What every call that takes `y` also takes. See `Model`."""
+def estimator_at(lag: int) -> tuple[Callable[..., Stage], Arrays]:
+    """What makes the stage of the closed-form estimator at this lag, and any operand of its own."""
+    if lag > 1:
+        return far_predictor_stage, {"lead": lag - 1}
+    return (filter_stage, predictor_stage, smoother_stage)[lag], {}
 
-    axis: Any
-    exposure: Any
-    weights: Any
-    times: Any
-    device: str | None
+
+def refuse_untimed(unit: Any) -> None:
+    if unit is not None:
+        message = "the model discounts per {unit} of time, so it needs {times}"
+        raise InputError(message, unit=unit, times=TIMES)
 
 
 def _in_order(batch: Batch, family: Family, components: Labels | None) -> Batch:
@@ -64,8 +72,6 @@ class Observations:
         times: Any = None,
         **unknown: Any,
     ) -> None:
-        if unknown.pop("device", None) not in (None, "cpu"):
-            raise ValueError("this call is not supported on a GPU; leave device out")
         if unknown:
             raise TypeError(f"unexpected keyword argument {next(iter(unknown))!r}")
         batch = self._unwrap(y, axis, family.is_vector)
@@ -89,8 +95,8 @@ class Observations:
             unit = unit(self) if callable(unit) else unit
             self.clock = clock.resumed(self.times) if clock else Clock.starting(self.times, unit)
             self.arrays["times"] = self.clock.read(self.times)
-        elif unit is not None and not callable(unit):
-            raise ValueError(f"the model discounts per {unit} of time, so it needs times")
+        elif not callable(unit):
+            refuse_untimed(unit)
 
     def _unwrap(self, y: Any, axis: Any, vector: bool) -> Batch:
         return unwrap(y, axis, vector)
@@ -104,8 +110,10 @@ class Observations:
         """Values of Y, one for all steps or in the form of `y`. Only a vector has a last axis."""
         if not self.family.is_vector:
             return self.aligned(value, "y")[..., 0]
+        if isinstance(value, Aligned):
+            return value.array
         if (
-            not isinstance(value, Batch)
+            not isinstance(value, Batch | Handle)
             and len(getattr(value, "shape", None) or np.shape(value)) <= 1
         ):
             labels, values = by_label(value)
@@ -117,23 +125,38 @@ class Observations:
             raise ValueError(f"y has shape {values.shape}, unlike the data")
         return values
 
+    def lag(self, steps: int) -> int:
+        """That of a predictor. Beyond the data, all lags are alike."""
+        return min(checks.whole(steps, "steps", 1), self.batch.grid.n_steps + 1)
+
+    def room(self, out: Any, width: int, scalar: bool, dtype: Any = None, **inputs: Any) -> Any:
+        """The user's `out`, checked, or else a new array. `inputs` are those besides the data."""
+        if out is None:
+            return self.batch.empty(width, dtype)
+        target = self.batch.target(out, width, scalar)
+        for name, array in (self.arrays | inputs).items():
+            if self.batch.overlap(target, array):
+                raise ValueError(f"out overlaps {name}, and input is never changed")
+        return target
+
     def run(self, stage: Stage, operands: Arrays) -> None:
         """Run a stage of the recursion on the data and `operands`, or raise for a bad value."""
         grid, arrays = self.batch.grid, self.arrays | operands
         if "lead" in arrays:
             grid = grid._replace(lead=arrays.pop("lead"))
         start = arrays["state"].copy("K") if self.timed and "state" in arrays else None  # its clock
-        if not self._traverse(stage, grid, arrays, forgets=True):
+        if not self.traverse(stage, grid, arrays, forgets=True):
             self.explain(operands["law"], start)
 
-    def scan(self, stage: Stage, operands: Arrays, progress: Any = None) -> None:
-        """Run a stage on data that have been checked."""
-        self._traverse(stage, self.batch.grid, self.arrays | operands, progress)
+    def scan(self, stage: Stage, operands: Arrays, progress: Any = None, lead: int = 0) -> bool:
+        """Run any other stage. It returns False for a bad value, and leaves it to `explain`."""
+        grid = self.batch.grid._replace(lead=lead)
+        return self.traverse(stage, grid, self.arrays | operands, progress)
 
     def keep_near(self) -> None:
         """Several passes will follow. On a GPU, that is worth one transfer."""
 
-    def _traverse(
+    def traverse(
         self, stage: Stage, grid: Grid, arrays: Arrays, progress: Any = None, forgets: bool = False
     ) -> bool:
         memory = partial(self._memory, arrays["law"]) if forgets else None
@@ -163,38 +186,29 @@ class Observations:
         for name, array in self.arrays.items():
             row = array[tuple(i % n for i, n in zip(index, array.shape, strict=False))]
             at[name] = self._on_host(row).astype(float)
-        raise ValueError(self._cause(at, index, law).format(self.batch.describe(series, step)))
+        raise self.batch.bad_value(series, step, *self._cause(at, index, law))
 
-    def _cause(self, at: Arrays, index: tuple[int, ...], law: np.ndarray) -> str:
-        """The message for one step's values, with {} for its place."""
+    def _cause(self, at: Arrays, index: tuple[int, ...], law: np.ndarray) -> tuple[str, Any, str]:
+        """Which of one step's arrays is at fault, its value, and the rule that it breaks."""
         y, observed = at["y"], not np.isnan(at["y"]).any()
         shown = y[0] if len(y) == 1 else np.array2string(y, threshold=12)
         if (abs(y) > LARGEST).any():
-            return (
-                f"y is {shown} at {{}}; it must be finite and within ±{LARGEST}, or NaN if missing"
-            )
+            return "y", shown, f"it must be finite and within ±{LARGEST}, or NaN if missing"
         for name in at.keys() & ("exposure", "weights"):
             size = at[name][0]
-            if not (size == 0 or SMALLEST_SIZE <= size <= LARGEST_SIZE) and (
-                observed or size == size
-            ):
-                return (
-                    f"{name} is {size} at {{}}; it must be 0 or from {SMALLEST_SIZE} to "
-                    f"{LARGEST_SIZE}, and may be NaN only where y is missing"
-                )
+            valid = size == 0 or SMALLEST_SIZE <= size <= LARGEST_SIZE
+            if not valid and (observed or size == size):
+                rule = f"it must be 0 or from {SMALLEST_SIZE} to {LARGEST_SIZE}"
+                return name, size, f"{rule}, and may be NaN only where y is missing"
         if "exposure" in at and y[0] > 0 and y[0] / LARGEST > at["exposure"][0]:
-            return f"y is {shown} at {{}}, where exposure is {at['exposure'][0]}; a count needs one"
-        constants = np.broadcast_to(
-            self.batch.by_step(law), (*self.batch.values.shape[:-1], law.shape[-1])
-        )[index][2:]
+            return "y", shown, f"exposure is {at['exposure'][0]} there, and a count needs one"
+        steps = self.batch.values.shape[:-1]
+        constants = np.broadcast_to(self.batch.by_step(law), (*steps, law.shape[-1]))[index][2:]
         if "times" in at and self.family.supports(y, at.get("exposure"), constants):
-            time = np.broadcast_to(self.times, (*self.batch.values.shape[:-1], 1))[index][0]
-            return (
-                f"times is {time} at {{}}; times must be finite and must not decrease, and may be "
-                "missing only where y is"
-            )
-        trials = f" with exposure {at['exposure'][0]}" if "exposure" in at else ""
-        return f"y is {shown}{trials} at {{}}; {self.family.name} takes {self.family.support}"
+            rule = "times must be finite and must not decrease, and may be missing only where y is"
+            return "times", np.broadcast_to(self.times, (*steps, 1))[index][0], rule
+        shown = f"{shown} with exposure {at['exposure'][0]}" if "exposure" in at else shown
+        return "y", shown, f"{self.family.name} takes {self.family.support}"
 
 
 def observe(
@@ -208,9 +222,8 @@ def observe(
     device: Any = None,
     **options: Any,
 ) -> Observations:
-    """The `Observations` of a call that can run on a GPU."""
-    if (device is not None or type(y) is not np.ndarray) and gpu.wanted(device, y):
-        from ..gpu.observations import DeviceObservations
-
-        return DeviceObservations(y, family, unit, None, components, **options)
+    """The `Observations` of a call, on the back end that `runs_on` has chosen."""
+    if device == "cuda":
+        on_gpu = import_module("ewfast.gpu.observations").DeviceObservations
+        return on_gpu(y, family, unit, None, components, **options)
     return Observations(y, family, unit, None, components, in_place, **options)

@@ -1,14 +1,91 @@
-"""A model's parameters by label: reading them, and matching them to the series of the data."""
+"""Parameters that differ by series: reading their labels, and matching them to the data."""
 
 import inspect
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
-from ..data import Batch
-from ..data.labels import Labels, by_label, library_of
+from ..data import Batch, Labels
+from ..data.labelled import by_label
 from ..families import Family, Product
+from ..support import checks
+from ..support.errors import InputError
+from ..support.libraries import library_of
+from ..support.types import Arrays
+
+
+def places_among(labels: Labels, wanted: Labels) -> np.ndarray:
+    """The place of each wanted series among those that a model or a fit knows."""
+    places = labels.find(wanted)
+    if (places < 0).any():
+        raise InputError(
+            "the model has no parameters for series {key!r}, only for {known}; give it some, "
+            "or fit that series too",
+            key=wanted.keys[places.argmin()],
+            known=repr(labels),
+        )
+    return places
+
+
+def matched(arrays: Arrays, labels: Labels | None, shape: tuple[int, ...], batch: Batch) -> Arrays:
+    """Arrays for series of `shape`, with cells on a last axis, as they broadcast against `batch`.
+
+    Series are matched by label if both sides have labels, and otherwise by position.
+    """
+    wanted = batch.labels
+    if labels is not None and wanted is not None:
+        if shape == batch.grid.shape and labels.keys == wanted.keys:
+            return arrays
+        places = places_among(labels, wanted).reshape(batch.grid.shape)
+        return {k: taken(x, shape, places) if x.ndim > 1 else x for k, x in arrays.items()}
+    for name, array in arrays.items():
+        batch.per_series(array, name)
+    return arrays
+
+
+def taken(array: np.ndarray, shape: tuple[int, ...], places: Any) -> np.ndarray:
+    """The cells of the series at `places`, which count in C order among those of `shape`."""
+    width = array.shape[-1]
+    return np.broadcast_to(array, (*shape, width)).reshape(-1, width)[places]
+
+
+class PerSeries:
+    """One argument: a number for all series, or one for each by position or by label."""
+
+    def __init__(self, value: Any, name: str) -> None:
+        reader = LabelReader()
+        self.values, self.name = checks.floats(reader.series(value, name), name), name
+        self.labels = reader.labels
+
+    @property
+    def shown(self) -> Any:
+        """The values, in a dict if they have labels."""
+        if self.labels is None:
+            return self.values if self.values.ndim else float(self.values)
+        return dict(zip(self.labels.keys, self.values.ravel().tolist(), strict=True))
+
+    def require(self, holds: Any, rule: str) -> None:
+        checks.require(holds, self.values, self.name, rule)
+
+    def ordered(self, labels: Labels | None) -> np.ndarray:
+        if self.labels is None or labels is None:
+            return self.values
+        return self.values[self.labels.require(labels, self.name)]
+
+    def of(self, batch: Batch, order: Labels | None = None) -> np.ndarray:
+        """Matched to `batch`, with one cell. Data without labels are in the given `order`."""
+        values = self.values if batch.labels is not None else self.ordered(order)
+        return matched({self.name: values[..., None]}, self.labels, values.shape, batch)[self.name]
+
+    def __ewfast_save__(self) -> dict[str, Any]:
+        return {"name": self.name, "values": self.values, "labels": self.labels}
+
+    @classmethod
+    def __ewfast_load__(cls, record: dict[str, Any]) -> Self:
+        own = cls(record["values"], record["name"])
+        own.labels = record["labels"]
+        return own
 
 
 class LabelReader:

@@ -4,11 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from .. import chunked
-from .batch import Aligned, Batch
-from .labels import Labels, library_of
+from ..support import checks
+from ..support.libraries import library_of
+from .batch import Aligned, Batch, Handle, opened
+from .labels import Labels
 
-__all__ = ["Aligned", "Batch", "Labels", "unwrap"]
+__all__ = ["Aligned", "Batch", "Handle", "Labels", "opened", "unwrap"]
 
 
 def unwrap(y: Any, axis: Any = None, vector: bool = False) -> Batch:
@@ -17,11 +18,11 @@ def unwrap(y: Any, axis: Any = None, vector: bool = False) -> Batch:
     By default time is the first axis or, in xarray, the dimension that holds it.
     """
     if type(y) is not np.ndarray:
-        if isinstance(y, Batch):
-            return y.taken_as(axis, vector)
-        chunked.refuse(y, "y")
+        if isinstance(y, Batch | Handle):
+            return opened(y).taken_as(axis, vector)
         library = library_of(y)
         if library == "xarray":
+            checks.in_memory(y, "y")
             from .xarrays import XarrayBatch
 
             return XarrayBatch.of(y, axis, vector)

@@ -12,18 +12,38 @@ from ewfast_kernels.traversal import single
 from ewfast_kernels.traversal.stage import Grid
 
 from ..support import checks
+from ..support.libraries import library_of
 from .form import Form, load_tables, move_axis
-from .labels import Labels, library_of
+from .labels import Labels
 
 _LINE = 64  # bytes in a cache line
 _KEPT_TIMES = 1000  # by a stream, to tell the frequency from
-_FORMS = "batch.Batch", "wide.Wide", "cube.XarrayBatch", "panel.Panel", "events.Events"
+# The module and the class of each kind of form, by its tag in a saved file.
+_FORMS = {
+    "array": ("batch", "Batch"),
+    "wide": ("wide", "Wide"),
+    "xarray": ("xarrays", "XarrayBatch"),
+    "panel": ("ragged", "Ragged"),
+    "events": ("events", "Events"),
+}
 
 
 class Aligned(NamedTuple):
     """A per-step argument that `per_step` has already matched to its batch."""
 
     array: np.ndarray
+
+
+class Handle:
+    """What a user holds in place of a batch, whose machinery then stays out of sight."""
+
+    def __init__(self, batch: Any) -> None:
+        self._batch = batch
+
+
+def opened(value: Any) -> Any:
+    """The batch, if `value` is a handle, and otherwise `value`."""
+    return value._batch if isinstance(value, Handle) else value
 
 
 class Batch(Form):
@@ -33,7 +53,15 @@ class Batch(Form):
     a view of the user's memory where that is possible.
     """
 
-    _SAVED: tuple[str, ...] = "axis", "labels", "components", "calendar", "library", "_shown"
+    TAG = "array"
+    _SAVED: tuple[str, ...] = (
+        "axis",
+        "labels",
+        "components",
+        "calendar",
+        "library",
+        "component_order",
+    )
 
     def __init__(self, values: Any, grid: Grid, axis: int = 0) -> None:
         self.values, self.grid, self.axis = values, grid, axis
@@ -71,8 +99,8 @@ class Batch(Form):
         """`value` in a form that broadcasts against `values`, with one cell. Its dtype is kept."""
         if isinstance(value, Aligned):
             return value.array
-        if isinstance(value, Batch):
-            return self.matched(value.taken_as(None, False), name)
+        if isinstance(value, Batch | Handle):
+            return self.matched(opened(value).taken_as(None, False), name)
         if isinstance(value, Mapping) or library_of(value):
             return self._labelled_per_step(value, name)
         return self._array_per_step(
@@ -133,8 +161,12 @@ class Batch(Form):
         order = own.find(wanted)
         if len(own) != len(wanted) or (order < 0).any():
             raise ValueError(f"y has the components {own}, but the model has {wanted}")
-        shown = np.argsort(order)[slice(None) if self._shown is None else self._shown]
-        return self.replaced(values=self.values[..., order], components=wanted, _shown=shown)
+        shown = np.argsort(order)[
+            slice(None) if self.component_order is None else self.component_order
+        ]
+        return self.replaced(
+            values=self.values[..., order], components=wanted, component_order=shown
+        )
 
     def matched(self, other: "Batch", name: str) -> np.ndarray:
         """The values of a batch with the same steps, in the order of these series."""
@@ -272,6 +304,13 @@ class Batch(Form):
             form.calendar.followed_by(self.calendar)
         return self
 
+    def starts_after(self, form: "Batch") -> bool:
+        """Whether both have times of one kind, and all of these are later than those of `form`."""
+        if not (self.calendar and form.calendar):
+            return False
+        first, last = self.calendar.times.min(), form.calendar.times[-1]
+        return first.dtype.kind == last.dtype.kind and bool(first > last)
+
     def without_values(self) -> Self:
         """What `future` and `wrap_series` need, without keeping the data alive."""
         return self.replaced(values=np.empty((0, *self.values.shape[1:]), self.dtype))
@@ -288,19 +327,15 @@ class Batch(Form):
                 form.grid = Grid(0, (len(labels),))
         return form
 
-    def _to_record(self) -> dict[str, Any]:
+    def __ewfast_save__(self) -> dict[str, Any]:
         """A batch is saved `without_values`."""
         record = {name: getattr(self, name) for name in self._SAVED}
-        form = f"{type(self).__module__.rpartition('.')[2]}.{type(self).__name__}"
-        return record | {"form": form, "shape": self.grid.shape, "dtype": self.dtype.name}
+        return record | {"tag": self.TAG, "shape": self.grid.shape, "dtype": self.dtype.name}
 
     @classmethod
-    def _from_record(cls, record: dict[str, Any]) -> "Batch":
-        module, name = record["form"].replace("cube.Cube", "xarrays.XarrayBatch").split(".")
-        kind, shape = (
-            getattr(import_module(f".{module}", __package__), name),
-            tuple(record["shape"]),
-        )
+    def __ewfast_load__(cls, record: dict[str, Any]) -> "Batch":
+        (module, name), shape = _FORMS[record["tag"]], tuple(record["shape"])
+        kind = getattr(import_module(f".{module}", __package__), name)
         batch = kind.__new__(kind)
         Batch.__init__(batch, np.empty((0, *shape, 1), record["dtype"]), Grid(0, shape))
         return batch.replaced(**{name: record[name] for name in kind._SAVED})

@@ -11,6 +11,7 @@ import narwhals as nw
 import numpy as np
 
 from ..support import checks
+from ..support.errors import InputError
 from . import tables
 from .clock import as_temporal
 from .frequency import DAY, Frequency
@@ -102,9 +103,9 @@ class Calendar:
         if not gaps and places[-1] != len(times) - 1:
             return times[:0], 0
         if places[-1] >= MOST_PERIODS:
-            raise ValueError(
+            raise InputError(
                 f"freq gives {places[-1] + 1:,} periods from {self.show(0)} to {self.show(-1)}, "
-                f"and the limit is {MOST_PERIODS:,}; use a longer one, or absent='irregular'"
+                f"and the limit is {MOST_PERIODS:,}; use a longer one, or {{absent:irregular}}"
             )
         for periods in frequency.readings(times, places[-1] + 1 + extra):
             if times.dtype.kind == "f":
@@ -173,11 +174,11 @@ class Calendar:
         times = np.concatenate([self.times, chunk.times])
         return replace(chunk, times=times, frequency=chunk.frequency or self.frequency)
 
-    def _to_record(self) -> dict[str, Any]:
+    def __ewfast_save__(self) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in fields(self)}
 
     @classmethod
-    def _from_record(cls, record: dict[str, Any]) -> "Calendar":
+    def __ewfast_load__(cls, record: dict[str, Any]) -> "Calendar":
         frequency = record.pop("frequency")
         return cls(**record, frequency=frequency and Frequency(*frequency))
 

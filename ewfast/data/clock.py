@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..support import checks
+from ..support.errors import InputError, Option
 
 # Units that people choose. Finer ones are only a storage resolution, so we do not count in them.
 _CHOSEN_UNITS = ("Y", "M", "W", "D", "h", "m")
@@ -57,9 +58,11 @@ class Clock(NamedTuple):
         if times.dtype.kind in "mM" and unit is None:
             code, count = np.datetime_data(times.dtype)
             if code not in _CHOSEN_UNITS:
-                raise ValueError(
-                    f"times are {times.dtype}, so a step has no natural length; give halflife as "
-                    "a duration, such as np.timedelta64(7, 'D'), or give time_unit"
+                example = "halflife as a duration, such as np.timedelta64(7, 'D')"
+                raise InputError(
+                    "times are {kind}, so a step has no natural length; give {one} or {time_unit}",
+                    kind=times.dtype,
+                    one=Option("halflife", "7D", example),
                 )
             unit = np.timedelta64(count, code)  # type: ignore[call-overload]
         known = times[times == times] if times.dtype.kind != "f" else np.empty(0)

@@ -7,12 +7,14 @@ import numpy as np
 
 from .batch import Batch
 from .labels import Labels
-from .panel import Panel
-from .ragged import Horizon
+from .ragged import Ragged
+from .staggered import Horizon
 
 
-class Events(Panel):
+class Events(Ragged):
     """A panel whose rows each have their own time. Its periods are the distinct times."""
+
+    TAG = "events"
 
     @property
     def times(self) -> np.ndarray:

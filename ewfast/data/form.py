@@ -9,6 +9,7 @@ import numpy as np
 
 from ewfast_kernels.traversal.stage import Grid
 
+from ..support.errors import BadValue
 from .labels import Labels
 
 if TYPE_CHECKING:
@@ -38,7 +39,12 @@ class Form:
     calendar: "Calendar | None" = None
     library: str | None = None  # that the data came from
     ahead = False  # the steps are those of a forecast
-    _shown: np.ndarray | None = None  # the components in the user's order, if that differs
+    is_part = False  # of a panel that Dask holds, so results must not keep its values alive
+    component_order: np.ndarray | None = None  # the components in the user's order, if that differs
+
+    def numbers(self) -> np.ndarray:
+        """Each series' number in the whole panel, of which this may be a part."""
+        return np.arange(math.prod(self.grid.shape))
 
     # Tables
 
@@ -48,11 +54,11 @@ class Form:
         for axis in range(first, array.ndim):
             if own is None or array.shape[axis] != len(own):
                 names.append(list(range(array.shape[axis])))
-            elif self._shown is None:
+            elif self.component_order is None:
                 names.append(own.keys)
             else:
-                array = array.take(self._shown, axis)
-                names.append(own.take(self._shown).keys)
+                array = array.take(self.component_order, axis)
+                names.append(own.take(self.component_order).keys)
         return array, names
 
     def series_table(self, columns: Mapping[str, Any]) -> Any:
@@ -128,13 +134,22 @@ class Form:
         row = int(self.grid.offsets[series + 1]) - steps_to_end
         return (row,), row - int(self.grid.offsets[series])
 
-    def describe(self, series: int, step: int) -> str:
+    def place(self, series: int, step: int) -> tuple[Any, int]:
+        """The label, or else the index, and the position by which the user knows a step."""
         index = tuple(map(int, np.unravel_index(series, self.grid.shape))) or (0,)
         name = self.labels.keys[series] if self.labels else index[0] if len(index) == 1 else index
-        period = self._period_of(series, step)
-        return f"series {name!r}, position {step}" + (
-            f" ({self.calendar.show(period)})" if self.calendar else ""
-        )
+        return name, step
 
-    def _period_of(self, series: int, step: int) -> int:
+    def describe(self, series: int, step: int) -> str:
+        date = f" ({self.calendar.show(self.period_of(series, step))})" if self.calendar else ""
+        return "series {!r}, position {}".format(*self.place(series, step)) + date
+
+    def bad_value(self, series: int, step: int, name: str, value: Any, rule: str) -> BadValue:
+        """The one error for a value that no method can take, wherever it was found."""
+        fields = dict(zip(("series", "position"), self.place(series, step), strict=True))
+        fields |= {"name": name, "value": value, "rule": rule}
+        where = self.describe(series, step)
+        return BadValue("{name} is {value} at {where}; {rule}", where=where, **fields)
+
+    def period_of(self, series: int, step: int) -> int:
         return step

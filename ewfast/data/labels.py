@@ -1,31 +1,15 @@
 """The names of series or components, and matching by them. No frame library is imported."""
 
-import sys
+import itertools
 from collections import Counter
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Sequence
 from functools import cached_property
 from operator import itemgetter
 from typing import Any
 
 import numpy as np
 
-_CONTAINERS = {
-    "pandas": ("DataFrame", "Series", "Index"),
-    "polars": ("DataFrame", "Series", "LazyFrame"),
-    "pyarrow": ("Table", "RecordBatch", "ChunkedArray", "Array"),
-    "xarray": ("DataArray", "Dataset"),
-}
-
-
-def library_of(value: Any) -> str | None:
-    """The name of the library whose container `value` is."""
-    if type(value) is np.ndarray:
-        return None
-    for library, classes in _CONTAINERS.items():
-        module = sys.modules.get(library)
-        if module and isinstance(value, tuple(getattr(module, name, ()) for name in classes)):
-            return library
-    return None
+from ..support.libraries import library_of
 
 
 class Labels:
@@ -43,6 +27,12 @@ class Labels:
     @classmethod
     def of_index(cls, index: Any) -> "Labels":
         return cls(index, index.names, "pandas")
+
+    @classmethod
+    def of_dimensions(cls, array: Any, dims: Sequence[Hashable]) -> "Labels":
+        """Every combination of a DataArray's coordinates along `dims`, in C order."""
+        parts = [array.get_index(dim).tolist() for dim in dims]
+        return cls(parts[0] if len(parts) == 1 else list(itertools.product(*parts)), dims, "xarray")
 
     @cached_property
     def keys(self) -> list[Any]:
@@ -115,12 +105,12 @@ class Labels:
         shown = [*map(repr, self.keys[:4]), *["..."] * (len(self) > 4)]
         return f"[{', '.join(shown)}]"
 
-    def _to_record(self) -> dict[str, Any]:
+    def __ewfast_save__(self) -> dict[str, Any]:
         keys = np.fromiter(self.keys, object, len(self))
         return {"keys": keys, "names": self.names, "library": self.library}
 
     @classmethod
-    def _from_record(cls, record: dict[str, Any]) -> "Labels":
+    def __ewfast_load__(cls, record: dict[str, Any]) -> "Labels":
         return cls(record["keys"].tolist(), record["names"], record["library"])
 
 
@@ -130,27 +120,3 @@ def _types(key: Any) -> Any:
 
 def _as_text(key: Any) -> Any:
     return tuple(map(str, key)) if isinstance(key, tuple) else str(key)
-
-
-def by_label(value: Any) -> tuple[Labels | None, Any]:
-    """The labels and the values of an argument that may be given by label.
-
-    That is a dict, a pandas Series or DataFrame, a DataArray, or a Polars or Arrow table whose
-    last column holds the values and whose others hold the labels.
-    """
-    if isinstance(value, Mapping):
-        keys = list(value)
-        parts = len(keys[0]) if keys and isinstance(keys[0], tuple) else 1
-        return Labels(keys, (None,) * parts), list(value.values())
-    library = library_of(value)
-    if library == "xarray":
-        from .xarrays import labels_of
-
-        if value.ndim and value.indexes.keys() >= set(value.dims):
-            return labels_of(value, value.dims), value.values.ravel()
-        return None, value.values
-    if library:
-        from . import tables
-
-        return tables.split_labels(value, library)
-    return None, value

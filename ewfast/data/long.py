@@ -9,13 +9,16 @@ import numpy as np
 
 from ewfast_kernels import grouping
 
+from ..support.errors import InputError, RepeatedRow
+from ..support.libraries import library_of
 from . import tables
 from .calendar import Calendar
 from .events import Events
 from .frequency import Frequency
-from .labels import Labels, by_label, library_of
-from .panel import ABSENT_ADVICE, NO_EXPOSURE, Bound, Panel
-from .ragged import filler, grid_of, stored
+from .labelled import by_label
+from .labels import Labels
+from .ragged import ABSENT_ADVICE, NO_EXPOSURE, Bound, Ragged
+from .staggered import filler, grid_of, stored
 
 MOST_ROWS = 2**31 - 1
 
@@ -125,14 +128,14 @@ class LongTable:
         moved[self.order] = array
         return moved
 
-    def on_calendar(self, freq: Any, absent: Any, start: Any, end: Any) -> Panel:
+    def on_calendar(self, freq: Any, absent: Any, start: Any, end: Any) -> Ragged:
         times = self.stamps.times
         as_keys = times.astype(np.float64) + 0.0 if times.dtype.kind == "f" else times
         if as_keys.itemsize != 8:
             as_keys = as_keys.astype(np.int64)
         codes, keys = grouping.factorize(as_keys.view(np.int64))
         distinct = keys.view(as_keys.dtype).astype(times.dtype)
-        bounds = self._bound(start, "start"), self._bound(end, "end")
+        bounds = self.bound(start, "start"), self.bound(end, "end")
         calendar = self._calendar(np.sort(distinct), freq, *bounds)
         periods = np.searchsorted(calendar.times, distinct)
 
@@ -154,26 +157,29 @@ class LongTable:
         places = grouping.places(self.series, codes, periods, bases, offsets[-1])
         if places is not None and (row := grouping.first_repeat(places, offsets[-1])) >= 0:
             label = self.labels.keys[np.flatnonzero(self.order == self.series[row])[0]]
-            raise ValueError(
-                f"series {label!r} has two rows at {self.stamps.show(row)}, rows "
-                f"{(places == places[row]).argmax()} and {row} of the table; combine them, or use "
-                "absent='irregular'"
+            rows = int((places == places[row]).argmax()), row
+            raise RepeatedRow(
+                "series {key!r} has two rows at {when}, {where}; combine them, or use "
+                "{absent:irregular}",
+                key=label,
+                when=self.stamps.show(row),
+                rows=rows,
+                where="rows {} and {} of the table".format(*rows),
             )
         if (skips := counts < stop - first).any():
             if absent is None:
                 i = skips.argmax()
                 own = periods[codes[self.series == self.order[i]]]
                 gap = np.setdiff1d(np.arange(first[i], stop[i]), own)[0]
-                raise ValueError(
-                    f"series {self.labels.keys[i]!r} has no row at {calendar.show(gap)}; "
-                    + ABSENT_ADVICE
-                )
+                message = "series {key!r} has no row at {when}; " + ABSENT_ADVICE
+                raise InputError(message, key=self.labels.keys[i], when=calendar.show(gap))
             if absent == "zero" and "exposure" in self.sizes:
-                raise ValueError(f"series {self.labels.keys[skips.argmax()]!r}: {NO_EXPOSURE}")
-        panel = self._panel(Panel, grid, places, absent)
+                key = self.labels.keys[skips.argmax()]
+                raise InputError("series {key!r}: " + NO_EXPOSURE, key=key)
+        panel = self._panel(Ragged, grid, places, absent)
         return panel.replaced(calendar=calendar, first=first, start=bounds[0], end=bounds[1])
 
-    def _bound(self, given: Any, name: str) -> Bound | None:
+    def bound(self, given: Any, name: str) -> Bound | None:
         if given is None:
             return None
         if isinstance(given, str) and given in self.frame.columns:
@@ -214,7 +220,7 @@ class LongTable:
                 times = np.union1d(times, [edge])
         return replace(self.stamps, times=times, frequency=frequency).filled()[0]
 
-    def as_events(self) -> Panel:
+    def as_events(self) -> Ragged:
         if self.stamps.period:
             raise ValueError("periods are not irregular; convert them with to_timestamp()")
         counts = self._survey(np.zeros_like(self.series), np.zeros(1, np.int64))[2]
@@ -235,7 +241,7 @@ class LongTable:
         panel.carried["times"] = ordered
         return panel.replaced(calendar=self.stamps.at(ordered[:, 0]), first=offsets[:-1])
 
-    def _panel(self, kind: type[Panel], grid: Any, places: Any, absent: Any) -> Panel:
+    def _panel(self, kind: type[Ragged], grid: Any, places: Any, absent: Any) -> Ragged:
         n_rows = int(grid.offsets[-1])
         panel = kind(stored(self.values, places, n_rows, filler("y", absent)), grid)
         panel.carried = {

@@ -1,78 +1,35 @@
-"""A long table as a ragged panel: the values of each series in a row, and their offsets."""
+"""The user's handle on a long table."""
 
 from collections.abc import Hashable, Sequence
-from typing import Any, NamedTuple, Self
+from typing import Any
 
 import numpy as np
 
-from ewfast_kernels import grouping
-from ewfast_kernels.traversal.stage import Grid
-
-from .. import chunked
 from ..support import checks
-from . import tables
-from .batch import Aligned, Batch
-from .calendar import Calendar
-from .labels import Labels, by_label, library_of
-from .ragged import Horizon, Staggered, filler, grid_of, stored
-
-ABSENT_ADVICE = (
-    "say what an absent row means: absent='zero' if nothing happened, as in a sales table, "
-    "'missing' if the value is unknown, or 'irregular' if rows follow no calendar"
-)
-NO_EXPOSURE = (
-    "an absent row has no exposure, so it cannot count as zero; add the row, use "
-    "absent='missing', or pass exposure by id or by time to the call that takes the panel"
-)
+from ..support.errors import InputError, Option
+from ..support.libraries import is_chunked
+from ..support.types import Duration, Frame
+from .batch import Handle
+from .long import LongTable
+from .ragged import ABSENT_ADVICE, Ragged
 
 
-class Bound(NamedTuple):
-    """A `start` or an `end`: one time for all series, or one for each of `labels`."""
+class Panel(Handle):
+    """Many series from a long table. It goes wherever `y` goes; make one with `from_long`."""
 
-    labels: Labels | None
-    times: np.ndarray
-
-    def periods(self, calendar: Calendar, labels: Labels, side: Any, otherwise: Any) -> np.ndarray:
-        periods = np.searchsorted(calendar.times, self.times, side)
-        if self.labels is None:
-            return np.full(len(labels), periods[0])
-        found = self.labels.find(labels)
-        return np.where(found < 0, otherwise, np.append(periods, 0)[found])
-
-
-class Panel(Staggered):
-    """Many series from a long table. It goes wherever `y` goes; make one with `from_long`.
-
-    Attributes
-    ----------
-    ids, times
-        The series' labels, in the order of per-series results, and the calendar.
-    values, offsets
-        Series i is `values[offsets[i]:offsets[i + 1]]`, with a column for each value column.
-    """
-
-    calendar: Calendar  # if times are irregular, it has the time of each stored row
-    absent: str | None
-    value_names: Labels
-    carried: dict[str, np.ndarray]  # exposure, weights and times, by stored row
-    places: np.ndarray | None  # where each row of the table is stored, unless it is in place
-    index: Any = None  # of a pandas table
-    start: Bound | None = None
-    end: Bound | None = None
-    copies: int = 1  # how many series each row of the table feeds
-    _SAVED = (*Batch._SAVED, "first", "absent", "time_name")
+    _batch: Ragged
 
     @classmethod
     def from_long(
         cls,
-        table: Any,
+        table: Frame,
         *,
         id: Hashable | Sequence[Hashable] | None = "unique_id",
         time: Hashable = "ds",
         value: Hashable | Sequence[Hashable] = "y",
         exposure: Hashable | None = None,
         weights: Hashable | None = None,
-        freq: Any = None,
+        freq: "str | Duration | None" = None,
         absent: str | None = None,
         start: Any = None,
         end: Any = None,
@@ -101,9 +58,7 @@ class Panel(Staggered):
             Each series' first and last period: one time, times by id, or a column's name. By
             default a series runs from its first row to the end of the table.
         """
-        from .long import LongTable
-
-        if chunked.is_chunked(table):
+        if is_chunked(table):
             raise TypeError("the table is held by Dask; use ew.chunked.from_long")
 
         long = LongTable(table, id, time, value, exposure, weights)
@@ -112,291 +67,40 @@ class Panel(Staggered):
         if absent == "irregular":
             for name, given in ("freq", freq), ("start", start), ("end", end):
                 if given is not None:
-                    raise ValueError(f"{name} has no meaning with absent='irregular'")
-            return long.as_events()
+                    raise InputError(
+                        "{name} has no meaning with {absent:irregular}", name=Option(name)
+                    )
+            return cls(long.as_events())
         if absent is None and (start is not None or end is not None):
-            raise ValueError(f"with start or end, {ABSENT_ADVICE}")
-        return long.on_calendar(freq, absent, start, end)
+            raise InputError("with {start} or {end}, " + ABSENT_ADVICE)
+        return cls(long.on_calendar(freq, absent, start, end))
 
     def __repr__(self) -> str:
-        return f"<Panel of {len(self.labels):,} series in {len(self.values):,} rows>"
+        return f"<Panel of {len(self._batch.labels):,} series in {len(self.values):,} rows>"
 
     @property
     def ids(self) -> list[Any]:
-        return list(self.labels.keys)
+        """The series' labels, in the order of results per series."""
+        return list(self._batch.labels.keys)
 
     @property
     def times(self) -> np.ndarray:
-        return self.calendar.times
+        """The calendar."""
+        return self._batch.times
+
+    @property
+    def values(self) -> np.ndarray:
+        """The series end to end, with a column for each value column."""
+        return self._batch.values
 
     @property
     def offsets(self) -> np.ndarray:
-        offsets = self.grid.offsets
-        return np.zeros(len(self.labels) + 1, np.int64) if offsets is None else offsets
+        """Series i is `values[offsets[i]:offsets[i + 1]]`."""
+        return self._batch.offsets
 
-    @property
-    def lengths(self) -> np.ndarray:
-        return np.diff(self.offsets)
-
-    @property
-    def n_periods(self) -> int:
-        return len(self.times)
-
-    @property
-    def behind(self) -> np.ndarray:
-        return self.n_periods - self.first - self.lengths
-
-    def to_frame(self) -> Any:
+    def to_frame(self) -> Frame:
         """The rows of the table, then those that were filled in."""
-        columns = dict(zip(self.value_names.keys, self.values.T, strict=False))
-        extras = {name: x[:, 0] for name, x in self.carried.items() if name != "times"}
-        return self.step_table(columns | extras)
-
-    def taken_as(self, axis: Any, vector: bool) -> Batch:
-        if axis not in (None, 0):
-            raise ValueError("a Panel knows its times, so it takes no axis")
-        if vector:
-            return self if self.components else self.replaced(components=self.value_names)
-        return self if self.values.shape[1] == 1 else self._stacked()
-
-    def _stacked(self) -> Self:
-        """With a series for each id and value column."""
-        (n_rows, count), names = self.values.shape, self.labels.names
-        ids = [(key,) if len(names) == 1 else key for key in self.labels.keys]
-        keys = [(*key, name) if key else name for name in self.value_names.keys for key in ids]
-        shifts = n_rows * np.arange(count)[:, None]
-        return self.replaced(
-            values=self.values.T.reshape(-1, 1),
-            grid=grid_of(np.tile(self.lengths, count)),
-            labels=Labels(keys, (*names, "variable"), self.library),
-            first=np.tile(self.first, count),
-            carried={name: np.tile(x, (count, 1)) for name, x in self.carried.items()},
-            places=None if self.places is None else (self.places + shifts).ravel(),
-            components=None,
-            copies=count,
-        )
-
-    # From the user to the kernels
-
-    def implied(self) -> dict[str, Any]:
-        return self.carried
-
-    def coordinates(self) -> tuple[np.ndarray, np.ndarray]:
-        series = np.repeat(np.arange(len(self.first)), self.lengths)
-        return series, np.arange(len(series)) + (self.first - self.offsets[:-1])[series]
-
-    def positions(self) -> tuple[np.ndarray, Any]:
-        """Steps count along the calendar, as they do in the wide form."""
-        if self.absent is None:  # each series has only its own span
-            return self._own_positions()
-        return self.coordinates()[1][:, None], self.n_periods
-
-    def _own_positions(self) -> tuple[np.ndarray, Any]:
-        starts, lengths = (self.by_step(x[:, None]) for x in (self.offsets[:-1], self.lengths))
-        return np.arange(len(self.values))[:, None] - starts, lengths
-
-    def by_step(self, array: np.ndarray) -> np.ndarray:
-        if array.ndim < 2 or len(array) == 1:
-            return array
-        return np.repeat(array, self.lengths, axis=0)
-
-    @property
-    def _n_rows(self) -> int:
-        """Of the table."""
-        return len(self.values if self.places is None else self.places) // self.copies
-
-    def _labelled_per_step(self, value: Any, name: str) -> np.ndarray:
-        is_series = library_of(value) == "pandas" and hasattr(value, "index") and value.ndim == 1
-        keys = {*self.labels.names, self.time_name}
-        if is_series and len(value) == self._n_rows and not keys & set(value.index.names):
-            own = value.index if self.index is None else self.index
-            if self.index is None and value.index.dtype.kind != "i":
-                return super()._labelled_per_step(value, name)
-            if not value.index.equals(own):
-                if not own.isin(value.index).all():
-                    return super()._labelled_per_step(value, name)
-                value = value.iloc[Labels.of_index(value.index).require(Labels.of_index(own), name)]
-            return self._array_per_step(by_label(value)[1], name)
-        return super()._labelled_per_step(value, name)
-
-    def _array_per_step(self, array: np.ndarray, name: str) -> np.ndarray:
-        if array.ndim == 0:
-            return array.reshape(1, 1)
-        if array.shape != (self._n_rows,):
-            raise ValueError(
-                f"{name} has shape {array.shape}; it must be a scalar, hold a value for each of "
-                f"the table's {self._n_rows} rows, or be labelled by id, by time or by both"
-            )
-        if name == "times":
-            raise ValueError("a Panel has its own times; to follow them, use absent='irregular'")
-        array = np.tile(checks.real_array(array, name), self.copies)
-        return stored([array], self.places, len(self.values), filler(name, self.absent))
-
-    def target(self, out: Any, width: int, scalar: bool) -> Any:
-        if self.places is not None or self.copies > 1:
-            raise ValueError("out needs a table of whole series, sorted by id and time")
-        return super().target(out, width, scalar)
-
-    # From the kernels to the user
-
-    def wrap(self, array: Any) -> Any:
-        """One value for each row of the table, in its order."""
-        if self.places is not None:
-            array = grouping.gather(array, self.places) if array.ndim == 1 else array[self.places]
-        array, cells = self.named_cells(array, 1)
-        if self.copies > 1:
-            array = array.reshape(self.copies, self._n_rows, *array.shape[1:]).swapaxes(0, 1)
-            cells = [self.value_names.keys, *cells]
-        name = self.value_names.keys[0] if len(self.value_names) == 1 else None
-        if self.library == "pandas":
-            return tables.indexed(array, self.index, cells, name)
-        if not cells:
-            return tables.new_column(array, self.library).alias(name or "").to_native()
-        return tables.build(self.library, tables.flattened(name, array, cells))
-
-    def _listing(self) -> Any:
-        """The stored rows: those of the table in its order, then the others."""
-        if self.places is None:
-            return slice(None)
-        filled = np.ones(len(self.values), bool)
-        filled[self.places] = False
-        return np.concatenate([self.places, np.flatnonzero(filled)])
-
-    def rows(self) -> tuple[np.ndarray, np.ndarray]:
-        order, (series, periods) = self._listing(), self.coordinates()
-        return series[order], periods[order]
-
-    def listed(self, array: np.ndarray) -> np.ndarray:
-        return array.copy() if self.places is None else array[self._listing()]
-
-    # Along the calendar
-
-    def _kept(self, stop: int) -> np.ndarray:
-        """Which stored rows lie in the first `stop` periods."""
-        return self.coordinates()[1] < stop
-
-    def steps(self, stop: int) -> Self:
-        kept = self._kept(stop)
-        before = np.concatenate([[0], kept.cumsum()])
-        in_table = kept if self.places is None else kept[self.places]
-        return self.replaced(
-            values=self.values[kept],
-            grid=grid_of(np.diff(before[self.offsets])),
-            first=self.first.clip(max=stop),
-            absent=self.absent or "missing",  # so that every forecast starts at `stop`
-            calendar=self.calendar.at(self.calendar.times[:stop]),
-            carried={name: array[kept] for name, array in self.carried.items()},
-            places=None if self.places is None else before[self.places[in_table]],
-            index=None if self.index is None else self.index[in_table[: len(self.index)]],
-        )
-
-    def cut(self, value: Any, name: str, stop: int) -> Aligned:
-        array = self.per_step(value, name)
-        return Aligned(array[self._kept(stop)] if len(array) == len(self.values) else array)
-
-    def dense(self, array: np.ndarray | None = None) -> np.ndarray:
-        array = self.values if array is None else array
-        shape = self.n_periods, len(self.labels), *array.shape[1:]
-        checks.fits_in_memory(8 * float(np.prod(shape, dtype=float)), "the dense panel")
-        wide = np.full(shape, np.nan, array.dtype if array.dtype.kind in "fmM" else np.float64)
-        wide[self._cells()] = array
-        return wide
-
-    def _cells(self) -> tuple[np.ndarray, np.ndarray]:
-        """Where each stored row is in the dense form."""
-        return self.coordinates()[::-1]
-
-    def to_end(self) -> Self:
-        if self.absent is None or not self.behind.any():
-            return self
-        return self._widened(self.labels, self.calendar, 0, self.first, 0, 0)
-
-    def _widened(
-        self, labels: Labels, calendar: Calendar, shift: int, first: np.ndarray, low: Any, high: Any
-    ) -> Self:
-        """For `labels`, from `first` to the end of a calendar that starts `shift` periods earlier.
-
-        The new rows are zero from period `low` to before `high`, and missing elsewhere.
-        """
-        grid, own = grid_of(len(calendar) - first), labels.find(self.labels)
-        wider = self.replaced(grid=grid, labels=labels, calendar=calendar, first=first)
-        checks.fits_in_memory(40.0 * wider.offsets[-1], "the panel with its absent rows")
-        moves = wider.offsets[own] - first[own] + self.first + shift - self.offsets[:-1]
-        rows = np.arange(len(self.values)) + np.repeat(moves, self.lengths)
-        series, periods = wider.coordinates()
-        low, high = (np.broadcast_to(bound, len(labels))[series] for bound in (low, high))
-        zero = (periods >= low) & (periods < high)
-        zero[rows] = False
-        if "exposure" in self.carried and zero.any():
-            raise ValueError(NO_EXPOSURE)
-        wider.values = stored(list(self.values.T), rows, len(series), np.nan)
-        wider.values[zero] = 0
-        wider.carried = {
-            name: stored([array[:, 0]], rows, len(series), filler(name, self.absent))
-            for name, array in self.carried.items()
-        }
-        wider.places = rows if self.places is None else rows[self.places]
-        return wider
-
-    def future(self, horizon: int, times: Any = None) -> Batch:
-        """Each series goes on from its own last step; see `to_end`."""
-        if times is not None:
-            given = self.calendar.read(times, "future_times")
-            if given.shape != (horizon,):
-                raise ValueError(f"future_times must hold {horizon} times")
-            return Horizon(self, horizon, self.calendar.at(given), 0)
-        return Horizon(self, horizon, self.calendar.extended(horizon), self.first + self.lengths)
-
-    # For streams
-
-    def after(self, form: Batch) -> Self:
-        """With every series of the stream, from the period after the stream's last."""
-        if not form.labels:
-            return self
-        absent = self.absent or getattr(form, "absent", "missing")
-        if not self.calendar:
-            return self.replaced(absent=absent)
-        calendar, shift = self.calendar, 0
-        if form.calendar:
-            joined, places = form.calendar.followed_by(calendar).filled()
-            begin, own = places[len(form.calendar) - 1] + 1, places[len(form.calendar) :]
-            if own[-1] - own[0] >= len(own):
-                raise ValueError("y skips a period of the stream's freq; give from_long the same")
-            calendar, shift = joined.at(joined.times[begin:]), int(own[0] - begin)
-        labels, n_known = form.labels.joined(self.labels), len(form.labels)
-        found = labels.find(self.labels)
-        if absent is None:  # a series may end, as in one table, but not go on after a gap
-            skipped = np.pad(form.behind, (0, len(labels) - n_known))[found] + self.first + shift  # type: ignore[arg-type]
-            if (returns := (found < n_known) & (skipped > 0)).any():
-                label = self.labels.keys[returns.argmax()]
-                raise ValueError(f"series {label!r} comes back after a gap; {ABSENT_ADVICE}")
-            return self.replaced(calendar=calendar, first=self.first + shift)
-        first = np.zeros(len(labels), np.int64)
-        first[found] = self.first + shift
-        first[:n_known] = 0
-        low: Any = 0
-        high: Any = len(calendar) if absent == "zero" else 0
-        if absent == "zero" and self.start:
-            low = self.start.periods(calendar, labels, "left", low)
-        if absent == "zero" and self.end:
-            high = self.end.periods(calendar, labels, "right", high)
-        return self.replaced(absent=absent)._widened(labels, calendar, shift, first, low, high)
-
-    def without_values(self) -> Self:
-        grid, ends = Grid(0, self.grid.shape), self.first + self.lengths
-        bare = super().without_values()
-        return bare.replaced(grid=grid, first=ends, carried={}, places=None, index=None)
-
-    def as_past(self, before: Batch | None, labels: Labels | None) -> Self:
-        """Unless absent rows have no meaning, the stream has brought every series to the end."""
-        form = super().as_past(before, labels)
-        behind = np.zeros(len(form.labels), np.int64)
-        if self.absent is None:
-            calendar = self.calendar
-            if before is not None and before.calendar and before.behind is not None:
-                behind[: len(before.behind)] = before.behind + self.n_periods
-                calendar = before.calendar.followed_by(calendar) if calendar else before.calendar
-            behind[form.labels.find(self.labels)] = self.behind
-            if (needed := behind.max(initial=0) + 1) > len(form.calendar):  # to date every forecast
-                form.calendar = calendar.at(calendar.times[-needed:].copy())
-        return form.replaced(first=len(form.calendar) - behind, start=None, end=None)
+        batch = self._batch
+        columns = dict(zip(batch.value_names.keys, batch.values.T, strict=False))
+        extras = {name: x[:, 0] for name, x in batch.carried.items() if name != "times"}
+        return batch.step_table(columns | extras)

@@ -1,6 +1,6 @@
-"""What a panel and its forecast share: series that each begin at their own period."""
+"""A long table as a ragged panel: the values of each series in a row, and their offsets."""
 
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -8,165 +8,322 @@ from ewfast_kernels import grouping
 from ewfast_kernels.traversal.stage import Grid
 
 from ..support import checks
+from ..support.errors import InputError
+from ..support.libraries import library_of
 from . import tables
-from .batch import Batch
+from .batch import Aligned, Batch
 from .calendar import Calendar
-from .labels import Labels, by_label, library_of
-from .wide import calendar_of, labelled_series, rows_at
+from .labelled import by_label
+from .labels import Labels
+from .staggered import Horizon, Staggered, filler, grid_of, stored
+
+ABSENT_ADVICE = (
+    "say what an absent row means: {absent:zero} if nothing happened, as in a sales table, "
+    "{absent:missing} if the value is unknown, or {absent:irregular} if rows follow no calendar"
+)
+NO_EXPOSURE = (
+    "an absent row has no exposure, so it cannot count as zero; add the row, use "
+    "{absent:missing}, or pass exposure by id or by time to the call that takes the panel"
+)
 
 
-class Staggered(Batch):
-    labels: Labels
-    library: str
-    first: np.ndarray  # the period of each series' first step
-    time_name: Any
+class Bound(NamedTuple):
+    """A `start` or an `end`: one time for all series, or one for each of `labels`."""
+
+    labels: Labels | None
+    times: np.ndarray
+
+    def periods(self, calendar: Calendar, labels: Labels, side: Any, otherwise: Any) -> np.ndarray:
+        periods = np.searchsorted(calendar.times, self.times, side)
+        if self.labels is None:
+            return np.full(len(labels), periods[0])
+        found = self.labels.find(labels)
+        return np.where(found < 0, otherwise, np.append(periods, 0)[found])
+
+
+class Ragged(Staggered):
+    """The batch of a `Panel`. Series i is `values[offsets[i]:offsets[i + 1]]`."""
+
+    calendar: Calendar  # if times are irregular, it has the time of each stored row
+    absent: str | None
+    value_names: Labels
+    carried: dict[str, np.ndarray]  # exposure, weights and times, by stored row
+    places: np.ndarray | None  # where each row of the table is stored, unless it is in place
+    index: Any = None  # of a pandas table
+    start: Bound | None = None
+    end: Bound | None = None
+    copies: int = 1  # how many series each row of the table feeds
+    TAG = "panel"
+    _SAVED = (*Batch._SAVED, "first", "absent", "time_name")
+
+    @property
+    def times(self) -> np.ndarray:
+        return self.calendar.times
+
+    @property
+    def offsets(self) -> np.ndarray:
+        offsets = self.grid.offsets
+        return np.zeros(len(self.labels) + 1, np.int64) if offsets is None else offsets
+
+    @property
+    def lengths(self) -> np.ndarray:
+        return np.diff(self.offsets)
+
+    @property
+    def n_periods(self) -> int:
+        return len(self.times)
+
+    @property
+    def behind(self) -> np.ndarray:
+        return self.n_periods - self.first - self.lengths
+
+    def taken_as(self, axis: Any, vector: bool) -> Batch:
+        if axis not in (None, 0):
+            raise ValueError("a Panel knows its times, so it takes no axis")
+        if vector:
+            return self if self.components else self.replaced(components=self.value_names)
+        return self if self.values.shape[1] == 1 else self._stacked()
+
+    def _stacked(self) -> Self:
+        """With a series for each id and value column."""
+        (n_rows, count), names = self.values.shape, self.labels.names
+        ids = [(key,) if len(names) == 1 else key for key in self.labels.keys]
+        keys = [(*key, name) if key else name for name in self.value_names.keys for key in ids]
+        shifts = n_rows * np.arange(count)[:, None]
+        return self.replaced(
+            values=self.values.T.reshape(-1, 1),
+            grid=grid_of(np.tile(self.lengths, count)),
+            labels=Labels(keys, (*names, "variable"), self.library),
+            first=np.tile(self.first, count),
+            carried={name: np.tile(x, (count, 1)) for name, x in self.carried.items()},
+            places=None if self.places is None else (self.places + shifts).ravel(),
+            components=None,
+            copies=count,
+        )
+
+    # From the user to the kernels
+
+    def implied(self) -> dict[str, Any]:
+        return self.carried
 
     def coordinates(self) -> tuple[np.ndarray, np.ndarray]:
-        """The series and the period of each step, as arrays that broadcast against the steps."""
-        raise NotImplementedError
+        series = np.repeat(np.arange(len(self.first)), self.lengths)
+        return series, np.arange(len(series)) + (self.first - self.offsets[:-1])[series]
 
-    def wrap_series(self, array: Any) -> Any:
-        return labelled_series(self, array)
+    def positions(self) -> tuple[np.ndarray, Any]:
+        """Steps count along the calendar, as they do in the wide form."""
+        if self.absent is None:  # each series has only its own span
+            return self._own_positions()
+        return self.coordinates()[1][:, None], self.n_periods
 
-    def _period_of(self, series: int, step: int) -> int:
-        return int(self.first[series]) + step
+    def _own_positions(self) -> tuple[np.ndarray, Any]:
+        starts, lengths = (self.by_step(x[:, None]) for x in (self.offsets[:-1], self.lengths))
+        return np.arange(len(self.values))[:, None] - starts, lengths
+
+    def by_step(self, array: np.ndarray) -> np.ndarray:
+        if array.ndim < 2 or len(array) == 1:
+            return array
+        return np.repeat(array, self.lengths, axis=0)
+
+    @property
+    def _n_rows(self) -> int:
+        """Of the table."""
+        return len(self.values if self.places is None else self.places) // self.copies
 
     def _labelled_per_step(self, value: Any, name: str) -> np.ndarray:
-        """By id and time from a long table, or else by id, or else by time."""
-        keys = [*self.labels.names, self.time_name]
-        is_pandas = library_of(value) == "pandas" and hasattr(value, "index")
-        if is_pandas and len(keys) > 1 and set(value.index.names) == set(keys):
-            value = value.reset_index()
-        if hasattr(type(value), "columns"):
-            return self._from_table(tables.frame_of(value, name), name)
-        times = calendar_of(value.index) if is_pandas else None
-        if times and value.index.name not in self.labels.names:
-            return self._by_time(times, by_label(value)[1], name)
-        labels, values = by_label(value)
-        if labels is None:
-            return self._array_per_step(values, name)
-        return self._by_series(np.asarray(values)[labels.require(self.labels, name)], name)
+        is_series = library_of(value) == "pandas" and hasattr(value, "index") and value.ndim == 1
+        keys = {*self.labels.names, self.time_name}
+        if is_series and len(value) == self._n_rows and not keys & set(value.index.names):
+            own = value.index if self.index is None else self.index
+            if self.index is None and value.index.dtype.kind != "i":
+                return super()._labelled_per_step(value, name)
+            if not value.index.equals(own):
+                if not own.isin(value.index).all():
+                    return super()._labelled_per_step(value, name)
+                value = value.iloc[Labels.of_index(value.index).require(Labels.of_index(own), name)]
+            return self._array_per_step(by_label(value)[1], name)
+        return super()._labelled_per_step(value, name)
 
-    def _from_table(self, frame: Any, name: str) -> np.ndarray:
-        from .panel import Panel
-
-        ids = [column for column in self.labels.names if column in frame.columns]
-        timed = self.time_name in frame.columns
-        others = [column for column in frame.columns if column not in (*ids, self.time_name)]
-        if len(others) != 1 or not (ids or timed):
+    def _array_per_step(self, array: np.ndarray, name: str) -> np.ndarray:
+        if array.ndim == 0:
+            return array.reshape(1, 1)
+        if array.shape != (self._n_rows,):
             raise ValueError(
-                f"{name} has the columns {frame.columns}; it needs one of values, beside "
-                f"{[*self.labels.names]}, {self.time_name!r} or both"
+                f"{name} has shape {array.shape}; it must be a scalar, hold a value for each of "
+                f"the table's {self._n_rows} rows, or be labelled by id, by time or by both"
             )
-        if ids and timed:
-            other = Panel.from_long(
-                frame.to_native(), id=ids, time=self.time_name, value=others, absent="missing"
-            )
-            return self.matched(other, name)
-        values = tables.any_values(frame[others[0]])
-        if timed:
-            times = Calendar.of_column(frame[self.time_name], self.time_name, self.library)
-            return self._by_time(times, values, name)
-        return self._by_series(
-            values[Labels(frame.select(ids), ids).require(self.labels, name)], name
-        )
+        if name == "times":
+            raise ValueError("a Panel has its own times; to follow them, use absent='irregular'")
+        array = np.tile(checks.real_array(array, name), self.copies)
+        return stored([array], self.places, len(self.values), filler(name, self.absent))
 
-    def _by_series(self, values: np.ndarray, name: str) -> np.ndarray:
-        if values.ndim != 1:
-            raise ValueError(f"{name} must have one value for each label")
-        return values[self.coordinates()[0], None]
+    def target(self, out: Any, width: int, scalar: bool) -> Any:
+        if self.places is not None or self.copies > 1:
+            raise ValueError("out needs a table of whole series, sorted by id and time")
+        return super().target(out, width, scalar)
 
-    def _dated(self, name: str) -> Calendar:
-        if self.calendar is None:
-            raise ValueError(f"{name} is given by time, but the steps have no dates; give freq")
-        return self.calendar
-
-    def _by_time(self, times: Calendar, values: np.ndarray, name: str) -> np.ndarray:
-        calendar, periods = self._dated(name), self.coordinates()[1]
-        used = np.zeros(len(calendar), bool)
-        used[periods] = True
-        found = values[rows_at(calendar.at(calendar.times[used]), times, name)]
-        return found[(used.cumsum() - 1)[periods], None]
-
-    def matched(self, other: Batch, name: str) -> np.ndarray:
-        """The values of a panel at these ids and times, and NaN where it has none."""
-        if not isinstance(other, Staggered) or other.grid.offsets is None:
-            raise TypeError(f"{name} must be a Panel, a long table or one value for each row")
-        values = other.with_components(self.components).values if self.components else other.values
-        if other.grid.offsets is self.grid.offsets:
-            return values
-        wanted, given = self._dated(name).times, other._dated(name).times
-        if getattr(other, "absent", None) == "irregular":
-            if not (np.array_equal(wanted, given) and other.labels.keys == self.labels.keys):
-                raise ValueError(f"{name} has irregular times, so it needs the very rows of y")
-            return values
-        series, periods = self.coordinates()
-        series = other.labels.require(self.labels, name)[series]
-        nearest = np.searchsorted(given, wanted).clip(max=len(given) - 1)
-        steps = np.where(given[nearest] == wanted, nearest, -1)[periods] - other.first[series]
-        exists = (steps >= 0) & (steps < np.diff(other.grid.offsets)[series])
-        found = values[np.where(exists, other.grid.offsets[series] + steps, 0)]
-        return np.where(exists[..., None], found, np.nan)
-
-
-class Horizon(Staggered):
-    """The steps after a panel: a dense batch whose results are long, by id and then by time."""
-
-    ahead = True
-
-    def __init__(
-        self, past: Staggered, horizon: int, calendar: Calendar | None, first: Any
-    ) -> None:
-        shape = past.grid.shape
-        super().__init__(
-            np.broadcast_to(past.dtype.type(np.nan), (horizon, *shape, 1)), Grid(horizon, shape)
-        )
-        self.labels, self.library, self.time_name = past.labels, past.library, past.time_name
-        self.components, self._shown, self.calendar = past.components, past._shown, calendar
-        self.first = np.broadcast_to(0 if calendar is None else first, shape)
-
-    def coordinates(self) -> tuple[np.ndarray, np.ndarray]:
-        return np.arange(len(self.first))[None], self.first + np.arange(self.grid.n_steps)[:, None]
-
-    def rows(self) -> tuple[np.ndarray, np.ndarray]:
-        series, steps = super().rows()
-        return series, steps + self.first[series]
-
-    def _by_series(self, values: np.ndarray, name: str) -> np.ndarray:
-        if values.shape[1:] == (self.grid.n_steps,):
-            return values.T[..., None]
-        return super()._by_series(values, name)
+    # From the kernels to the user
 
     def wrap(self, array: Any) -> Any:
-        if self.library != "pandas":
-            return self.step_table({"value": array})
-        keys = self.step_keys()
-        index = tables.index_of(list(keys.values()), list(keys))
-        listed, cells = self.named_cells(self.listed(array), 1)
-        return tables.indexed(listed, index, cells)
+        """One value for each row of the table, in its order."""
+        if self.places is not None:
+            array = grouping.gather(array, self.places) if array.ndim == 1 else array[self.places]
+        array, cells = self.named_cells(array, 1)
+        if self.copies > 1:
+            array = array.reshape(self.copies, self._n_rows, *array.shape[1:]).swapaxes(0, 1)
+            cells = [self.value_names.keys, *cells]
+        name = self.value_names.keys[0] if len(self.value_names) == 1 else None
+        if self.library == "pandas":
+            return tables.indexed(array, self.index, cells, name)
+        if not cells:
+            return tables.new_column(array, self.library).alias(name or "").to_native()
+        return tables.build(self.library, tables.flattened(name, array, cells))
 
+    def _listing(self) -> Any:
+        """The stored rows: those of the table in its order, then the others."""
+        if self.places is None:
+            return slice(None)
+        filled = np.ones(len(self.values), bool)
+        filled[self.places] = False
+        return np.concatenate([self.places, np.flatnonzero(filled)])
 
-def grid_of(lengths: np.ndarray) -> Grid:
-    offsets = np.concatenate([[0], lengths.cumsum()])
-    return Grid(int(lengths.max(initial=0)), (len(lengths),), offsets)
+    def rows(self) -> tuple[np.ndarray, np.ndarray]:
+        order, (series, periods) = self._listing(), self.coordinates()
+        return series[order], periods[order]
 
+    def listed(self, array: np.ndarray) -> np.ndarray:
+        return array.copy() if self.places is None else array[self._listing()]
 
-def filler(name: str, absent: str | None) -> float:
-    """The value of `name` in a row that the table lacks."""
-    return {"y": 0.0, "weights": 1.0}.get(name, np.nan) if absent == "zero" else np.nan
+    # Along the calendar
 
+    def _kept(self, stop: int) -> np.ndarray:
+        """Which stored rows lie in the first `stop` periods."""
+        return self.coordinates()[1] < stop
 
-def stored(columns: list[np.ndarray], places: Any, n_rows: int, fill: float) -> np.ndarray:
-    """The columns side by side, with their rows at `places` and `fill` in the others."""
-    if places is None:
-        return columns[0][:, None] if len(columns) == 1 else np.array(columns).T
-    dtype, is_full = np.result_type(*columns), len(places) == n_rows
-    if not is_full and dtype.kind != "f" and fill != fill:
-        dtype = np.dtype(np.float64)
-    checks.fits_in_memory(float(n_rows) * len(columns) * dtype.itemsize, "the panel")
-    planes = np.empty((len(columns), n_rows), dtype)
-    if not is_full:
-        planes.fill(fill)
-    for column, plane in zip(columns, planes, strict=True):
-        grouping.scatter(column, places, plane)
-    return planes.T
+    def steps(self, stop: int) -> Self:
+        kept = self._kept(stop)
+        before = np.concatenate([[0], kept.cumsum()])
+        in_table = kept if self.places is None else kept[self.places]
+        return self.replaced(
+            values=self.values[kept],
+            grid=grid_of(np.diff(before[self.offsets])),
+            first=self.first.clip(max=stop),
+            absent=self.absent or "missing",  # so that every forecast starts at `stop`
+            calendar=self.calendar.at(self.calendar.times[:stop]),
+            carried={name: array[kept] for name, array in self.carried.items()},
+            places=None if self.places is None else before[self.places[in_table]],
+            index=None if self.index is None else self.index[in_table[: len(self.index)]],
+        )
+
+    def cut(self, value: Any, name: str, stop: int) -> Aligned:
+        array = self.per_step(value, name)
+        return Aligned(array[self._kept(stop)] if len(array) == len(self.values) else array)
+
+    def dense(self, array: np.ndarray | None = None) -> np.ndarray:
+        array = self.values if array is None else array
+        shape = self.n_periods, len(self.labels), *array.shape[1:]
+        checks.fits_in_memory(8 * float(np.prod(shape, dtype=float)), "the dense panel")
+        wide = np.full(shape, np.nan, array.dtype if array.dtype.kind in "fmM" else np.float64)
+        wide[self._cells()] = array
+        return wide
+
+    def _cells(self) -> tuple[np.ndarray, np.ndarray]:
+        """Where each stored row is in the dense form."""
+        return self.coordinates()[::-1]
+
+    def to_end(self) -> Self:
+        if self.absent is None or not self.behind.any():
+            return self
+        return self._widened(self.labels, self.calendar, 0, self.first, 0, 0)
+
+    def _widened(
+        self, labels: Labels, calendar: Calendar, shift: int, first: np.ndarray, low: Any, high: Any
+    ) -> Self:
+        """For `labels`, from `first` to the end of a calendar that starts `shift` periods earlier.
+
+        The new rows are zero from period `low` to before `high`, and missing elsewhere.
+        """
+        grid, own = grid_of(len(calendar) - first), labels.find(self.labels)
+        wider = self.replaced(grid=grid, labels=labels, calendar=calendar, first=first)
+        checks.fits_in_memory(40.0 * wider.offsets[-1], "the panel with its absent rows")
+        moves = wider.offsets[own] - first[own] + self.first + shift - self.offsets[:-1]
+        rows = np.arange(len(self.values)) + np.repeat(moves, self.lengths)
+        series, periods = wider.coordinates()
+        low, high = (np.broadcast_to(bound, len(labels))[series] for bound in (low, high))
+        zero = (periods >= low) & (periods < high)
+        zero[rows] = False
+        if "exposure" in self.carried and zero.any():
+            raise InputError(NO_EXPOSURE)
+        wider.values = stored(list(self.values.T), rows, len(series), np.nan)
+        wider.values[zero] = 0
+        wider.carried = {
+            name: stored([array[:, 0]], rows, len(series), filler(name, self.absent))
+            for name, array in self.carried.items()
+        }
+        wider.places = rows if self.places is None else rows[self.places]
+        return wider
+
+    def future(self, horizon: int, times: Any = None) -> Batch:
+        """Each series goes on from its own last step; see `to_end`."""
+        if times is not None:
+            given = self.calendar.read(times, "future_times")
+            if given.shape != (horizon,):
+                raise InputError("{future_times} must hold {count} times", count=horizon)
+            return Horizon(self, horizon, self.calendar.at(given), 0)
+        return Horizon(self, horizon, self.calendar.extended(horizon), self.first + self.lengths)
+
+    # For streams
+
+    def after(self, form: Batch) -> Self:
+        """With every series of the stream, from the period after the stream's last."""
+        if not form.labels:
+            return self
+        absent = self.absent or getattr(form, "absent", "missing")
+        if not self.calendar:
+            return self.replaced(absent=absent)
+        calendar, shift = self.calendar, 0
+        if form.calendar:
+            joined, places = form.calendar.followed_by(calendar).filled()
+            begin, own = places[len(form.calendar) - 1] + 1, places[len(form.calendar) :]
+            if own[-1] - own[0] >= len(own):
+                raise ValueError("y skips a period of the stream's freq; give from_long the same")
+            calendar, shift = joined.at(joined.times[begin:]), int(own[0] - begin)
+        labels, n_known = form.labels.joined(self.labels), len(form.labels)
+        found = labels.find(self.labels)
+        if absent is None:  # a series may end, as in one table, but not go on after a gap
+            skipped = np.pad(form.behind, (0, len(labels) - n_known))[found] + self.first + shift  # type: ignore[arg-type]
+            if (returns := (found < n_known) & (skipped > 0)).any():
+                label = self.labels.keys[returns.argmax()]
+                raise InputError(
+                    "series {key!r} comes back after a gap; " + ABSENT_ADVICE, key=label
+                )
+            return self.replaced(calendar=calendar, first=self.first + shift)
+        first = np.zeros(len(labels), np.int64)
+        first[found] = self.first + shift
+        first[:n_known] = 0
+        low: Any = 0
+        high: Any = len(calendar) if absent == "zero" else 0
+        if absent == "zero" and self.start:
+            low = self.start.periods(calendar, labels, "left", low)
+        if absent == "zero" and self.end:
+            high = self.end.periods(calendar, labels, "right", high)
+        return self.replaced(absent=absent)._widened(labels, calendar, shift, first, low, high)
+
+    def without_values(self) -> Self:
+        grid, ends = Grid(0, self.grid.shape), self.first + self.lengths
+        bare = super().without_values()
+        return bare.replaced(grid=grid, first=ends, carried={}, places=None, index=None)
+
+    def as_past(self, before: Batch | None, labels: Labels | None) -> Self:
+        """Unless absent rows have no meaning, the stream has brought every series to the end."""
+        form = super().as_past(before, labels)
+        behind = np.zeros(len(form.labels), np.int64)
+        if self.absent is None:
+            calendar = self.calendar
+            if before is not None and before.calendar and before.behind is not None:
+                behind[: len(before.behind)] = before.behind + self.n_periods
+                calendar = before.calendar.followed_by(calendar) if calendar else before.calendar
+            behind[form.labels.find(self.labels)] = self.behind
+            if (needed := behind.max(initial=0) + 1) > len(form.calendar):  # to date every forecast
+                form.calendar = calendar.at(calendar.times[-needed:].copy())
+        return form.replaced(first=len(form.calendar) - behind, start=None, end=None)

@@ -11,7 +11,8 @@ import numpy as np
 from ewfast_kernels import grouping
 
 from ..support import checks
-from .labels import Labels, library_of
+from ..support.libraries import library_of
+from .labels import Labels
 
 LIBRARIES = "pandas", "polars", "pyarrow"
 _MOST_HASHES = 3

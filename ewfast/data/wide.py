@@ -13,12 +13,14 @@ import numpy as np
 from ewfast_kernels.traversal.plan import Columns
 from ewfast_kernels.traversal.stage import Grid
 
+from ..support.libraries import library_of
 from . import tables
 from .batch import Batch
 from .calendar import Calendar, is_time
 from .columns import LONG_TABLES, frame_of_columns, read_columns, side_by_side
 from .frequency import frequency_named
-from .labels import Labels, by_label, library_of
+from .labelled import by_label
+from .labels import Labels
 
 
 class Wide(Batch):
@@ -29,6 +31,7 @@ class Wide(Batch):
     dates: tables.Column | None = None  # the column of dates, as it came
     time_place: int | None = None  # of that column among the others
     _columns: Columns | None = None
+    TAG = "wide"
     _SAVED = (*Batch._SAVED, "time_place")
 
     @classmethod

@@ -1,23 +1,18 @@
 """xarray's DataArray, whose axes go by name."""
 
-import itertools
 from collections.abc import Hashable, Mapping, Sequence
 from importlib import import_module
 from typing import Any, Self
 
 import numpy as np
 
+from ..support.libraries import library_of
 from . import tables
 from .batch import Batch
 from .form import move_axis
-from .labels import Labels, by_label, library_of
+from .labelled import by_label
+from .labels import Labels
 from .wide import calendar_of, check_order
-
-
-def labels_of(array: Any, dims: Sequence[Hashable]) -> Labels:
-    """Every combination of the coordinates along `dims`, in C order."""
-    parts = [array.get_index(dim).tolist() for dim in dims]
-    return Labels(parts[0] if len(parts) == 1 else list(itertools.product(*parts)), dims, "xarray")
 
 
 class XarrayBatch(Batch):
@@ -27,6 +22,7 @@ class XarrayBatch(Batch):
     order: Sequence[Hashable]  # the same, as the user has them
     coords: Mapping[Hashable, Any] | None = None  # a saved cube has only its labels
     name: Hashable = None
+    TAG = "xarray"
     _SAVED = (*Batch._SAVED, "dims", "order", "name")
 
     @classmethod
@@ -43,9 +39,9 @@ class XarrayBatch(Batch):
             batch.calendar = calendar_of(y.indexes[time])
             check_order(batch.calendar)
         if vector and (last := others.pop()) in y.indexes:
-            batch.components = labels_of(y, [last])
+            batch.components = Labels.of_dimensions(y, [last])
         if any(dim in y.indexes for dim in others):
-            batch.labels = labels_of(y, others)
+            batch.labels = Labels.of_dimensions(y, others)
         return batch
 
     @property

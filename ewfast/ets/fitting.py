@@ -1,45 +1,67 @@
 """The entry point: check the options, then fit the panel block by block."""
 
-from typing import Any
+from collections.abc import Hashable, Sequence
+from typing import Any, TypedDict
 
 import numpy as np
 
 from ewfast_kernels import threads
 from ewfast_kernels.ets.recursion import LEVEL, Cycles
 
-from ..chunked import is_chunked
+from ..core.blocks import lengths_of, runs
+from ..core.dispatch import runs_on
 from ..data import Batch
 from ..support import checks
 from ..support.progress import progress_bar
-from .blocks import BLOCK_VALUES, Block, lengths_of, read, runs
+from ..support.types import Values, Y
+from .blocks import BLOCK_VALUES, Series, read
 from .matching import origins_of
 from .request import Request
-from .result import Fit
-from .selection import FACTS, Selection, nanoseconds, no_models
+from .result import EtsFit
+from .selection import FIGURES, Selection, nanoseconds, no_models
 from .structures import width_of
 
 _BLOCK_NS = 300e6  # per thread; progress is shown between blocks
 
 
+class Options(TypedDict, total=False):
+    """The options of `fit`, as `ewfast.fit` takes them."""
+
+    period: int | Sequence[int]
+    model: str
+    candidates: str | Sequence[str] | None
+    criterion: str
+    states: str
+    search: str
+    level_gain: "Values | None"
+    trend_gain: "Values | None"
+    season_gain: "Values | None"
+    damping: "Values | None"
+    initial_level: "Values | None"
+    initial_trend: "Values | None"
+    initial_season: "Values | None"
+
+
+@runs_on("dask")
 def fit(
-    y: Any,
-    period: Any = 1,
+    y: Y,
+    period: int | Sequence[int] = 1,
     model: str = "auto",
     *,
-    candidates: Any = None,
+    candidates: str | Sequence[str] | None = None,
     criterion: str = "aicc",
-    level_gain: Any = None,
-    trend_gain: Any = None,
-    season_gain: Any = None,
-    damping: Any = None,
-    initial_level: Any = None,
-    initial_trend: Any = None,
-    initial_season: Any = None,
+    level_gain: "Values | None" = None,
+    trend_gain: "Values | None" = None,
+    season_gain: "Values | None" = None,
+    damping: "Values | None" = None,
+    initial_level: "Values | None" = None,
+    initial_trend: "Values | None" = None,
+    initial_season: "Values | None" = None,
     states: str = "estimated",
     search: str = "usual",
     progress: bool | None = None,
-    axis: Any = None,
-) -> Fit:
+    axis: Hashable = None,
+) -> EtsFit[Y]:
     """Fit an exponential smoothing model with a trend and seasons to each series of `y`.
 
     Parameters
@@ -74,25 +96,22 @@ def fit(
     >>> fit([1, 2, 3, 4, 5, 6, 7, 8, 9, 10]).forecast(2).mean.round(6)
     array([11., 12.])
     """
-    fixed = {
-        "level_gain": level_gain,
-        "trend_gain": trend_gain,
-        "season_gain": season_gain,
-        "damping": damping,
-        "initial_level": initial_level,
-        "initial_trend": initial_trend,
-        "initial_season": initial_season,
-    }
     settings = period, model, candidates, criterion, states, search
-    if is_chunked(y):
-        from ..chunked import calls
-
-        return calls.fit_ets(y, settings, fixed, progress, axis)
+    fixed = (
+        level_gain,
+        trend_gain,
+        season_gain,
+        damping,
+        initial_level,
+        initial_trend,
+        initial_season,
+    )
+    options: Any = dict(zip(Options.__annotations__, settings + fixed, strict=True))
     batch = read(y, axis)
-    return fit_request(batch, Request(batch, *settings, fixed), progress)
+    return fit_request(batch, Request(batch, **options), progress)
 
 
-def fit_request(batch: Batch, request: Request, progress: bool | None) -> Fit:
+def fit_request(batch: Batch, request: Request, progress: bool | None) -> EtsFit[Any]:
     cycles, lengths, width = (
         Cycles.of(request.periods),
         lengths_of(batch),
@@ -100,21 +119,23 @@ def fit_request(batch: Batch, request: Request, progress: bool | None) -> Fit:
     )
     checks.fits_in_memory(16 * len(lengths) * request.n_members * width, "the fit")
     models = no_models(len(lengths), request)
-    facts = {name: np.empty(len(lengths), dtype) for name, dtype in FACTS.items()}
+    figures = {name: np.empty(len(lengths), dtype) for name, dtype in FIGURES.items()}
 
     n_free = LEVEL if request.guessed else max(request.periods, default=1) + 4
     by_time = len(request.structures) * nanoseconds(lengths, n_free) / _BLOCK_NS
     by_memory = (lengths + len(request.structures) * width) / BLOCK_VALUES
     with progress_bar(len(lengths), "series", progress) as advance:
         for series in runs(np.maximum(by_time / threads.get_num_threads(), by_memory), 1.0):
-            found = Selection(request, cycles, Block(batch, series))
+            found = Selection(request, cycles, Series(batch, series, request.needs_positive))
             for whole, part in zip(models, found.models, strict=True):
                 whole[series] = part
-            for name, column in facts.items():
-                column[series] = found.facts[name]
+            for name, column in figures.items():
+                column[series] = found.figures[name]
             if advance:
                 advance(series.stop - series.start)
     if (origins := origins_of(batch)) is not None:
-        facts["origin"] = origins
-    fitted = Fit(request.periods, request.needs_positive, models, facts, batch.without_values())
+        figures["origin"] = origins
+    fitted = EtsFit[Any](
+        request.periods, request.needs_positive, models, figures, batch.without_values()
+    )
     return fitted.apply(batch)

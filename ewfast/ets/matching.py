@@ -1,27 +1,10 @@
-"""Lining new data up with a fit: series by label, and steps by date, where both have them."""
-
-import math
+"""Lining new data up with a fit: steps by date, where both have dates."""
 
 import numpy as np
 
+from ..core.blocks import lengths_of, runs
 from ..data import Batch
-from .blocks import BLOCK_VALUES, Block, lengths_of, runs
-
-
-def places_in(form: Batch, batch: Batch) -> np.ndarray:
-    """For each series of `batch`, its number among those of the fit, which has this `form`."""
-    shape, known, labels = form.grid.shape, form.labels, batch.labels
-    if shape and known is not None and labels is not None:
-        found = known.find(labels)
-        if (found < 0).any():
-            raise ValueError(
-                f"the fit has no model for series {labels.keys[found.argmin()]!r}, only for "
-                f"{known}; fit that series too"
-            )
-        return found
-    if batch.grid.shape != shape:
-        raise ValueError(f"y has series of shape {batch.grid.shape}, but the fit has {shape}")
-    return np.arange(math.prod(shape))
+from .blocks import BLOCK_VALUES, Series
 
 
 def _first_steps(batch: Batch) -> np.ndarray:
@@ -29,7 +12,7 @@ def _first_steps(batch: Batch) -> np.ndarray:
     lengths = lengths_of(batch)
     steps = np.empty(len(lengths), np.int64)
     for series in runs(lengths, BLOCK_VALUES):
-        block = Block(batch, series)
+        block = Series(batch, series)
         first, end = block.spans().T
         steps[series] = np.where(end > first, first - block.offsets[:-1], -1)
     return steps

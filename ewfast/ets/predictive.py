@@ -1,7 +1,9 @@
 """The law of the steps after a fit: the source of its `Forecast`."""
 
+import math
 import statistics
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -12,8 +14,8 @@ from ewfast_kernels.ets.moments import moments, normal_quantiles
 from ewfast_kernels.ets.recursion import Cycles
 from ewfast_kernels.ets.vectors import matrix
 from ewfast_kernels.simd import LANES
-from ewfast_kernels.traversal.stage import Grid
 
+from ..data import Batch
 from ..model.simulation import seed_cell
 from ..results.forecast import empirical_quantiles
 from ..support import checks
@@ -34,19 +36,19 @@ class Predictive:
     In `paths` each has its own.
     """
 
-    numbers: np.ndarray | None = None  # of the series in the whole panel, if these are a part
+    family: Any = None
 
     def __init__(
         self,
         cycles: Cycles,
         models: Mixtures,
-        grid: Grid,
+        batch: Batch,
         cumulative: bool,
         analytic: bool,
         n_paths: int,
         seed: int | None,
     ) -> None:
-        self._cycles, self._models, self._grid = cycles, models, grid
+        self._cycles, self._models, self._batch, self._grid = cycles, models, batch, batch.grid
         self._cumulative, self._analytic, self._n_paths = cumulative, analytic, n_paths
         self._seed = seed_cell(seed)[0]
 
@@ -83,11 +85,17 @@ class Predictive:
         size = max(self._models.weights.shape[1], self._n_paths // 64)
         return self._gather(len(chances), size, of_block)
 
+    def compared(self, actual: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """By the Gaussian with the mean and central spread: exact for the additive models."""
+        low, high = self.quantiles([statistics.NormalDist().cdf(z) for z in (-1, 1)])
+        y, scale = actual[..., 0], (high - low) / 2
+        return y, y, -0.5 * ((y - self.mean()) / scale) ** 2 - np.log(scale * math.sqrt(math.tau))
+
     def paths(self) -> np.ndarray:
+        numbers = self._batch.numbers()
+
         def of_block(series: slice, out: np.ndarray) -> None:
-            numbers = np.arange(series.start, series.stop)
-            numbers = numbers if self.numbers is None else self.numbers[series]
-            out[:] = np.moveaxis(self._draw(taken(self._models, series), numbers), -1, 0)
+            out[:] = np.moveaxis(self._draw(taken(self._models, series), numbers[series]), -1, 0)
 
         return self._gather(self._n_paths, self._n_paths, of_block)
 

@@ -146,13 +146,13 @@ class Request:
     def __init__(
         self,
         batch: Batch,
-        period: Any,
-        model: Any,
-        candidates: Any,
-        criterion: str,
-        states: str,
-        search: str,
-        fixed: dict[str, Any],
+        period: Any = 1,
+        model: Any = "auto",
+        candidates: Any = None,
+        criterion: str = "aicc",
+        states: str = "estimated",
+        search: str = "usual",
+        **fixed: Any,
     ) -> None:
         checks.choice(criterion, "criterion", ("aicc", "aic", "bic"))
         checks.choice(states, "states", ("estimated", "heuristic"))

@@ -13,7 +13,9 @@ from ewfast_kernels.ets.forward import NOT_BEGUN, Mixtures
 from ewfast_kernels.ets.likelihood import LEAST_VARIANCE
 from ewfast_kernels.ets.recursion import ALPHA, LEVEL, MULTIPLICATIVE, RINGS, Cycles, Structure
 
-from .blocks import Block, runs
+from ..core.blocks import runs
+from ..core.status import Status
+from .blocks import Series
 from .request import Request
 from .structures import (
     DEPTH,
@@ -28,11 +30,8 @@ from .structures import (
     width_of,
 )
 
-STATUSES = np.array(
-    ["converged", "unconverged", "unstable", "simplified", "constant", "too short", "empty"]
-)
-SIMPLIFIED, CONSTANT, TOO_SHORT, EMPTY = range(search.UNSTABLE + 1, len(STATUSES))
-FACTS = {
+_OUTCOMES = np.array([Status.CONVERGED, Status.UNCONVERGED, Status.UNSTABLE])  # of a search
+FIGURES = {
     "status": np.int8,
     "n_scored": np.int64,
     "n_parameters": np.int64,
@@ -65,12 +64,10 @@ def nanoseconds(n_steps: np.ndarray, n_free: np.ndarray | int) -> np.ndarray:
 
 
 class Selection:
-    """The chosen `models` of a block's series, at their starting states, and `facts` on them."""
+    """The chosen `models` of a block's series, at their starting states, and `figures` on them."""
 
-    def __init__(self, request: Request, cycles: Cycles, block: Block) -> None:
+    def __init__(self, request: Request, cycles: Cycles, block: Series) -> None:
         self._request, self._cycles = request, cycles
-        if request.needs_positive:
-            block.require_positive()
         values, seen = block.values, ~np.isnan(block.values)
         self._count = count = block.reduce(np.add, seen, 0)
         low, high = (block.reduce(extreme, values, np.nan) for extreme in (np.fmin, np.fmax))
@@ -80,13 +77,15 @@ class Selection:
         self._spans, self._fixed = block.spans(), request.fixed.rows(block.series)
 
         self.models = no_models(len(count), request)
-        self.facts = {name: np.zeros(len(count), dtype) for name, dtype in FACTS.items()}
-        self.facts["status"][:], self.facts["loglik"][:] = EMPTY, np.nan
-        self.facts["n_scored"][:] = count
+        self.figures = {name: np.zeros(len(count), dtype) for name, dtype in FIGURES.items()}
+        self.figures["status"][:], self.figures["loglik"][:] = Status.EMPTY, np.nan
+        self.figures["n_scored"][:] = count
         self._pending = count > 0
         self._compete(request.structures)
         if self._pending.any():
-            self.facts["status"][self._compete(simpler_than(request.structures))] = SIMPLIFIED
+            self.figures["status"][self._compete(simpler_than(request.structures))] = (
+                Status.SIMPLIFIED
+            )
         if self._pending.any():
             total = block.reduce(np.add, np.where(seen, self._values, 0.0), 0.0)
             self._hold_at(total / np.maximum(count, 1) * self._scale)
@@ -99,11 +98,13 @@ class Selection:
         self._fixed[:, LEVEL] = np.where(counted, means, self._fixed[:, LEVEL])
         self._fixed[:, ALPHA] = np.nan_to_num(self._fixed[:, ALPHA])
         held = self._compete([SIMPLEST], counted)
-        status = np.where(self._varies, SIMPLIFIED, CONSTANT)
-        self.facts["status"][held] = np.where(self._count < 2 + _SPARE, TOO_SHORT, status)[held]
+        status = np.where(self._varies, Status.SIMPLIFIED, Status.CONSTANT)
+        self.figures["status"][held] = np.where(self._count < 2 + _SPARE, Status.TOO_SHORT, status)[
+            held
+        ]
         exact = held[~self._varies[held] & (self._count[held] > 1)]
         exact = exact[self._fixed[exact, LEVEL] == means[exact]]
-        self.models.sigmas[exact, 0], self.facts["loglik"][exact] = 0.0, np.inf
+        self.models.sigmas[exact, 0], self.figures["loglik"][exact] = 0.0, np.inf
 
     def _compete(self, rivals: list[Structure], counted: np.ndarray | None = None) -> np.ndarray:
         """Settle the pending series that one of `rivals` can fit, and return their numbers.
@@ -151,9 +152,11 @@ class Selection:
             rows[chosen],
         )
         self.models.sigmas[members], self.models.weights[members] = sigmas[chosen], weights[found]
-        facts = {"status": reports[..., search.OUTCOME], "loglik": loglik}
-        for name, values in (facts | {"n_parameters": n_free + 1}).items():
-            self.facts[name][settled] = values[chosen][:, 0]
+        self.figures["status"][settled] = _OUTCOMES[
+            reports[chosen][:, 0, search.OUTCOME].astype(int)
+        ]
+        for name, values in ("loglik", loglik), ("n_parameters", n_free + 1):
+            self.figures[name][settled] = values[chosen][:, 0]
         self._pending[settled] = False
         return settled
 

@@ -2,30 +2,32 @@
 
 import math
 from collections.abc import Iterable
-from statistics import NormalDist
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple, Unpack
 
 import numpy as np
 
+from ..core.dispatch import runs_on
 from ..core.observations import Observations
 from ..data import Aligned, Batch, unwrap
 from ..families import Family, family_of
-from ..families.von_mises import turned_toward
-from ..fitting.fit import fit, round_unit
+from ..fitting.fit import FitOptions, fit, is_ets
 from ..fitting.problem import Problem
 from ..fitting.request import Request
-from ..model.predictive import Predictive
-from ..results.forecast import DEFAULT_PATHS, MOST_STEPS, Forecast
+from ..fitting.units import round_unit
+from ..results.fit import Fit
+from ..results.forecast import DEFAULT_PATHS, MOST_STEPS
 from ..results.table import Table
 from ..support import checks
 from ..support.progress import progress_bar
+from ..support.types import Arrays, Frame, Levels
 
 
 class Trial(NamedTuple):
     """One origin's fit and forecast, and what came."""
 
-    fit: Any
-    forecast: Forecast
+    fit: Fit[Any]
+    mean: np.ndarray
+    bounds: np.ndarray  # the lower and the upper end at each level
     actual: np.ndarray
     outcome: np.ndarray  # as the mean sees it: labels one-hot, parts as shares
     log_score: np.ndarray
@@ -51,27 +53,28 @@ class Backtest:
         The number of steps that each fit saw, and those fits.
     """
 
-    def __init__(self, batch: Batch, origins: list[int], horizon: int, trials: list[Trial]) -> None:
+    def __init__(
+        self, batch: Batch, origins: list[int], horizon: int, level: Any, trials: list[Trial]
+    ) -> None:
         self.origins, self.horizon, self.fits = origins, horizon, [trial.fit for trial in trials]
         self._batch, self._n_periods = batch.without_values(), batch.n_periods
-        self.level = trials[0].forecast.level
+        self.level = level
 
         def stacked(parts: Iterable[np.ndarray]) -> np.ndarray:
             return np.stack([_padded(part, horizon) for part in parts])
 
         self.actual = stacked(trial.actual for trial in trials)
-        self.mean = stacked(trial.forecast._mean for trial in trials)
+        self.mean = stacked(trial.mean for trial in trials)
         self.log_score = stacked(trial.log_score for trial in trials)
         self.error = stacked(trial.outcome for trial in trials) - self.mean
         self.lower, self.upper, self.covered = {}, {}, {}
-        for number, level in enumerate(self.level):
+        for number, each in enumerate(level):
             lower, upper = (
-                stacked(trial.forecast._bounds[2 * number + side] for trial in trials)
-                for side in (0, 1)
+                stacked(trial.bounds[2 * number + side] for trial in trials) for side in (0, 1)
             )
             inside = (lower <= self.actual) & (self.actual <= upper)
-            self.lower[level], self.upper[level] = lower, upper
-            self.covered[level] = np.where(np.isnan(self.actual) | np.isnan(lower), np.nan, inside)
+            self.lower[each], self.upper[each] = lower, upper
+            self.covered[each] = np.where(np.isnan(self.actual) | np.isnan(lower), np.nan, inside)
         self.rmse, self.mae = math.sqrt(_average(self.error**2)), _average(abs(self.error))
         self.coverage = {level: _average(covered) for level, covered in self.covered.items()}
 
@@ -97,7 +100,7 @@ class Backtest:
         columns |= {f"coverage_{level:g}": by_horizon(x) for level, x in self.covered.items()}
         return Table(repr(self)[1:-1], columns)
 
-    def to_frame(self) -> Any:
+    def to_frame(self) -> Frame:
         """A row for each origin, step and series that lies within the data."""
         batch, n_series = self._batch, math.prod(self._batch.grid.shape)
         trial, step, series = np.indices((len(self.origins), self.horizon, n_series)).reshape(3, -1)
@@ -141,11 +144,10 @@ def _filled(times: np.ndarray) -> np.ndarray:
     return np.fmax(np.fmax.accumulate(times, axis=0), np.fmin.reduce(times, axis=None))
 
 
-def _family_trial(
-    data: Observations, origin: int, steps: int, ahead: dict[str, Any], options: dict[str, Any]
-) -> Trial:
+def _split(data: Observations, origin: int, steps: int) -> tuple[Arrays, Arrays, np.ndarray]:
+    """The sizes and times before an origin and after it, and the values that came."""
     batch, coming = data.batch, slice(origin, origin + steps)
-    past, actual = batch.steps(origin), batch.dense()[coming]
+    ahead, actual = {}, batch.dense()[coming]
     known = {
         name: data.times if name == "times" else x for name, x in data.arrays.items() if name != "y"
     }
@@ -157,60 +159,43 @@ def _family_trial(
     sizes = {name: batch.dense(known[name])[coming] for name in known.keys() - {"times"}}
     if data.family.has_totals:
         sizes["totals"] = actual.sum(-1, keepdims=True)
-        ahead = ahead | {"future_exposure": Aligned(np.nan_to_num(sizes["totals"].round()))}
+        ahead["future_exposure"] = Aligned(np.nan_to_num(sizes["totals"].round()))
     elif "exposure" in sizes:
-        ahead = ahead | {"future_exposure": Aligned(np.nan_to_num(sizes["exposure"]))}
+        ahead["future_exposure"] = Aligned(np.nan_to_num(sizes["exposure"]))
     for size in sizes.values():  # a step of size zero is missing
         actual = np.where(size > 0, actual, np.nan)
     if "times" in known:
-        ahead = ahead | {"future_times": Aligned(_filled(batch.dense(known["times"]))[coming])}
-    fitted = fit(past, data.family, progress=False, **options, **earlier)
-    forecast = fitted.model.forecast(past, steps, **ahead, **earlier)
-    family, outlook = fitted.model.family, cast(Predictive, forecast._source)
-    log_score, drawn = outlook.log_density(actual), family.as_drawn(actual)
-    if (centres := family.centres_at(outlook.point)) is not None:
-        drawn = turned_toward(centres, drawn)
-    shown = drawn if family.is_vector else drawn[..., 0]
-    return Trial(fitted, forecast, shown, family.outcomes(drawn), log_score)
+        ahead["future_times"] = Aligned(_filled(batch.dense(known["times"]))[coming])
+    return earlier, ahead, actual
 
 
-def _ets_trial(
-    batch: Batch, origin: int, steps: int, ahead: dict[str, Any], options: dict[str, Any]
-) -> Trial:
-    from .. import ets
-
-    fitted = ets.fit(batch.steps(origin), progress=False, **options)
-    forecast = fitted.forecast(steps, **ahead)
-    actual = batch.dense()[origin : origin + steps, ..., 0]
-    # The Gaussian with the forecast's mean and central spread: exact for the additive models.
-    low, high = forecast._compute(
-        forecast._source.quantiles, [NormalDist().cdf(z) for z in (-1, 1)]
-    )
-    with np.errstate(all="ignore"):
-        scale = (high - low) / 2
-        errors = (actual - forecast._mean) / scale
-        log_score = -0.5 * errors**2 - np.log(scale * math.sqrt(math.tau))
-    return Trial(fitted, forecast, actual, actual, log_score)
+def _trial(fitted: Fit[Any], actual: np.ndarray, dtype: Any, ahead: Arrays) -> Trial:
+    law = fitted.forecast(len(actual), **ahead).source
+    chances = [chance for level in ahead["level"] for chance in checks.tails(level)]
+    with np.errstate(all="ignore"):  # limits on the edge of the mean space are infinite
+        bounds = law.quantiles(chances) if chances else np.empty(0)
+        return Trial(fitted, law.mean().astype(dtype), bounds.astype(dtype), *law.compared(actual))
 
 
+@runs_on()
 def backtest(
     y: Any,
     family: str | Family,
     *,
-    origins: Any,
+    origins: int | Iterable[int],
     horizon: int = 1,
-    level: Any = (80, 95),
+    level: Levels = (80, 95),
     n_paths: int = DEFAULT_PATHS,
     seed: int = 0,
     progress: bool | None = None,
-    **options: Any,
+    **options: Unpack[FitOptions],
 ) -> Backtest:
     """Refit at each origin on the steps before it, and forecast the `horizon` steps from it.
 
     Parameters
     ----------
     family
-        As for `fit`, or ``"ets"`` for `ewfast.ets.fit`.
+        As for `fit`.
     origins
         How many steps each fit sees. A negative number counts from the end.
     level, n_paths, seed
@@ -220,20 +205,17 @@ def backtest(
     """
     checks.whole(horizon, "horizon", 1, MOST_STEPS)
     ahead: dict[str, Any] = {"level": checks.levels(level), "n_paths": n_paths, "seed": seed}
-    data: Any
-    if isinstance(family, str) and family == "ets":
-        data = batch = unwrap(y, options.pop("axis", None))
-        trial_at: Any = _ets_trial
+    given: Arrays = dict(options)
+    data = None
+    if is_ets(family):
+        batch = unwrap(y, given.pop("axis", None))
     else:
-        about_y = {
-            name: options.pop(name)
-            for name in options.keys() & ("axis", "exposure", "weights", "times", "device")
-        }
+        about_y = {k: given.pop(k) for k in given.keys() & ("axis", "exposure", "weights", "times")}
         data = Observations(y, family_of(family), round_unit, **about_y)
         if "times" in data.batch.implied():
             raise ValueError("a backtest needs a common calendar, which an irregular Panel lacks")
         Problem(data, Request.read(data.family))  # checks every value before any work
-        batch, trial_at = data.batch, _family_trial
+        batch, family = data.batch, data.family
     starts = _read_origins(origins, batch.n_periods)
     n_arrays = 4 + 3 * len(ahead["level"])
     checks.fits_in_memory(
@@ -243,10 +225,13 @@ def backtest(
     trials = []
     with progress_bar(len(starts), "origins", progress) as advance:
         for origin in starts:
-            trials.append(
-                trial_at(data, origin, min(horizon, batch.n_periods - origin), ahead, options)
-            )
-            _ = trials[-1].forecast._bounds  # now, so that the bar shows this work too
+            if data is None:
+                earlier, later = Arrays(), Arrays()
+                actual = batch.dense()[origin : origin + horizon]
+            else:
+                earlier, later, actual = _split(data, origin, horizon)
+            fitted = fit(batch.steps(origin), family, progress=False, **given, **earlier)
+            trials.append(_trial(fitted, actual, batch.dtype, ahead | later))
             if advance:
                 advance(1)
-    return Backtest(batch, starts, horizon, trials)
+    return Backtest(batch, starts, horizon, ahead["level"], trials)

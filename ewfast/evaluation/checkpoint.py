@@ -11,7 +11,8 @@ import numpy as np
 
 from .. import __version__
 from ..model.model import Model
-from ..storage import archive
+from ..storage.archive import encode
+from ..support.writing import replacing
 from .study import Draws
 
 if TYPE_CHECKING:
@@ -22,7 +23,7 @@ _SETTINGS = "study.json"
 
 def _digest(value: Any) -> str:
     arrays: list[np.ndarray] = []
-    digest = hashlib.sha256(json.dumps(archive._encode(value, arrays)).encode())
+    digest = hashlib.sha256(json.dumps(encode(value, arrays)).encode())
     for array in arrays:
         digest.update(f"{array.dtype}{array.shape}".encode() + array.tobytes())
     return digest.hexdigest()
@@ -70,7 +71,7 @@ class Checkpoint:
         settings = _settings_of(design)
         if not self._settings:
             self.folder.mkdir(parents=True, exist_ok=True)
-            with archive.replacing(self.folder / _SETTINGS) as draft:
+            with replacing(self.folder / _SETTINGS) as draft:
                 draft.write_text(json.dumps(settings, indent=1))
             return {}
         for name, value in settings.items():
@@ -91,7 +92,7 @@ class Checkpoint:
             arrays[f"{number} status"] = draws.status
             for kind in "estimates", "stderr":
                 arrays |= {f"{number} {kind} {k}": x for k, x in getattr(draws, kind).items()}
-        with archive.replacing(self._path(block)) as draft:
+        with replacing(self._path(block)) as draft:
             np.savez(draft, **arrays)
 
     def _load(self, block: "Block", n_methods: int) -> list[Draws]:

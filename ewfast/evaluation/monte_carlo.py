@@ -4,17 +4,21 @@ import os
 import threading
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
+from importlib import import_module
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ewfast_kernels import threads
 from ewfast_kernels.simd import LANES
 
-from .. import gpu
+from ..core.dispatch import runs_on
+from ..core.observations import observe
 from ..families import Family
-from ..fitting.fit import fit_request
+from ..fitting.family import estimates_of
 from ..fitting.request import Request
+from ..fitting.units import unit_for
 from ..model.model import Model
 from ..model.simulation import simulate
 from ..support import checks
@@ -69,7 +73,14 @@ class Design:
         if isinstance(self.source, Model):
             exposure = self._exposure(length)
             y = simulate(
-                self.source, length, count, self.seed, exposure, None, first, *[self.on_gpu] * 2
+                self.source.parameters,
+                length,
+                count,
+                self.seed,
+                exposure,
+                None,
+                first,
+                *[self.on_gpu] * 2,
             )
         else:
             with _one_at_a_time:
@@ -89,7 +100,8 @@ class Design:
         y, exposure = self.draw(block), self._exposure(block[0])
         options = {} if self.requests[0].family.has_totals else {"exposure": exposure}
         options |= {"device": "cuda"} if self.on_gpu else {}
-        return [Draws.of(fit_request(y, request, False, options)) for request in self.requests]
+        data = observe(y, self.requests[0].family, unit_for(self.requests[0]), **options)
+        return [Draws.of(estimates_of(data, request)) for request in self.requests]
 
 
 def _distinct(values: Any, name: str) -> tuple[Any, ...]:
@@ -105,7 +117,7 @@ def _read_truth(
     source: Any, family: Family, truth: Mapping[str, Any] | None
 ) -> dict[str, np.ndarray]:
     if isinstance(source, Model):
-        if source._shape:
+        if source.parameters.shape:
             raise ValueError("a study needs a model with one value of each parameter")
         if truth is None:
             names = "discount", "data_weight", "anchor"
@@ -132,6 +144,7 @@ def _read_truth(
     return read
 
 
+@runs_on("cuda")
 def monte_carlo(
     model: Model | Simulator,
     lengths: int | Iterable[int],
@@ -142,7 +155,7 @@ def monte_carlo(
     family: str | Family | None = None,
     truth: Mapping[str, Any] | None = None,
     fixed: Mapping[str, Any] | None = None,
-    exposure: Any = None,
+    exposure: ArrayLike | None = None,
     device: str | None = None,
     client: Any = None,
     checkpoint: str | os.PathLike[str] | None = None,
@@ -179,8 +192,7 @@ def monte_carlo(
         given.
     """
     if client is not None:
-        from ..chunked import study as cluster
-
+        cluster = import_module("ewfast.chunked.study")
         cluster.check(client, device)
     folder = None if checkpoint is None else Checkpoint(checkpoint)
     seed = folder.seed if folder and seed is None else seed
@@ -196,7 +208,7 @@ def monte_carlo(
         Request.read(family, each, **(fixed or {})) for each in _distinct(methods, "methods")
     )
     steps = tuple(checks.whole(length, "lengths", 1) for length in _distinct(lengths, "lengths"))
-    if np.ndim(exposure):
+    if np.iterable(exposure):
         exposure = checks.floats(exposure, "exposure")
         if exposure.shape != (max(steps),):
             raise ValueError(
@@ -210,7 +222,7 @@ def monte_carlo(
         checks.whole(replications, "replications", 1),
         checks.whole(np.random.SeedSequence().entropy if seed is None else seed, "seed"),
         exposure,
-        gpu.wanted(device),
+        device == "cuda",
     )
     checks.fits_in_memory(64.0 * replications * len(steps) * len(requests), "the study's results")
 

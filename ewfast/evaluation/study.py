@@ -1,16 +1,22 @@
 """What a Monte Carlo study returns."""
 
 from collections.abc import Callable, Iterator
+from importlib import import_module
 from statistics import NormalDist
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from ..fitting.problem import STATUS_NAMES
-from ..fitting.result import Fit, cell_labels
+from ..core.status import WORDS, counts_of, tally
+from ..fitting.estimates import Estimates, cell_labels
 from ..results.table import Table
 from ..support import checks
+from ..support.types import Frame
 
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_POSSIBLE = "converged", "boundary", "constant", "too short", "failed"  # for a family's fit
 Cell = tuple[int, str]  # a length and a method
 
 
@@ -22,15 +28,9 @@ class Draws(NamedTuple):
     status: np.ndarray
 
     @classmethod
-    def of(cls, fit: Fit) -> "Draws":
-        model = fit.model
-        named = {
-            "discount": model.discount,
-            "data_weight": model.data_weight,
-            "anchor": model.anchor,
-        }
-        named |= model.family.constants
-        return cls({name: named[name] for name in fit.stderr}, fit.stderr, fit._facts["status"])
+    def of(cls, found: Estimates) -> "Draws":
+        shown = (found.shown(x) for x in (found.parameters.columns, found.errors))
+        return cls(next(shown), next(shown), found.figures["status"])
 
     @classmethod
     def joined(cls, parts: list["Draws"]) -> "Draws":
@@ -94,7 +94,7 @@ class Study:
 
     @property
     def status(self) -> ByCell:
-        return ByCell(self._cells, lambda draws: STATUS_NAMES[draws.status])
+        return ByCell(self._cells, lambda draws: WORDS[draws.status])
 
     def __repr__(self) -> str:
         return f"<Study of {self.replications:,} replications at lengths {self.lengths}>"
@@ -122,20 +122,19 @@ class Study:
                 rows.append({"length": length, "method": method, "parameter": label} | figures)
         columns = {name: [row[name] for row in rows] for name in (rows[0] if rows else ["length"])}
         statuses = (
-            f"length {length}, {method}: "
-            + ", ".join(f"{n:,} {name}" for name, n in _count_statuses(draws).items() if n)
+            f"length {length}, {method}: {tally(draws.status)}"
             for (length, method), draws in self._cells.items()
         )
         title = f"{self.replications:,} replications, seed {self.seed}, {level:g}% intervals"
         return Table(title, columns, "\n".join(statuses))
 
-    def to_frame(self) -> Any:
+    def to_frame(self) -> Frame:
         """A table with a row for each length, method and replication: its status and estimates."""
         parts = []
         for (length, method), draws in self._cells.items():
             count = len(draws.status)
             part = {"length": np.full(count, length), "method": np.full(count, method)}
-            part |= {"replication": np.arange(count), "status": STATUS_NAMES[draws.status]}
+            part |= {"replication": np.arange(count), "status": WORDS[draws.status]}
             for label, _, values, errors in self._columns(draws):
                 part |= {label: values, f"{label}_se": errors}
             parts.append(part)
@@ -143,16 +142,20 @@ class Study:
             "", {name: np.concatenate([x[name] for x in parts]) for name in parts[0]}
         ).to_frame()
 
-    def plot(self, *args: Any, **kwargs: Any) -> Any:
-        """Precision against length. See `ewfast.plots.plot_study`."""
-        from ..plots import plot_study
+    def plot(self, measure: str = "rmse", *, ax: Any = None) -> "Figure":
+        """Draw each parameter's precision against the series' length, with a line for each method.
 
-        return plot_study(self, *args, **kwargs)
+        `measure` is ``"rmse"``, ``"spread"``, ``"bias"`` or ``"coverage"`` (of 95% intervals). The
+        bars reach two Monte Carlo errors each way.
+        """
+        checks.choice(measure, "measure", ("rmse", "spread", "bias", "coverage"))
+        if not len(table := self.summary()):
+            raise ValueError("the study estimates no parameter, so there is nothing to draw")
+        return import_module("ewfast.plots.studies").plot_precision(table.columns, measure, ax)
 
 
 def _count_statuses(draws: Draws) -> dict[str, int]:
-    counts = np.bincount(draws.status, minlength=len(STATUS_NAMES))
-    return dict(zip(STATUS_NAMES.tolist(), counts.tolist(), strict=True))
+    return {word: n for word, n in counts_of(draws.status).items() if word in _POSSIBLE}
 
 
 def _precision(truth: float, values: np.ndarray, margins: np.ndarray) -> dict[str, Any]:

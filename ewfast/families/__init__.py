@@ -1,7 +1,8 @@
 """The public face of each family. Its compiled mathematics is in `ewfast_kernels.families`."""
 
-from .base import Family, Point, family_of
+from .base import Family, family_of
 from .counts import Bernoulli, Binomial, Categorical, Multinomial, NegativeBinomial, Poisson
+from .definition import Point
 from .gaussians import Gaussian, GaussianMean, GaussianVariance, Lognormal, MultivariateGaussian
 from .positives import Exponential, Gamma, Pareto
 from .product import Product

@@ -8,7 +8,8 @@ from ewfast_kernels.families import binomial, multinomial, negative_binomial, po
 
 from . import count_laws
 from .arrays import diagonal
-from .base import Family, Params, Point
+from .base import Family
+from .definition import Params, Point
 from .laws import Law, scipy_law, special
 from .vector import VectorFamily
 
@@ -21,6 +22,7 @@ class Poisson(Family):
     space = "a finite rate of 0 or more"
     takes_exposure = mean_is_moment = is_discrete = True
     cell_range = (0.0, np.inf)
+    link = "log"
     kernel = poisson.FAMILY
 
     def cells_of(self, rate: Any) -> np.ndarray:
@@ -82,6 +84,9 @@ class NegativeBinomial(Family):
     def band_at(self, point: Point, size: np.ndarray, q: float) -> np.ndarray:
         return np.maximum(super().band_at(point, size, q), 0)
 
+    def variance_terms(self, constants: np.ndarray) -> tuple[Any, Any]:
+        return 1.0, np.nan_to_num(1 / constants[..., 0])  # Poisson's, if r is not known
+
     def guess_constants(self, mean: np.ndarray, variance: np.ndarray) -> Params:
         scale = np.where(mean[..., 0] > 0, mean[..., 0], 1)
         start = scale / np.clip(variance[..., 0] / scale - 1, 0.1, 1e11)
@@ -106,6 +111,7 @@ class Binomial(Family):
     space = "a chance from 0 to 1"
     takes_exposure = needs_exposure = mean_is_moment = is_discrete = True
     cell_range = (0.0, 1.0)
+    link = "logit"
     kernel = binomial.FAMILY
 
     def cells_of(self, p: Any) -> np.ndarray:
@@ -129,6 +135,11 @@ class Binomial(Family):
     def band_at(self, point: Point, size: np.ndarray, q: float) -> np.ndarray:
         return _chance_band(point[0], size, q)
 
+    def log_density_at(self, y: np.ndarray, n: Any, theta: np.ndarray) -> np.ndarray:
+        """By the rarer outcome, whose chance keeps its digits."""
+        rarer = np.where(theta > 0, (1 if n is None else n) - y, y)
+        return super().log_density_at(rarer, n, -abs(theta))
+
 
 class Bernoulli(Binomial):
     """Outcomes that are 1 with chance `p`, and otherwise 0."""
@@ -136,6 +147,7 @@ class Bernoulli(Binomial):
     name = "bernoulli"
     support = "only 0 and 1"
     takes_exposure = needs_exposure = False
+    is_binary = True
     kernel = binomial.BERNOULLI
 
 
@@ -146,6 +158,7 @@ class Multinomial(VectorFamily):
     support = Poisson.support
     space = "chances that sum to 1"
     has_totals = is_discrete = True
+    picture = "share"
     cell_range = (0.0, 1.0)
 
     @property

@@ -16,7 +16,8 @@ from ewfast_kernels.families.base import LARGEST_ROOT
 
 from ..support import checks
 from .arrays import stacked
-from .base import Family, Params, Point
+from .base import Family
+from .definition import Params, Point
 from .laws import Law, normal, of_logarithm, scipy_law
 from .vector import VectorFamily
 
@@ -28,6 +29,7 @@ class GaussianMean(Family):
     support = "finite values"
     space = "a finite mean"
     mean_is_moment = True
+    link = "identity"
     kernel = gaussian_mean.FAMILY
 
     def __init__(self, variance: Any = None) -> None:
@@ -53,6 +55,9 @@ class GaussianMean(Family):
         widening = 1 if size is None else np.where(size > 0, 1 + 1 / size, np.nan)
         return normal(point[0], point.constant * widening)
 
+    def variance_terms(self, constants: np.ndarray) -> tuple[Any, Any]:
+        return 0.0, 0.0
+
     def guess_constants(self, mean: np.ndarray, variance: np.ndarray) -> Params:
         start = variance[..., 0]
         return {"variance": (start, 1e-30 * start, 1e30 * start)}
@@ -65,6 +70,7 @@ class GaussianVariance(Family):
     support = f"values within ±{LARGEST_ROOT}"
     space = "a finite variance of 0 or more"
     cell_range = (0.0, np.inf)
+    picture = "spread"
     kernel = gaussian_variance.FAMILY
 
     def cells_of(self, variance: Any) -> np.ndarray:
@@ -95,6 +101,9 @@ class GaussianVariance(Family):
 
     def band_at(self, point: Point, size: np.ndarray, q: float) -> np.ndarray:
         return scipy_law("invgamma", size / 2 + 1, scale=size * point[0] / 2).quantile(q)
+
+    def observed_as(self, statistic: np.ndarray, y: np.ndarray, constants: np.ndarray) -> Any:
+        return np.copysign(np.sqrt(statistic), y)
 
 
 def _outer(a: np.ndarray, b: np.ndarray) -> np.ndarray:
@@ -186,6 +195,7 @@ class Gaussian(_FreeVariance):
 
     name = "gaussian"
     space = "a mean and a variance of 0 or more"
+    link: str | None = "identity"
     kernel = gaussian.FAMILY
 
     def cells_of(self, mean: Any, variance: Any) -> np.ndarray:
@@ -225,6 +235,7 @@ class Lognormal(Gaussian):
     name = "lognormal"
     support = "positive values"
     space = "the logarithm's mean and its variance of 0 or more"
+    link = None
     kernel = lognormal.FAMILY
 
     def cells_of(self, mu: Any, sigma: Any) -> np.ndarray:

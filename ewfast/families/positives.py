@@ -7,7 +7,8 @@ import numpy as np
 from ewfast_kernels.families import exponential, gamma, pareto
 
 from .arrays import matrix, stacked
-from .base import Family, Params, Point
+from .base import Family
+from .definition import Params, Point
 from .laws import Law, of_logarithm, or_point, scipy_law, special
 
 
@@ -80,6 +81,9 @@ class Pareto(Exponential):
 
     def band_at(self, point: Point, size: np.ndarray, q: float) -> np.ndarray:
         return point.constant / np.maximum(1 - super().band_at(point, size, q), 0)
+
+    def observed_as(self, statistic: np.ndarray, y: np.ndarray, constants: np.ndarray) -> Any:
+        return np.exp(statistic) * constants[..., 0]
 
 
 class Gamma(Family):

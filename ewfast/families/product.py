@@ -8,7 +8,8 @@ import numpy as np
 
 from ewfast_kernels.families import product
 
-from .base import Family, Params, Point, family_of
+from .base import Family, family_of
+from .definition import Params, Point
 from .laws import Law
 
 _MOST_CHANNELS = 32
@@ -143,7 +144,7 @@ class Product(Family):
 
     def cells_of(self, **params: Any) -> np.ndarray:
         parts = self._by_channel(params, "the parameters")
-        return _side_by_side([family._point(own).cells for family, own in parts])
+        return _side_by_side([family.member(own).cells for family, own in parts])
 
     def params_at(self, point: Point) -> Params:
         return {
@@ -237,6 +238,9 @@ class Product(Family):
             for (channel, family), own in zip(self.channels.items(), self._cells, strict=True)
             for name, guess in family.guess_constants(mean[..., own], variance[..., own]).items()
         }
+
+    def components(self, count: int) -> list[Any]:
+        return [f for f in self.channels.values() for _ in range(getattr(f, "size", 1))]
 
     def _arguments(self) -> Params:
         return dict(self.channels)

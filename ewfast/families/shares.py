@@ -7,7 +7,8 @@ import numpy as np
 from ewfast_kernels.families import dirichlet
 
 from .arrays import diagonal, stacked
-from .base import Family, Params, Point
+from .base import Family
+from .definition import Params, Point
 from .laws import Law, normal, or_point, scipy_law, special
 from .vector import VectorFamily
 
@@ -71,6 +72,7 @@ class Dirichlet(VectorFamily, _Shares):
 
     name = "dirichlet"
     support = "positive parts"
+    picture = "share"
     space = "the expected log shares, as from ew.Dirichlet().anchor(concentration=...)"
 
     @property

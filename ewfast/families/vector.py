@@ -1,7 +1,8 @@
 """What the families of k components share."""
 
 from ..support import checks
-from .base import Family, Params
+from .base import Family
+from .definition import Params
 
 
 class VectorFamily(Family):

@@ -7,7 +7,8 @@ import numpy as np
 from ewfast_kernels.families import von_mises
 
 from .arrays import matrix, stacked
-from .base import Family, Params, Point
+from .base import Family
+from .definition import Params, Point
 from .laws import Law, normal, or_point, scipy_law, special
 
 
@@ -29,6 +30,7 @@ class VonMises(Family):
     space = "E[cos y] and E[sin y], as from ew.VonMises().anchor(direction=..., concentration=...)"
     is_additive = False
     needs_float64 = True
+    picture = "angle"
     kernel = von_mises.FAMILY
 
     def cells_of(self, direction: Any, concentration: Any) -> np.ndarray:

@@ -8,10 +8,11 @@ import numpy as np
 from ewfast_kernels.fitting import objective, optimiser, sandwich, summary
 from ewfast_kernels.recursion import CONSTANTS, DATA_WEIGHT, DISCOUNT
 
+from ..core.status import Status
 from ..families.arrays import stacked
 from . import algebra
 from .pooling import Each, Pooled
-from .problem import Problem, Status
+from .problem import Problem
 
 _SMALLEST_DISCOUNT = 1e-300
 

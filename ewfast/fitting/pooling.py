@@ -14,9 +14,10 @@ from ewfast_kernels.fitting import objective, optimiser, summary
 from ewfast_kernels.traversal import cpu
 from ewfast_kernels.traversal.stage import Grid
 
+from ..core.status import Status
 from ..families import Family
 from . import algebra
-from .problem import Common, Problem, Status, pace_of
+from .problem import Common, Problem, pace_of
 
 Each = Callable[[Callable[[Problem], Any]], list[Any]]
 

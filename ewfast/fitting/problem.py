@@ -4,7 +4,6 @@ Every array here has the series' shape and then a last axis. Coordinates are tho
 `ewfast_kernels.fitting.coordinates`: λ, ρ, the logarithms of constants, the anchor's offsets.
 """
 
-from enum import IntEnum
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,8 +15,10 @@ from ewfast_kernels.recursion import CONSTANTS, MEAN, WEIGHT
 from ewfast_kernels.stages.common import state_width
 
 from ..core.observations import Observations
+from ..core.status import Status
 from ..families import Family, Point
 from ..families.arrays import stacked
+from ..support.errors import InputError
 from .request import Request
 
 MOST_JOINT = 65  # free numbers in an anchor: the work per step grows with their cube
@@ -26,17 +27,6 @@ _ROUNDING = 2e-11  # of the score's terms, in the optimiser's units: it resolves
 _COARSEST = 3e4
 _START = 0.1  # of ρ
 _BELOW_ONE = 1 - 1e-6  # ρ in a joint fit, where the anchor's offset is divided by 1 − ρ
-
-
-class Status(IntEnum):
-    CONVERGED = 0
-    BOUNDARY = 1
-    CONSTANT = 2
-    TOO_SHORT = 3
-    FAILED = 4
-
-
-STATUS_NAMES = np.array([status.name.lower().replace("_", " ") for status in Status])
 
 
 class Common(NamedTuple):
@@ -73,9 +63,9 @@ class Problem:
         self.rank = self.family.rank
         self.n_free = self.rank if request.method == "joint" and request.fits_anchor else 0
         if self.n_free > MOST_JOINT:
-            raise ValueError(
-                f"method='joint' takes anchors of up to {MOST_JOINT} free numbers, and this one "
-                f"has {self.n_free}; use method='two_step'"
+            raise InputError(
+                f"{{method:joint}} takes anchors of up to {MOST_JOINT} free numbers, and this one "
+                f"has {self.n_free}; use {{method:two_step}}"
             )
         self.constants = list(self.family.constants)[: setups.fitted_constants(self.family.kernel)]
         dynamics = [request.discount is None and not request.is_static, request.data_weight is None]

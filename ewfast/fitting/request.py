@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..core.dynamics import Dynamics
 from ..core.per_series import LabelReader
 from ..data import Batch
 from ..families import Family, family_of
-from ..model.model import read_dynamics
 from ..support import checks
 
 METHODS = ("two_step", "joint")
@@ -42,9 +42,7 @@ class Request:
         family = family_of(family)
         checks.choice(method, "method", METHODS)
         checks.choice(pool, "pool", POOLS)
-        discount, time_unit = read_dynamics(discount, halflife, time_unit)
-        if data_weight is not None:
-            data_weight = checks.probability(data_weight, "data_weight")
+        discount, data_weight, time_unit = Dynamics.read(discount, halflife, data_weight, time_unit)
         if anchor is not None:
             family, anchor = family.read_anchor(anchor)
         return cls(family, method, pool, discount, data_weight, anchor, time_unit)
@@ -63,19 +61,19 @@ class Request:
 
     @property
     def free_constants(self) -> list[str]:
-        return [name for name, x in self.family.constants.items() if x.ndim == 0 and np.isnan(x)]
+        return list(filter(self.family.lacks, self.family.constants))
 
 
 class Settings(NamedTuple):
     """The arguments of a fit, as they were given."""
 
-    method: str
-    pool: str
-    discount: Any
-    halflife: Any
-    data_weight: Any
-    anchor: Any
-    time_unit: Any
+    method: str = "two_step"
+    pool: str = "none"
+    discount: Any = None
+    halflife: Any = None
+    data_weight: Any = None
+    anchor: Any = None
+    time_unit: Any = None
 
     def request(self, family: Family, batch: Batch | None) -> Request:
         """With parameters that are given by label in the order of the series of `batch`."""

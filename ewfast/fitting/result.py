@@ -1,154 +1,221 @@
-"""What a fit returns."""
+"""The fit of a family."""
 
-from functools import cached_property
-from typing import Any, Self
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, Self, Unpack
 
 import numpy as np
 
-from ewfast_kernels.recursion import DATA_WEIGHT, DISCOUNT
-
-from ..data import Batch, Labels
+from ..core.dispatch import runs_on
+from ..core.observations import SMOOTH, Observations
+from ..core.per_series import taken
+from ..core.status import WORDS
+from ..data import Batch, unwrap
 from ..model.model import Model
-from ..results.table import Table
-from .inference import Fitted, Sums
-from .problem import STATUS_NAMES, with_fitted
+from ..model.state import Chunk, State
+from ..results.estimate import Estimate, estimate
+from ..results.fit import Fit, gathered
+from ..results.forecast import DEFAULT_PATHS, Forecast
+from ..results.score import Score, score_of
+from ..support.types import Arrays, DataOptions, Levels, PerSeriesResult, Values, Y
+from .estimates import Estimates, cell_labels
+from .request import Request
 
 
-class Fit:
-    """A fitted model and how far to trust it. Attributes have one value per series.
+class FamilyFit(Fit[Y]):
+    """A fitted `Model` and how far to trust it. Attributes have one value per series.
 
-    Attributes
-    ----------
-    model
-        The `Model`. A pooled parameter is one value for all series.
-    status
-        ``"converged"``; ``"boundary"`` if a parameter is at an end of its range; or ``"constant"``,
-        ``"too short"`` or ``"failed"``, for which the model is static at the series' own mean.
-    stderr
-        Sandwich standard errors of the estimated parameters, by name, in the shapes that they have
-        in `model`. NaN where a parameter is not identified.
-    loglik, n_scored, aic
-        The predictive log-likelihood, its number of steps, and AIC. A pooled parameter is spread
-        over the series in `aic`, so that the sum is the panel's.
-    dispersion
-        Pearson's statistic per observation. Well above 1, the family's intervals are too narrow.
+    The verbs take the keywords of `Model`'s.
     """
 
     def __init__(
         self,
-        model: Model,
+        estimates: Estimates,
         method: str,
         pool: str,
         form: Batch,
-        errors: dict[str, np.ndarray],
-        facts: dict[str, np.ndarray],
+        end: State | None,
+        history: Batch | None = None,
     ) -> None:
-        self.model, self.method, self.pool = model, method, pool
-        self._form, self._errors, self._facts = form, errors, facts
-        self.loglik, self.n_scored, self.aic, self.dispersion = (
-            form.wrap_series(facts[name]) for name in ("loglik", "n_scored", "aic", "dispersion")
-        )
+        """Only a file of format version 1 has no state at its `end`."""
+        super().__init__(form, estimates.figures, history)
+        self.method, self.pool, self._estimates, self._end = method, pool, estimates, end
 
     @classmethod
-    def of(cls, fitted: Fitted, sums: Sums | None, n_active: int | None = None) -> Self:
-        """`n_active` counts the fitted series of the whole panel, if this is only a part."""
-        problem, request = fitted.problem, fitted.problem.request
-        errors, law, anchor = fitted.errors(sums), fitted.law, fitted.anchor
-        n_series = fitted.status.size
-        names = ["discount", "data_weight", *request.free_constants, "anchor"]
-        shared = (
-            names[: {"none": 0, "dynamics": 2, "all": len(names)}[request.pool]] if n_series else []
-        )
+    def of(cls, estimates: Estimates, request: Request, data: Observations) -> Self:
+        """The fit at the end of the data that it was estimated from."""
+        start = State.before_data(estimates.parameters)
+        end = start.through(Chunk.first(estimates.parameters, data))
+        history = data.batch if isinstance(data.batch.values, np.ndarray) else None
+        assert end.form is not None
+        return cls(estimates, request.method, request.pool, end.form, end, history)
 
-        def kept(name: str, values: np.ndarray) -> np.ndarray:
-            return np.array(values[(0,) * len(problem.shape)] if name in shared else values)
+    @property
+    def model(self) -> Model:
+        """The model at the estimates. A pooled parameter is one value for all series."""
+        return Model.of(self._estimates.parameters)
 
-        family = with_fitted(problem.family, kept("anchor", law), request.free_constants)
-        parameters = [
-            kept(name, found) if getattr(request, name) is None else getattr(request, name)
-            for name, found in (
-                ("discount", law[..., DISCOUNT]),
-                ("data_weight", law[..., DATA_WEIGHT]),
-            )
-        ]
-        parameters.append(kept("anchor", anchor) if request.fits_anchor else request.anchor)
-        clock, form = problem.data.clock, problem.data.batch.without_values()
-        model = Model._unchecked(family, *parameters, None if clock is None else clock.unit)
-        model = model._with_labels(form)
-
-        n_active = n_active or max(int(problem.active.sum()), 1)
-        own_share = {name: 1 / n_active if name in shared else 1 for name in errors}
-        n_parameters = sum(
-            share * (problem.rank if name == "anchor" else 1) for name, share in own_share.items()
-        )
-        facts = {
-            "status": fitted.status.astype(np.int8),
-            "loglik": np.array(fitted.loglik),
-            "n_scored": fitted.n_scored.astype(np.int64),
-            "aic": np.where(problem.active, 2 * (n_parameters - fitted.loglik), np.nan),
-            "dispersion": fitted.dispersion,
+    @property
+    def stderr(self) -> dict[str, PerSeriesResult]:
+        """Sandwich standard errors of the estimated parameters, by name. NaN if not identified."""
+        errors, shown = self._estimates.errors, self._estimates.shown(self._estimates.errors)
+        pooled = bool(self._form.grid.shape)
+        return {
+            name: x[()] if pooled and errors[name].ndim == 1 else self._form.wrap_series(x.copy())
+            for name, x in shown.items()
         }
-        errors = {name: kept(name, error) for name, error in errors.items()}
-        return cls(model, request.method, request.pool, form.replaced(calendar=None), errors, facts)
 
-    @cached_property
-    def status(self) -> Any:
-        return self._form.wrap_series(np.asarray(STATUS_NAMES[self._facts["status"]]))
+    @property
+    def dispersion(self) -> PerSeriesResult:
+        """Pearson's statistic per observation. Well above 1, the family's law is too narrow."""
+        return self._per_series(self._figures["dispersion"])
 
-    @cached_property
-    def stderr(self) -> dict[str, Any]:
-        def shown(name: str, error: np.ndarray) -> Any:
-            per_series = error.ndim > (name == "anchor")
-            error = self.model.family.shown(error) if name == "anchor" else error
-            return self._form.wrap_series(error) if per_series else error[()]
-
-        return {name: shown(name, error) for name, error in self._errors.items()}
+    def _kind(self) -> str:
+        return f"{self.model.family.name}, {self.method}, pool={self.pool!r}"
 
     def _columns(self) -> dict[str, np.ndarray]:
-        """One value per series in each."""
-        model, shape, components = self.model, self._form.grid.shape, self._form.components
-        columns: dict[str, Any] = {"status": STATUS_NAMES[self._facts["status"]]}
-        for name, values in model._parameters.items():
-            error = self._errors.get(name)
-            for k, label in enumerate(cell_labels(name, values.shape[-1], components)):
+        (own, errors, figures), form, columns = self._estimates, self._form, {}
+        for name, values in own.columns.items():
+            for k, label in enumerate(cell_labels(name, values.shape[-1], form.components)):
                 columns[label] = values[..., k]
-                if error is not None:
-                    columns[f"{label}_se"] = error[..., k] if name == "anchor" else error
-        columns |= {"halflife": model.halflife, "persistence": model.persistence}
-        columns |= {name: self._facts[name] for name in ("loglik", "aic", "dispersion", "n_scored")}
-        return {name: np.broadcast_to(column, shape) for name, column in columns.items()}
-
-    def summary(self) -> Table:
-        """Estimates, errors, half-life, persistence, AIC and dispersion, a row for each series."""
-        columns = {name: column.ravel() for name, column in self._columns().items()}
-        labels, count = self._form.labels, len(columns["status"])
-        series = np.arange(count) if labels is None else np.fromiter(labels.keys, object, count)
-        return Table(self._title(), {"series": series, **columns})
-
-    def to_frame(self) -> Any:
-        """The summary as a table of the data's library, with the series' labels in front."""
-        return self._form.series_table(self._columns())
-
-    def _title(self) -> str:
-        counts = np.bincount(self._facts["status"].ravel(), minlength=len(STATUS_NAMES))
-        statuses = ", ".join(
-            f"{n:,} {name}" for n, name in zip(counts, STATUS_NAMES, strict=True) if n
+                if name in errors:
+                    columns[f"{label}_se"] = errors[name][..., k]
+        columns |= {"halflife": own.dynamics.halflife, "persistence": own.dynamics.persistence}
+        return (
+            {"status": WORDS[figures["status"]]}
+            | {name: np.broadcast_to(x, form.grid.shape).ravel() for name, x in columns.items()}
+            | {name: figures[name] for name in ("loglik", "aic", "dispersion", "n_scored")}
         )
-        how = f"{self.model.family.name}, {self.method}, pool={self.pool!r}"
-        return f"{how}: {statuses or 'no series'}"
 
-    def __repr__(self) -> str:
-        return f"<Fit of {self._title()}>"
+    def forecast(
+        self,
+        horizon: int = 1,
+        *,
+        level: Levels = (80, 95),
+        cumulative: bool = False,
+        future_exposure: "Values | None" = None,
+        future_times: "Values | None" = None,
+        n_paths: int = DEFAULT_PATHS,
+        seed: int = 0,
+    ) -> Forecast[Y]:
+        """The law of the `horizon` steps after the data. For the options, see `Stream.forecast`."""
+        ahead = horizon, level, cumulative, future_exposure, future_times, n_paths, seed
+        return self._last_state().forecast(*ahead, self._history)
 
-    def _to_record(self) -> dict[str, Any]:
+    @runs_on("dask")
+    def filter(self, y: Y, *, follows: bool = False, **options: Unpack[DataOptions]) -> Estimate[Y]:
+        """Estimate each step from the data up to and including it."""
+        chunk = self._matched(y, follows, options)
+        return estimate(chunk.data, 0, chunk.operands)
+
+    @runs_on("dask")
+    def predict(
+        self, y: Y, steps: int = 1, *, follows: bool = False, **options: Unpack[DataOptions]
+    ) -> Estimate[Y]:
+        """Estimate each step from the data that end `steps` rows before it."""
+        if follows and steps != 1:
+            raise ValueError("to predict several steps ahead, give the whole history, not follows")
+        chunk = self._matched(y, follows, options)
+        return estimate(chunk.data, chunk.data.lag(steps), chunk.operands)
+
+    @runs_on("dask")
+    def smooth(self, y: Y, *, follows: bool = False, **options: Unpack[DataOptions]) -> Estimate[Y]:
+        """Estimate each step from all the data, earlier and later."""
+        chunk = self._matched(y, follows, options)
+        return estimate(chunk.data, SMOOTH, chunk.operands)
+
+    @runs_on("dask")
+    def score(
+        self,
+        y: Y,
+        *,
+        start: int = 0,
+        integrated: bool = False,
+        follows: bool = False,
+        **options: Unpack[DataOptions],
+    ) -> Score[Y]:
+        chunk = self._matched(y, follows, options)
+        return score_of(chunk.data, chunk.operands, start, integrated)
+
+    @runs_on("dask")
+    def apply(self, y: Y, **options: Unpack[DataOptions]) -> Self:
+        chunk = self._matched(y, False, options)
+        batch, end = chunk.data.batch, State.before_data(chunk.parameters).through(chunk)
+        assert end.form is not None
+        estimates = _regrouped([self], self._places(batch), end.form)
+        own = replace(end, parameters=estimates.parameters)
+        return type(self)(estimates, self.method, self.pool, end.form, own, batch)
+
+    @runs_on("dask")
+    def update(self, y: Y, **options: Unpack[DataOptions]) -> Self:
+        chunk = self._matched(y, True, options)
+        self._places(chunk.data.batch, everyone=True)
+        end = self._last_state().through(chunk)
+        assert end.form is not None
+        return type(self)(self._estimates, self.method, self.pool, end.form, end)
+
+    def _last_state(self) -> State:
+        if self._end is None:
+            raise ValueError(
+                "this fit was saved in format version 1, which holds no state; call "
+                "fit.apply(y) with the whole history, and go on with the fit that it returns"
+            )
+        return self._end
+
+    def _matched(self, y: Any, follows: bool, options: Any) -> Chunk:
+        if follows:
+            return self._last_state().prepare(y, options)
+        parameters = self._estimates.parameters
+        batch = unwrap(y, options.get("axis"), parameters.family.is_vector)
+        if batch.starts_after(self._form):
+            raise ValueError(
+                f"y starts at {batch.describe(0, 0)}, after the fitted data end; pass the whole "
+                "history or, for the steps that follow, use update or follows=True"
+            )
+        return State.before_data(parameters).prepare(batch, options)
+
+    def _rebuilt(self, fits: Sequence[Self], places: Any, form: Batch) -> Self:
+        estimates, end = _regrouped(fits, places, form), self._end
+        if end is not None:
+            rows = [fit._last_state().cells.reshape(-1, end.cells.shape[-1]) for fit in fits]
+            cells = gathered(rows, places).reshape(*form.grid.shape, end.cells.shape[-1])
+            family = end.family.with_constants(estimates.parameters.family.constants)
+            end = replace(
+                end, parameters=estimates.parameters, family=family, form=form, cells=cells
+            )
+        return type(self)(estimates, self.method, self.pool, form, end)
+
+    def __ewfast_save__(self) -> dict[str, Any]:
         public = {"model": self.model, "method": self.method, "pool": self.pool}
-        return public | {"form": self._form, "errors": self._errors, "facts": self._facts}
+        own = {"errors": self._estimates.errors, "figures": self._figures}
+        return public | own | {"form": self._form, "end": self._end and self._end.record()}
 
     @classmethod
-    def _from_record(cls, record: dict[str, Any]) -> Self:
-        return cls(**record)
+    def __ewfast_load__(cls, record: dict[str, Any]) -> Self:
+        parameters, form = record["model"].parameters, record["form"]
+        end = record["end"] and State.restored(parameters, form, record["end"])
+        estimates = Estimates(parameters, record["errors"], record["figures"])
+        return cls(estimates, record["method"], record["pool"], form, end)
 
 
-def cell_labels(name: str, width: int, components: Labels | None = None) -> list[str]:
-    cells = components.keys if components and len(components) == width else range(width)
-    return [name] if width == 1 else [f"{name}[{cell}]" for cell in cells]
+def _regrouped(fits: Sequence[FamilyFit[Any]], places: Any, form: Batch) -> Estimates:
+    shapes = [fit._form.grid.shape for fit in fits]
+
+    def each(columns: list[Arrays]) -> Arrays:
+        """Those that differ by series are moved, and those that all share are kept."""
+        found = dict(columns[0])
+        for name, first in columns[0].items():
+            if first.ndim > 1:
+                rows = [
+                    taken(x[name], shape, slice(None))
+                    for x, shape in zip(columns, shapes, strict=True)
+                ]
+                found[name] = gathered(rows, places).reshape(*form.grid.shape, first.shape[-1])
+        return found
+
+    parameters, errors, figures = zip(*(fit._estimates for fit in fits), strict=True)
+    return Estimates(
+        parameters[0].with_columns(each([own.columns for own in parameters]), form),
+        each(list(errors)),
+        {name: gathered([own[name] for own in figures], places) for name in figures[0]},
+    )

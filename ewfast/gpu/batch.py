@@ -10,7 +10,7 @@ from ewfast_kernels.traversal import cuda as device
 from ewfast_kernels.traversal.device_array import DeviceArray
 
 from ..data import Batch
-from . import is_resident
+from ..support.libraries import is_resident
 
 
 class Home:

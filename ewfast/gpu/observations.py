@@ -14,11 +14,12 @@ from ewfast_kernels.traversal import cuda as device
 from ewfast_kernels.traversal.device_array import DeviceArray
 from ewfast_kernels.traversal.stage import Grid, Stage
 
-from ..core.observations import Arrays, Observations
+from ..core.observations import Observations
 from ..data import Batch
 from ..families import Point
 from ..results.estimate import Estimate
-from . import is_resident
+from ..support.libraries import is_resident
+from ..support.types import Arrays
 from .batch import DeviceBatch, Home
 
 MOST_CELLS = 256  # of a statistic, which each thread keeps several copies of
@@ -52,7 +53,7 @@ class DeviceObservations(Observations):
         if small and len(self.batch.grid.shape) < 2 and self.batch.grid.offsets is None:
             self._uploaded = {id(x): device.upload(x, self.home.stream) for x in on_host}
 
-    def _traverse(
+    def traverse(
         self, stage: Stage, grid: Grid, arrays: Arrays, progress: Any = None, forgets: bool = False
     ) -> bool:
         check_width(self.family.width, self.family.name)
@@ -85,7 +86,7 @@ class _DevicePoint(Point):
     def solved(self, count: int) -> Any:
         out = self.data.batch.empty(count, np.float64)
         cells = self.cells if isinstance(self.cells, DeviceArray) else DeviceArray.of(self.cells)
-        self.data._traverse(
+        self.data.traverse(
             solver_stage(self.family.kernel, count),
             self.data.batch.grid,
             {"mean": cells, "out": out},
@@ -102,7 +103,7 @@ def _computable(array: Any) -> Any:
     )
 
 
-class DeviceEstimate(Estimate):
+class DeviceEstimate(Estimate[Any]):
     @cached_property
     def _point(self) -> Point:
         constants = _computable(self._operands["law"][..., CONSTANTS:])

@@ -8,12 +8,12 @@ import numpy as np
 from ewfast_kernels.stages.regression import LARGEST_COVARIATE
 from ewfast_kernels.stages.rows import KNOWN, SIZE
 
-from ..core.blocks import Rows
 from ..core.observations import Observations
-from ..core.old_per_series import PerSeries
-from ..data import Batch, Labels
-from ..data.labels import library_of
+from ..core.per_series import PerSeries
+from ..data import Batch, Handle, Labels, opened
 from ..support import checks
+from ..support.libraries import library_of
+from .rows import Rows
 
 MOST_COVARIATES = 100
 
@@ -23,8 +23,8 @@ def read_covariates(x: Any, data: Observations) -> tuple[np.ndarray, Labels | No
     batch, library, names = data.batch, library_of(x), None
     if x is None:
         raise TypeError("x must hold the covariates; for a level alone, use ew.Model")
-    if isinstance(x, Batch):
-        panel = x.taken_as(None, True)
+    if isinstance(x, Batch | Handle):
+        panel = opened(x).taken_as(None, True)
         array, names = batch.matched(panel, "x"), panel.components
     elif isinstance(x, Mapping):
         array, names = _stacked(x, data), Labels(list(x))
@@ -104,9 +104,7 @@ def anchor_for(
     return batch.per_series(anchor, "anchor")
 
 
-def check_covariates(
-    rows: Rows, x: np.ndarray, anchored: np.ndarray, names: Labels | None, batch: Batch
-) -> None:
+def check_covariates(rows: Rows, x: np.ndarray, anchored: np.ndarray, names: Labels | None) -> None:
     """Raise for the first bad covariate in a block. `anchored` is per series."""
     if (abs(x) <= LARGEST_COVARIATE).all():
         return
@@ -119,15 +117,12 @@ def check_covariates(
     needed |= between & np.repeat(anchored, lengths)
     bad = (abs(x) > LARGEST_COVARIATE) | (np.isnan(x) & needed)
     if bad.any():
-        row = int(bad.any(axis=0).argmax())
-        k, series = int(bad[:, row].argmax()), int(np.searchsorted(rows.offsets, row, "right")) - 1
+        k, row = rows.first_of(bad)
         if not np.isnan(x[k, row]):
             rule = f"it must be finite and within ±{LARGEST_COVARIATE}"
         elif rows.cells[SIZE, row] > 0:
             rule = "fill it in, or make y NaN there to skip the step"
         else:
             rule = "fill it in: an anchor needs x between observations too"
-        place = batch.describe(rows.first + series, row - int(rows.offsets[series]))
-        raise ValueError(
-            f"x's covariate {names.keys[k] if names else k!r} is {x[k, row]} at {place}; {rule}"
-        )
+        name = f"x's covariate {names.keys[k] if names else k!r}"
+        raise rows.bad_value(row, name, x[k, row], rule)

@@ -1,29 +1,29 @@
 """Finding, classifying and removing outliers, after Chen and Liu (1993)."""
 
 import math
-from collections.abc import Sequence
 from functools import cached_property
-from typing import Any, Unpack
+from typing import Any, Generic
 
 import numpy as np
 
+from ewfast_kernels.fitting.objective import fitted_constants
 from ewfast_kernels.outliers import search
 from ewfast_kernels.outliers.filters import KINDS
-from ewfast_kernels.recursion import CONSTANTS, DATA_WEIGHT, DISCOUNT
+from ewfast_kernels.recursion import CONSTANTS, DATA_WEIGHT
 from ewfast_kernels.stages.rows import SIZE
 from ewfast_kernels.traversal.stage import Grid
 
-from ..core.blocks import Rows
-from ..core.observations import Arrays, DataOptions, Observations
-from ..data import Batch
-from ..data.batch import Aligned
-from ..families import Family, family_of
+from ..core.observations import Observations
+from ..core.parameters import Parameters
+from ..core.status import Status
+from ..data import Aligned, Batch
 from ..families.laws import special
-from ..fitting.fit import fit_request
-from ..fitting.problem import Status
+from ..fitting.family import estimates_of
 from ..fitting.request import Request
 from ..model.model import Model
 from ..support import checks
+from ..support.types import Arrays, DataOptions, Frame, Y
+from .rows import Rows
 
 MOST_OUTLIERS = 1000
 _REFITS = 3
@@ -31,20 +31,9 @@ _FALSE_ALARMS = 0.05  # the share of clean series in which the default search re
 # A step's four candidates, in two directions, act as about so many independent one-sided tests.
 # Skewed families have fewer: they can hardly surprise downward, and their scale has a floor.
 _GAUSSIAN_TESTS, _OTHER_TESTS = 8, 2
-# The variance of each family's statistic is a·mean + b·mean², or else constant.
-_VARIANCES = {
-    "bernoulli": (1, -1),
-    "binomial": (1, -1),
-    "exponential": (0, 1),
-    "gaussian_mean": (0, 0),
-    "gaussian_variance": (0, 2),
-    "negative_binomial": (1, 0),  # b is 1/r, if that is known
-    "pareto": (0, 1),
-    "poisson": (1, 0),
-}
 
 
-class Outliers:
+class Outliers(Generic[Y]):
     """The outliers of every series. `len` counts them, and `to_frame` lists them.
 
     Attributes
@@ -62,19 +51,22 @@ class Outliers:
     """
 
     def __init__(self, batch: Batch, model: Model, found: "_Found") -> None:
-        self._batch, self._cleaned, self.model = batch, found.cleaned, model
+        self._batch: Batch = batch
+        self._cleaned, self.model = found.cleaned, model
         table = found.table
         self.series, self.position = found.series, table[:, search.POSITION].astype(np.int64)
         self.kind = np.array(KINDS)[table[:, search.KIND].astype(np.intp)]
         self.size, self.t_value = table[:, search.EFFECT], table[:, search.T_VALUE]
-        facts = found.count, found.reports[:, search.CUT_SHORT] == 0
-        self.count, self.complete = (batch.wrap_series(x.reshape(batch.grid.shape)) for x in facts)
+        figures = found.count, found.reports[:, search.CUT_SHORT] == 0
+        self.count, self.complete = (
+            batch.wrap_series(x.reshape(batch.grid.shape)) for x in figures
+        )
 
     def __len__(self) -> int:
         return len(self.series)
 
     def __repr__(self) -> str:
-        lines = [
+        lines: list[str] = [
             f"  {self._batch.describe(self.series[k], self.position[k])}: {self.kind[k]} of "
             f"{self.size[k]:.5g}, t = {self.t_value[k]:.2f}"
             for k in range(min(len(self), 10))
@@ -82,10 +74,10 @@ class Outliers:
         return "\n".join([f"<Outliers: {len(self)} found>", *lines, *["  ..."] * (len(self) > 10)])
 
     @cached_property
-    def cleaned(self) -> Any:
+    def cleaned(self) -> Y:
         return self._batch.wrap(self._cleaned[..., 0].astype(self._batch.dtype, copy=False))
 
-    def to_frame(self) -> Any:
+    def to_frame(self) -> Frame:
         """A row per outlier: its series, time, position, kind, size and t value."""
         batch = self._batch
         first = batch.first[self.series] if hasattr(batch, "first") else 0
@@ -101,6 +93,8 @@ class _Found:
 
     def __init__(self, data: Observations, threshold: float | None, *options: Any) -> None:
         self._data, self._threshold, self._options = data, threshold, options
+        constants = np.ones(len(data.family.constants))
+        self._is_location = not np.any(data.family.variance_terms(constants))
         self.cleaned = data.batch.values.astype(np.float64)
         self.series, self.table = np.empty(0, np.int64), np.empty((0, search.OUTLIER_WIDTH))
         n_series = math.prod(data.batch.grid.shape)
@@ -128,16 +122,16 @@ class _Found:
         return place.astype(np.int64) * len(self.reports) + self.series
 
     def _search_block(self, rows: Rows, operands: Arrays, chosen: np.ndarray) -> tuple[Any, Any]:
-        family, own = self._data.family, slice(rows.first, rows.first + rows.n_series)
+        family, own = self._data.family, rows.series
         self._seen[own] = seen = np.diff(
             np.append(0, np.cumsum(rows.cells[SIZE] > 0))[rows.offsets]
         )
         threshold = self._threshold or np.maximum(-special().ndtri(0.075 / np.maximum(seen, 1)), 3)
-        settings = _settings(rows, family, operands, np.where(chosen[own], threshold, np.inf))
+        settings = _settings(rows, self._data, operands, np.where(chosen[own], threshold, np.inf))
         statistic, reports = np.full((1, rows.n_rows), np.nan), self.reports[own]
         table = np.full((rows.n_rows // search.ROWS_PER_OUTLIER, search.OUTLIER_WIDTH), np.nan)
         given: list[Any] = [rows.offsets, rows.cells, settings, *self._options]
-        given += [family.name == "bernoulli", statistic[0], table, reports]
+        given += [family.is_binary, statistic[0], table, reports]
         cost = 500 * chosen[own].mean()
         rows.each_series(cost, lambda first, stop: search.find_outliers(first, stop, *given))
         values = _values_of(statistic, rows, self._data, operands["law"])
@@ -153,7 +147,7 @@ class _Found:
         """Clear each series whose strongest outlier is one that clean data would often show."""
         strongest, n = np.zeros(len(self.reports)), np.maximum(self._seen, search.FEWEST)
         np.maximum.at(strongest, self.series, abs(self.table[:, search.T_VALUE]))
-        if self._data.family.name == "gaussian_mean":  # its scale is estimated, in both directions
+        if self._is_location:  # its scale is estimated, in both directions
             chance = _GAUSSIAN_TESTS * n * special().stdtr(n - 2, -strongest)
         else:
             chance = _OTHER_TESTS * n * special().ndtr(-strongest)
@@ -164,10 +158,9 @@ class _Found:
         np.copyto(self.cleaned, batch.values, where=by_step)
 
 
-def _settings(rows: Rows, family: Family, operands: Arrays, threshold: np.ndarray) -> np.ndarray:
-    law, (linear, square) = rows.per_series(operands["law"]), _VARIANCES[family.name]
-    if family.name == "negative_binomial":
-        square = np.nan_to_num(1 / law[:, CONSTANTS])
+def _settings(rows: Rows, data: Observations, operands: Arrays, threshold: Any) -> np.ndarray:
+    law = rows.per_series(operands["law"])
+    linear, square = data.family.variance_terms(law[:, CONSTANTS:]) or (0, 0)
     anchor = rows.per_series(operands.get("anchor", np.full(1, np.nan)))[:, 0]
     anchor[law[:, DATA_WEIGHT] == 1] = np.nan
     columns = rows.rates, law[:, DATA_WEIGHT], anchor, threshold, linear, square
@@ -179,51 +172,35 @@ def _values_of(
 ) -> np.ndarray:
     """The observations that have this statistic or, where it is NaN, those of the data."""
     y = rows.per_step(data.batch.values)
-    if data.family.name == "gaussian_variance":
-        values = np.copysign(np.sqrt(statistic), y)
-    elif data.family.name == "pareto":
-        values = np.exp(statistic) * rows.per_step(data.batch.by_step(law[..., CONSTANTS:]))
-    elif "exposure" in data.arrays:
-        n = rows.per_step(data.arrays["exposure"])
-        values = np.minimum(statistic, data.family.cell_range[1]) * n
-    else:
-        values = statistic
-    return np.where(np.isnan(statistic), y, values)
+    constants = rows.per_step(data.batch.by_step(law[..., CONSTANTS:])).T
+    changed, family = np.flatnonzero(~np.isnan(statistic[0])), data.family
+    values = family.observed_as(statistic[0, changed], y[0, changed], constants[changed])
+    if "exposure" in data.arrays:
+        n = rows.per_step(data.arrays["exposure"])[0, changed]
+        values = np.minimum(values, family.cell_range[1]) * n
+    y[0, changed] = values
+    return y
 
 
 def find_outliers(
     model: Model,
     y: Any,
-    *,
-    threshold: float | None = None,
-    kinds: str | Sequence[str] = KINDS,
-    decay: float = 0.7,
-    max_outliers: int = 200,
-    refit: bool = True,
-    **options: Unpack[DataOptions],
-) -> Outliers:
-    """Find the outliers of every series, and estimate their sizes jointly with the model.
-
-    Parameters
-    ----------
-    threshold
-        The least |t| that counts. By default it grows with the length, from 3.17 for 100 steps,
-        and a series' strongest outlier must pass a test that about 5% of clean series pass.
-    kinds
-        Any of ``"additive"``, ``"level_shift"``, ``"temporary_change"`` and ``"innovational"``.
-    decay
-        The share of a temporary change that is left after each row.
-    max_outliers
-        Per series. At most a quarter of a series is ever taken for outliers.
-    refit
-        Whether a series with outliers gets its dynamics fitted again, to the cleaned data. A
-        `data_weight` of 0 stays, as does the lack of an anchor. The anchor is always estimated.
-    """
-    if model.family.name not in _VARIANCES:
+    threshold: float | None,
+    kinds: Any,
+    decay: float,
+    max_outliers: int,
+    refit: bool,
+    options: DataOptions,
+) -> Outliers[Any]:
+    """See `Model.outliers`."""
+    family, parameters = model.family, model.parameters
+    is_scalar = not family.is_vector and family.is_scalar
+    if not (is_scalar and family.variance_terms(np.ones(len(family.constants)))):
         raise ValueError(
-            f"outliers needs a family with a scalar statistic, not {model.family.name}; use one of "
-            f"{', '.join(_VARIANCES)}"
+            "outliers needs a family with a scalar statistic whose variance is at most quadratic "
+            f"in its mean, such as gaussian_mean or poisson, and not {family.name}"
         )
+    kinds = KINDS if kinds is None else kinds
     kinds = list(kinds) if np.iterable(kinds) and not isinstance(kinds, str) else [kinds]
     for kind in kinds or [""]:
         checks.choice(kind, "each of kinds", KINDS)
@@ -232,18 +209,20 @@ def find_outliers(
     most = checks.whole(max_outliers, "max_outliers", 1, MOST_OUTLIERS)
     settings = threshold, np.isin(KINDS, kinds), _number(decay, "decay", 0, 1), most
 
-    data = model._observe(y, options)
-    given = model._operands(data.batch)
+    data = parameters.observe(y, options)
+    given = parameters.operands(data.batch)
     found, operands = _Found(data, *settings), dict(given)
     unsettled = found.search(operands, np.ones(len(found.reports), bool))
-    for _ in range(_REFITS if refit else 0):
+    for _ in range(_REFITS if checks.flag(refit, "refit") else 0):
         moved = _refit(data, operands, found.cleaned, unsettled & (found.count > 0))
         if not moved.any():
             break
         unsettled = found.search(operands, moved)
     if threshold is None:
         found.drop_doubtful()
-    return Outliers(data.batch, _model_of(model, data.batch, given, operands, found), found)
+    if found.count.any():
+        model = Model.of(_after_cleaning(parameters, data.batch, given, operands, found))
+    return Outliers(data.batch, model, found)
 
 
 def _number(value: Any, name: str, low: float, high: float) -> float:
@@ -260,20 +239,21 @@ def _refit(
     shape, width = data.batch.grid.shape, operands["law"].shape[-1]
     law = np.broadcast_to(operands["law"], (*shape, width)).reshape(-1, width).copy()
     known, static, moved = ~np.isnan(law), law[:, DATA_WEIGHT] == 0, np.zeros_like(chosen)
-    family, constants = family_of(data.family.name), known & (np.arange(width) >= CONSTANTS)
+    family, constants = data.family, known & (np.arange(width) >= CONSTANTS)
     groups = [(chosen & ~static, None if "anchor" in operands else 1, known)]
-    if family.name != "pareto":  # a variance, or r
+    if estimable := fitted_constants(family.kernel):
         groups.append((chosen & static & constants.any(axis=1), 0, constants))
     for group, share, cells in groups:
         if not len(series := np.flatnonzero(group)):
             continue
-        if family.name == "pareto":
-            family = family.with_constants({"scale": law[series, CONSTANTS]})
+        own = np.full(width, np.nan) if estimable else law[series].T
+        family = family.with_constants(dict(zip(family.constants, own[CONSTANTS:], strict=True)))
         request = Request.read(family, data_weight=share, time_unit=1 if data.timed else None)
         batch, options = _some_series(data, cleaned, group)
-        fit = fit_request(batch, request, False, options)
-        good = fit._facts["status"] <= Status.BOUNDARY
-        fitted = fit.model._operands(batch)["law"]
+        some = Observations(batch, family, request.time_unit, **options)
+        estimates = estimates_of(some, request)
+        good = estimates.figures["status"] <= Status.BOUNDARY
+        fitted = estimates.parameters.operands(batch)["law"]
         law[series] = np.where(good[:, None] & cells[series], fitted, law[series])
         moved[series] = good & ~static[series]
     operands["law"] = law.reshape(*shape, width)
@@ -294,20 +274,15 @@ def _some_series(data: Observations, y: np.ndarray, chosen: np.ndarray) -> tuple
     return Batch(y[index], grid), options
 
 
-def _model_of(model: Model, batch: Batch, given: Arrays, refitted: Arrays, found: _Found) -> Model:
-    if not found.count.any():
-        return model
-    shape, anchor, family = (*batch.grid.shape, 1), given.get("anchor"), model.family
+def _after_cleaning(
+    parameters: Parameters, batch: Batch, given: Arrays, refitted: Arrays, found: _Found
+) -> Parameters:
+    shape, operands = (*batch.grid.shape, 1), dict(given)
     changed, move = found.count.reshape(shape) > 0, found.reports[:, search.MOVE].reshape(shape)
-    law = given["law"]
-    if refitted["law"] is not law:
-        law = np.where(changed, refitted["law"], law)
-    if anchor is not None:
-        anchor = np.clip(anchor + move * changed, *family.cell_range)
-    constants = {
-        name: law[..., CONSTANTS + k]
-        for k, (name, given) in enumerate(family.constants.items())
-        if not np.isnan(given).all()
-    }
-    parts = law[..., DISCOUNT], law[..., DATA_WEIGHT], anchor, model.time_unit
-    return Model._unchecked(family.with_constants(constants), *parts)._with_labels(batch)
+    if refitted["law"] is not given["law"]:
+        operands["law"] = np.where(changed, refitted["law"], given["law"])
+    if "anchor" in given:
+        operands["anchor"] = np.clip(
+            given["anchor"] + move * changed, *parameters.family.cell_range
+        )
+    return parameters.with_operands(operands, batch)

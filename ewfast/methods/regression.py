@@ -10,52 +10,56 @@ from ewfast_kernels.families.base import LARGEST
 from ewfast_kernels.recursion import CONSTANTS, DATA_WEIGHT
 from ewfast_kernels.stages.filter import predictor_stage
 from ewfast_kernels.stages.regression import regression_stage
-from ewfast_kernels.traversal import cpu
 
-from ..core.blocks import SMOOTH, Rows, Windows, lag_of
-from ..core.dynamics import Discounted, room_for
-from ..core.observations import Arrays, DataOptions, Observations
-from ..data import Batch, Labels
-from ..families import Family, GaussianMean, family_of
+from ..core.dispatch import runs_on
+from ..core.observations import SMOOTH, Observations
+from ..core.parameters import Discounted, Parameters
+from ..data import Labels
+from ..families import Family, Gaussian, GaussianMean, family_of
 from ..families.laws import special
-from ..model.model import Model
-from ..results.score import Score
-from ..results.scoring import score_from
-from ..support import checks
+from ..plots.curves import Chart
+from ..results.score import Score, score_from
+from ..results.steps import Column, Steps
+from ..support.types import Arrays, DataOptions, Duration, Values, Y
 from .covariates import anchor_for, check_covariates, read_anchor, read_covariates
+from .rows import Rows, Windows
 
 _FARTHEST = 64  # steps ahead. With an anchor, the recursion pays a whole update for each.
-_LINKS = {
-    "gaussian": newton.IDENTITY,
-    "gaussian_mean": newton.IDENTITY,
-    "poisson": newton.LOG,
-    "binomial": newton.LOGIT,
-    "bernoulli": newton.LOGIT,
-}
+_LINKS: dict[Any, int] = {"identity": newton.IDENTITY, "log": newton.LOG, "logit": newton.LOGIT}
 
 
-class Coefficients:
+class Coefficients(Steps[Y]):
     """A regression for every step of every series. Results have the shape and labels of `y`.
 
     Where the data do not determine the coefficients, all of them are NaN.
     """
 
+    mean = Column()
+    """The fitted mean per unit of exposure: for a binomial, the chance of success."""
+
     def __init__(
-        self, batch: Batch, link: int, cells: np.ndarray, natural: np.ndarray, names: Labels | None
+        self, data: Observations, cells: np.ndarray, natural: np.ndarray, names: Labels | None
     ) -> None:
-        self._batch, self._link, self._cells, self._natural = batch, link, cells, natural
+        self._batch, self._cells, self._natural = data.batch, cells, natural
+        self._link, self._exposure = data.family.link, data.arrays.get("exposure", 1)
         self._names = names or Labels(list(range(cells.shape[-1])))
         self.names = self._names.keys
 
-    def __repr__(self) -> str:
-        grid = self._batch.grid
-        return f"<Coefficients {self.names}: {grid.n_steps} steps, series of shape {grid.shape}>"
+    @cached_property
+    def _columns(self) -> Arrays:  # type: ignore[override]
+        mean = self._natural
+        if self._link != "identity":
+            with np.errstate(over="ignore"):
+                mean = np.exp(mean) if self._link == "log" else special().expit(mean)
+        each = enumerate(self.names)
+        return {"mean": mean} | {f"coef_{name}": self._cells[..., k] for k, name in each}
 
     @cached_property
     def coef(self) -> Any:
         """The coefficients, on a last axis in the order of `names`."""
         form = self._batch.replaced(components=self._names)
-        if dims := getattr(form, "dims", None):  # xarray needs a name for the new axis
+        dims: Any = getattr(form, "dims", None)
+        if dims:  # xarray needs a name for the new axis
             form = form.replaced(dims=(*dims, self._names.names[0] or "covariate"))
         return form.wrap(self._cells)
 
@@ -64,27 +68,13 @@ class Coefficients:
         return {"coef": self.coef}
 
     @cached_property
-    def natural(self) -> Any:
+    def natural(self) -> Y:
         """xᵀβ, with each step's own covariates."""
         return self._batch.wrap(self._natural)
 
-    @cached_property
-    def _mean(self) -> np.ndarray:
-        eta = self._natural
-        if self._link == newton.IDENTITY:
-            return eta
-        with np.errstate(over="ignore"):
-            return np.exp(eta) if self._link == newton.LOG else special().expit(eta)
-
-    @cached_property
-    def mean(self) -> Any:
-        """The fitted mean per unit of exposure: for a binomial, the chance of success."""
-        return self._batch.wrap(self._mean)
-
-    def to_frame(self) -> Any:
-        """A long table of the series, the time, the mean and a `coef_` column per covariate."""
-        columns = {f"coef_{name}": self._cells[..., k] for k, name in enumerate(self.names)}
-        return self._batch.step_table({"mean": self._mean} | columns)
+    def _charts(self, number: int) -> list[Chart]:
+        with np.errstate(invalid="ignore"):
+            return self._stacked(number, self._columns, self._batch.values / self._exposure)
 
 
 class Regression(Discounted):
@@ -117,37 +107,31 @@ class Regression(Discounted):
         self,
         family: str | Family,
         *,
-        discount: Any = None,
-        halflife: Any = None,
-        data_weight: Any = None,
-        anchor: Any = None,
-        time_unit: Any = None,
+        discount: "Values | None" = None,
+        halflife: "Values | None" = None,
+        data_weight: "Values | None" = None,
+        anchor: "Values | None" = None,
+        time_unit: Duration | None = None,
     ) -> None:
-        family = family_of(family)
-        checks.choice(family.name, "a regression's family", _LINKS)
+        self.family = family = family_of(family)
+        if family.link is None:
+            raise ValueError(
+                "a regression's family must be one of 'gaussian', 'gaussian_mean', 'poisson', "
+                f"'binomial', 'bernoulli', not {family.name!r}"
+            )
         if discount is None and halflife is None:
             raise ValueError("give discount or halflife; compare their scores to choose one")
-        model = Model(
-            GaussianMean() if family.name == "gaussian" else family,
-            discount=discount,
-            halflife=halflife,
-            data_weight=data_weight,
-            anchor=None if anchor is None else 0.0,
-            time_unit=time_unit,
+        # The coefficients move only the mean, and their anchor is not the family's.
+        moving = family if family.is_scalar else GaussianMean()
+        stand_in = None if anchor is None else 0.0
+        self.parameters = Parameters.read(
+            moving, discount, halflife, data_weight, stand_in, time_unit
         )
-        self._assemble(family, model, None if anchor is None else read_anchor(anchor))
-
-    def _assemble(self, family: Family, model: Model, anchor: Any) -> None:
-        """`model` reads the data, and holds all parameters but the anchor."""
-        self._family, self._model, self._anchor = family, model, anchor
-        self._link = _LINKS[family.name]
-
-    @property
-    def family(self) -> Family:
-        return self._family
+        self._anchor: Any = None if anchor is None else read_anchor(anchor)
 
     @property
     def anchor(self) -> Any:
+        """The long-run coefficients, as they were given."""
         if isinstance(self._anchor, dict):
             return {name: part.shown for name, part in self._anchor.items()}
         return self._anchor
@@ -159,75 +143,74 @@ class Regression(Discounted):
             shown = ", ".join(f"{name}={getattr(self, name)}" for name in names)
         return f"Regression({self.family!r}, {shown})"
 
+    @runs_on()
     def filter(
-        self, y: Any, x: Any, *, out: Any = None, **options: Unpack[DataOptions]
-    ) -> Coefficients:
+        self, y: Y, x: Values, *, out: np.ndarray | None = None, **options: Unpack[DataOptions]
+    ) -> Coefficients[Y]:
         """Estimate each step from the data up to and including it."""
-        return self._estimate(self._model._observe(y, options), x, 0, out)
+        data = self.parameters.observe(y, options)
+        return Coefficients(data, *self._estimate(data, x, 0, out))
 
+    @runs_on()
     def predict(
-        self, y: Any, x: Any, steps: int = 1, *, out: Any = None, **options: Unpack[DataOptions]
-    ) -> Coefficients:
+        self, y: Y, x: Values, steps: int = 1, *, out: Any = None, **options: Unpack[DataOptions]
+    ) -> Coefficients[Y]:
         """Estimate each step from the values of y that end `steps` rows before it."""
-        data = self._model._observe(y, options)
-        return self._estimate(data, x, lag_of(steps, data), out)
+        data = self.parameters.observe(y, options)
+        return Coefficients(data, *self._estimate(data, x, data.lag(steps), out))
 
+    @runs_on()
     def smooth(
-        self, y: Any, x: Any, *, out: Any = None, **options: Unpack[DataOptions]
-    ) -> Coefficients:
+        self, y: Y, x: Values, *, out: np.ndarray | None = None, **options: Unpack[DataOptions]
+    ) -> Coefficients[Y]:
         """Estimate each step from all the data, earlier and later."""
-        return self._estimate(self._model._observe(y, options), x, SMOOTH, out)
+        data = self.parameters.observe(y, options)
+        return Coefficients(data, *self._estimate(data, x, SMOOTH, out))
 
-    def score(self, y: Any, x: Any, *, start: int = 0, **options: Unpack[DataOptions]) -> Score:
+    @runs_on()
+    def score(self, y: Y, x: Values, *, start: int = 0, **options: Unpack[DataOptions]) -> Score[Y]:
         """The one-step predictive log-likelihood of the steps from `start` on.
 
         The variance of ``"gaussian"`` is the discounted mean of the earlier squared errors. The
         first predictions rest on few rows, so leave them out when you compare discounts.
         """
         self.family.check_constants()
-        data = self._model._observe(y, options)
-        eta = self._estimate(data, x, 1, None, np.float64)._natural[..., None]
-        law, arrays = self._model._operands(data.batch)["law"], data.arrays
-        values, n = arrays["y"].astype(np.float64), np.float64(arrays.get("exposure", 1))
-        weights, f = np.float64(arrays.get("weights", 1)), special()
+        data = self.parameters.observe(y, options)
+        theta = self._estimate(data, x, 1, None, np.float64)[1][..., None]
+        values, weights = data.arrays["y"], np.float64(data.arrays.get("weights", 1))
         with np.errstate(all="ignore"):
-            if self._link == newton.LOG:
-                density = (
-                    values * eta - n * np.exp(eta) + f.xlogy(values, n) - f.gammaln(values + 1)
-                )
-            elif self._link == newton.LOGIT:
-                density = values * f.log_expit(eta) + (n - values) * f.log_expit(-eta)
-                density -= np.log1p(n) + f.betaln(values + 1, n - values + 1)
+            if self.family.link == "identity":
+                cells = np.concatenate([theta, self._variance(data, theta) + 0 * theta], axis=-1)
+                density = Gaussian().densities(values, None, np.empty(0), cells)[1]
             else:
-                squares = (values - eta) ** 2
-                variance = self._variance(data, law, squares)
-                density = -0.5 * (np.log(2 * np.pi * variance) + squares / variance)
-                certain = np.where(squares > 0, -np.inf, np.inf)  # no error has been seen so far
-                density = np.where((variance == 0) & (squares >= 0), certain, density)
-            density = np.where(n * weights > 0, weights * density, np.nan)
+                density = self.family.log_density_at(values, data.arrays.get("exposure"), theta)
+            density = np.where((weights > 0) & (theta == theta), weights * density, np.nan)
         return score_from(data.batch, density, [self.family.name], start)
 
-    def _variance(self, data: Observations, law: np.ndarray, squares: np.ndarray) -> np.ndarray:
+    def _variance(self, data: Observations, means: np.ndarray) -> np.ndarray:
+        law = self.parameters.operands(data.batch)["law"]
         if self.family.constants:
             return data.batch.by_step(law[..., CONSTANTS:])
+        squares = np.minimum((data.arrays["y"] - means) ** 2, LARGEST)
         variance = data.batch.empty(1, np.float64)
         stage = predictor_stage(data.family.kernel, data.timed)
-        data.run(stage, {"y": np.minimum(squares, LARGEST), "law": law, "out": variance})
+        data.run(stage, {"y": squares, "law": law, "out": variance})
         return variance
 
     def _estimate(
         self, data: Observations, x: Any, lag: int, out: Any, dtype: Any = None
-    ) -> Coefficients:
-        batch, law = data.batch, self._model._operands(data.batch)["law"]
+    ) -> tuple[np.ndarray, np.ndarray, Labels | None]:
+        """The coefficients, xᵀβ, and the names of the covariates."""
+        batch, law = data.batch, self.parameters.operands(data.batch)["law"]
         covariates, names = read_covariates(x, data)
         p = covariates.shape[-1]
-        cells, natural = room_for(data, out, p, False, dtype, x=covariates), batch.empty(1, dtype)
+        cells, natural = data.room(out, p, False, dtype, x=covariates), batch.empty(1, dtype)
         operands = {"law": law, "x": covariates, "out": cells, "natural": natural}
         if self._anchor is not None:
-            operands["anchor"] = anchor_for(self._anchor, p, names, batch, self._model._labels)
-        if self._link != newton.IDENTITY or not _recurse(data, operands, lag):
+            operands["anchor"] = anchor_for(self._anchor, p, names, batch, self.parameters.labels)
+        if self.family.link != "identity" or not _recurse(data, operands, lag):
             self._search(data, operands, lag, names)
-        return Coefficients(batch, self._link, cells, natural[..., 0], names)
+        return cells, natural[..., 0], names
 
     def _search(self, data: Observations, operands: Arrays, lag: int, names: Any) -> None:
         p = operands["x"].shape[-1]
@@ -236,35 +219,36 @@ class Regression(Discounted):
                 rows.per_step(operands["x"]),
                 rows.per_series(operands["law"])[:, DATA_WEIGHT],
             )
-            check_covariates(rows, x, shares < 1, names, data.batch)
+            check_covariates(rows, x, shares < 1, names)
             anchors = rows.per_series(operands.get("anchor", np.full(p, np.nan)))
             bounds, own = (
                 np.empty((rows.n_series, 2), np.int64),
                 np.empty((rows.n_rows, 2), np.int64),
             )
-            problem = self._link, x, shares.copy(), anchors, bounds, own
+            problem = _LINKS[self.family.link], x, shares.copy(), anchors, bounds, own
             windows = Windows(rows, glm.table_rows(p), glm.pack_steps, *problem)
             windows.find(lag, 2, p)
-            found, duration = np.empty((p + 1, rows.n_rows)), windows.visits(data.batch.describe)
+            found, duration = np.empty((p + 1, rows.n_rows)), windows.visits()
             windows.solve(glm.regress, 256, duration * (8 + p * p // 4), *problem, lag, found)
             rows.store(found[:p], operands["out"])
             rows.store(found[p:], operands["natural"])
 
-    def _to_record(self) -> dict[str, Any]:
+    def __ewfast_save__(self) -> dict[str, Any]:
         named = isinstance(self._anchor, dict)
         return {
-            "family": self._family,
-            "model": self._model,
+            "family": self.family,
+            "parameters": self.parameters,
             "covariates": Labels(list(self._anchor)) if named else None,
             "anchor": list(self._anchor.values()) if named else self._anchor,
         }
 
     @classmethod
-    def _from_record(cls, record: dict[str, Any]) -> Self:
+    def __ewfast_load__(cls, record: dict[str, Any]) -> Self:
         regression, anchor = cls.__new__(cls), record["anchor"]
         if record["covariates"] is not None:
             anchor = dict(zip(record["covariates"].keys, anchor, strict=True))
-        regression._assemble(record["family"], record["model"], anchor)
+        regression.family, regression.parameters = record["family"], record["parameters"]
+        regression._anchor = anchor
         return regression
 
 
@@ -272,6 +256,5 @@ def _recurse(data: Observations, operands: Arrays, lag: int) -> bool:
     """Try the exact Gaussian recursion. The search does the rest, and explains a bad value."""
     if lag > _FARTHEST and "anchor" in operands:
         return False
-    grid = data.batch.grid._replace(lead=max(lag - 1, 0))
     stage = regression_stage(operands["x"].shape[-1], data.timed, min(lag, 1))
-    return cpu.scan(stage, grid, data.arrays | operands)
+    return data.scan(stage, operands, lead=max(lag - 1, 0))

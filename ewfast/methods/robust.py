@@ -6,15 +6,15 @@ import numpy as np
 
 from ewfast_kernels.convex.location import TABLE_ROWS, location_kernel, pack_observed
 from ewfast_kernels.convex.quantile import quantiles
-from ewfast_kernels.stages.filter import far_predictor_stage, filter_stage, predictor_stage
-from ewfast_kernels.stages.smooth import smoother_stage
 
-from ..core.blocks import SMOOTH, Rows, Windows, lag_of
-from ..core.dynamics import Discounted, room_for
-from ..core.observations import Arrays, DataOptions, Observations
-from ..core.old_per_series import PerSeries
-from ..data import Batch
-from ..model.model import Model
+from ..core.dispatch import runs_on
+from ..core.observations import SMOOTH, Observations, estimator_at
+from ..core.parameters import Discounted, Parameters
+from ..core.per_series import PerSeries
+from ..families import GaussianMean
+from ..results.steps import Column, Steps
+from ..support.types import Arrays, DataOptions, Duration, Values, Y
+from .rows import Rows, Windows
 
 
 class Loss:
@@ -33,7 +33,7 @@ class Huber(Loss):
 
     name = "huber"
 
-    def __init__(self, delta: Any) -> None:
+    def __init__(self, delta: Values) -> None:
         self.parameter = own = PerSeries(delta, "delta")
         own.require((own.values >= 1e-150) & (own.values <= 1e150), "from 1e-150 to 1e150")
 
@@ -53,7 +53,7 @@ class Quantile(Loss):
 
     name = "quantile"
 
-    def __init__(self, q: Any = 0.5) -> None:
+    def __init__(self, q: Values = 0.5) -> None:
         self.parameter = own = PerSeries(q, "q")
         own.require((own.values >= 1e-9) & (own.values <= 1 - 1e-9), "from 1e-9 to 1 − 1e-9")
 
@@ -65,24 +65,14 @@ class Quantile(Loss):
 _LOSSES = {loss.name: loss for loss in (Huber, PseudoHuber, Quantile)}
 
 
-class Location:
-    """A location for every step of every series, in the shape and with the labels of `y`.
+class Location(Steps[Y]):
+    """A location for every step of every series, in the shape and with the labels of `y`."""
 
-    It is both `location` and `params["location"]`.
-    """
+    location = Column()
 
-    def __init__(self, batch: Batch, values: np.ndarray) -> None:
-        self._batch, self._values = batch, values
-        self.location = batch.wrap(values)
-        self.params = {"location": self.location}
-
-    def __repr__(self) -> str:
-        grid = self._batch.grid
-        return f"<Location: {grid.n_steps} steps, series of shape {grid.shape}>"
-
-    def to_frame(self) -> Any:
-        """A long table of the series, the time and the location."""
-        return self._batch.step_table({"location": self._values})
+    @property
+    def params(self) -> dict[str, Y]:
+        return {"location": self.location}
 
 
 class MEstimator(Discounted):
@@ -109,11 +99,11 @@ class MEstimator(Discounted):
         self,
         loss: Loss,
         *,
-        discount: Any = None,
-        halflife: Any = None,
-        data_weight: Any = None,
-        anchor: Any = None,
-        time_unit: Any = None,
+        discount: "Values | None" = None,
+        halflife: "Values | None" = None,
+        data_weight: "Values | None" = None,
+        anchor: "Values | None" = None,
+        time_unit: Duration | None = None,
     ) -> None:
         if not isinstance(loss, Huber | Quantile):
             raise TypeError(
@@ -123,47 +113,40 @@ class MEstimator(Discounted):
             raise ValueError("a Quantile takes no anchor, to which it would stick; use ew.Huber")
         if discount is None and halflife is None:
             raise ValueError("give discount or halflife")
-        self.loss = loss
-        self._model = Model(
-            "gaussian_mean",
-            discount=discount,
-            halflife=halflife,
-            data_weight=data_weight,
-            anchor=anchor,
-            time_unit=time_unit,
-        )
-
-    @property
-    def anchor(self) -> Any:
-        return self._model.anchor
+        self.loss: Loss = loss
+        given = discount, halflife, data_weight, anchor, time_unit
+        self.parameters = Parameters.read(GaussianMean(), *given)  # its statistic is y itself
 
     def __repr__(self) -> str:
-        return f"MEstimator({self.loss!r}, {repr(self._model).partition(', ')[2]}"
+        return f"MEstimator({self.loss!r}, {self.parameters.listed()})"
 
-    def filter(self, y: Any, *, out: Any = None, **options: Unpack[DataOptions]) -> Location:
+    @runs_on()
+    def filter(self, y: Y, *, out: Any = None, **options: Unpack[DataOptions]) -> Location[Y]:
         """Estimate each step from the data up to and including it."""
         return self._estimate(self._observe(y, options), 0, out)
 
+    @runs_on()
     def predict(
-        self, y: Any, steps: int = 1, *, out: Any = None, **options: Unpack[DataOptions]
-    ) -> Location:
+        self, y: Y, steps: int = 1, *, out: Any = None, **options: Unpack[DataOptions]
+    ) -> Location[Y]:
         """Estimate each step from the data that end `steps` rows before it."""
         data = self._observe(y, options)
-        return self._estimate(data, lag_of(steps, data), out)
+        return self._estimate(data, data.lag(steps), out)
 
-    def smooth(self, y: Any, *, out: Any = None, **options: Unpack[DataOptions]) -> Location:
+    @runs_on()
+    def smooth(self, y: Y, *, out: Any = None, **options: Unpack[DataOptions]) -> Location[Y]:
         """Estimate each step from all the data, earlier and later."""
         return self._estimate(self._observe(y, options), SMOOTH, out)
 
     def _observe(self, y: Any, options: Any) -> Observations:
         if options.get("exposure") is not None:
             raise ValueError("an MEstimator takes no exposure; give a rate as y, with weights")
-        return self._model._observe(y, options)
+        return self.parameters.observe(y, options)
 
-    def _estimate(self, data: Observations, lag: int, out: Any) -> Location:
-        batch, loss, operands = data.batch, self.loss, self._model._operands(data.batch)
-        parameter = loss.parameter.of(batch, self._model._labels)
-        result = room_for(data, out, 1, True)
+    def _estimate(self, data: Observations, lag: int, out: Any) -> Location[Any]:
+        batch, loss, operands = data.batch, self.loss, self.parameters.operands(data.batch)
+        parameter = loss.parameter.of(batch, self.parameters.labels)
+        result = data.room(out, 1, True)
         shares = _data_shares(data, operands, lag) if "anchor" in operands else None
         for rows in Rows.blocks(data, operands["law"], 12):
             windows, found = Windows(rows, TABLE_ROWS, pack_observed), np.empty((1, rows.n_rows))
@@ -176,19 +159,20 @@ class MEstimator(Discounted):
                 anchors = rows.per_series(operands.get("anchor", np.full(1, np.nan)))[:, 0]
                 share = np.empty(0) if shares is None else rows.per_step(shares)[0]
                 kernel = location_kernel(isinstance(loss, PseudoHuber))
-                duration = windows.visits(batch.describe) + 100 * rows.n_rows
+                duration = windows.visits() + 100 * rows.n_rows
                 windows.solve(kernel, 1024, duration, own, anchors, share, found[0])
             rows.store(found, result)
-        return Location(batch, result[..., 0])
+        return Location(batch, {"location": result[..., 0]})
 
-    def _to_record(self) -> dict[str, Any]:
-        return {"loss": self.loss.name, "parameter": self.loss.parameter, "model": self._model}
+    def __ewfast_save__(self) -> dict[str, Any]:
+        loss = self.loss
+        return {"loss": loss.name, "parameter": loss.parameter, "parameters": self.parameters}
 
     @classmethod
-    def _from_record(cls, record: dict[str, Any]) -> Self:
-        estimator = cls.__new__(cls)
-        estimator.loss = _LOSSES[record["loss"]](record["parameter"])
-        estimator._model = record["model"]
+    def __ewfast_load__(cls, record: dict[str, Any]) -> Self:
+        estimator, kind = cls.__new__(cls), _LOSSES[record["loss"]]
+        estimator.loss, estimator.parameters = kind.__new__(kind), record["parameters"]
+        estimator.loss.parameter = record["parameter"]
         return estimator
 
 
@@ -197,10 +181,6 @@ def _data_shares(data: Observations, operands: Arrays, lag: int) -> np.ndarray:
     kernel, shares = data.family.kernel, data.batch.empty(1, np.float64)
     ones = np.where(np.isnan(data.batch.values), np.float32(np.nan), np.float32(1))
     arrays = operands | {"y": ones, "anchor": np.zeros(1), "out": shares}
-    if lag == SMOOTH:
-        data.run(smoother_stage(kernel, data.timed), arrays)
-    elif lag > 1:
-        data.run(far_predictor_stage(kernel, data.timed), arrays | {"lead": lag - 1})
-    else:
-        data.run((predictor_stage if lag else filter_stage)(kernel, data.timed), arrays)
+    stage_for, own = estimator_at(lag)
+    data.run(stage_for(kernel, data.timed), arrays | own)
     return shares

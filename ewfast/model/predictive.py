@@ -12,11 +12,13 @@ from ewfast_kernels.stages.simulate import simulator_stage
 from ewfast_kernels.traversal import cpu
 from ewfast_kernels.traversal.stage import Grid, Kind
 
-from ..core.observations import Arrays
+from ..data import Batch
 from ..families import Family, Point
 from ..families.von_mises import turned_toward
 from ..results.forecast import empirical_quantiles
 from ..support import checks
+from ..support.errors import InputError
+from ..support.types import Arrays
 from .simulation import seed_cell
 
 _BLOCK_VALUES = 1 << 18  # simulated at once by one thread
@@ -32,22 +34,22 @@ class Predictive:
     def __init__(
         self,
         family: Family,
-        grid: Grid,
+        batch: Batch,
         operands: Arrays,
         cumulative: bool,
         n_paths: int,
         seed: int,
     ) -> None:
+        self._batch, grid = batch, batch.grid
         self.family, self.grid, self.cumulative, self.n_paths = family, grid, cumulative, n_paths
         self.seed, self.timed = seed_cell(seed), "times" in operands
         self.operands = operands
-        self.numbers = np.arange(math.prod(grid.shape))  # in the whole panel; they key the shuffle
         expected = np.empty((grid.n_steps, *grid.shape, family.width))
         stage = simulator_stage(family.kernel, self.timed, "expected")
         if not cpu.scan(
             stage, grid, operands | {"state": operands["state"].copy("K"), "out": expected}
         ):
-            raise ValueError("future_times must not be earlier than the last time of the data")
+            raise InputError("{future_times} must not be earlier than the last time of the data")
         self.point = Point(family, expected, operands["law"][..., CONSTANTS:])
         self.sizes: Any = operands.get(
             "exposure", operands.get("totals", np.ones((1,) * expected.ndim))
@@ -87,16 +89,24 @@ class Predictive:
 
     def paths(self) -> np.ndarray:
         self.family.check_constants()
+        numbers = self._batch.numbers()
 
         def shuffled(paths: np.ndarray, series: slice) -> np.ndarray:
-            for place, number in enumerate(self.numbers[series].tolist()):
+            for place, number in enumerate(numbers[series].tolist()):
                 order = np.random.default_rng([int(self.seed[0]), number]).permutation(self.n_paths)
                 paths[:, place] = paths[:, place][..., order]
             return paths
 
         return self._summarise(self.n_paths, shuffled)
 
-    def log_density(self, actual: np.ndarray) -> np.ndarray:
+    def compared(self, actual: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        family, drawn = self.family, self.family.as_drawn(actual)
+        if (centres := family.centres_at(self.point)) is not None:
+            drawn = turned_toward(centres, drawn)
+        shown = drawn if family.is_vector else drawn[..., 0]
+        return shown, family.outcomes(drawn), self._log_density(actual)
+
+    def _log_density(self, actual: np.ndarray) -> np.ndarray:
         """Of each step's values alone: the average over paths of their one-step density."""
 
         def average(densities: np.ndarray, series: slice) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 import math
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -10,14 +10,13 @@ from ewfast_kernels.stages.simulate import simulator_stage
 from ewfast_kernels.traversal import cpu
 from ewfast_kernels.traversal.stage import Grid
 
-from ..core.observations import Arrays
+from ..core.observations import refuse_untimed
+from ..core.parameters import Parameters
 from ..data import Batch
 from ..data.clock import Clock, read_times
 from ..families import Family
 from ..support import checks
-
-if TYPE_CHECKING:
-    from .model import Model
+from ..support.types import Arrays
 
 
 def seed_cell(seed: int | None) -> np.ndarray:
@@ -45,7 +44,7 @@ def steps_ahead(
 
 
 def simulate(
-    model: "Model",
+    parameters: Parameters,
     n_steps: int,
     n_series: int | None,
     seed: int | None,
@@ -56,15 +55,15 @@ def simulate(
     stays: bool = False,
 ) -> Any:
     """The series numbered from `first`, left on the GPU if `stays`. See `Model.simulate`."""
-    family = model.family
-    if model._anchor is None:
+    family, unit = parameters.family, parameters.dynamics.time_unit
+    if parameters.anchor is None:
         raise ValueError("a path starts at the anchor, so simulate needs a model that has one")
     family.check_constants()
     if exposure is None and (family.needs_exposure or family.has_totals):
         raise ValueError(f"to simulate {family.name}, give the number of trials as exposure")
-    if times is None and model.time_unit is not None:
-        raise ValueError(f"the model discounts per {model.time_unit} of time, so it needs times")
-    shape = model._shape if n_series is None else (checks.whole(n_series, "n_series"),)
+    if times is None:
+        refuse_untimed(unit)
+    shape = parameters.shape if n_series is None else (checks.whole(n_series, "n_series"),)
     grid, inputs = Grid(checks.whole(n_steps, "n_steps"), shape), family.kernel.inputs
     traversal: Any = cpu
     if on_gpu:
@@ -74,8 +73,8 @@ def simulate(
         checks.fits_in_memory(8 * max(n_steps, 1) * math.prod(shape) * inputs, "the paths")
     out = (traversal if stays else np).empty((n_steps, *shape, inputs), np.float64)
     batch = Batch(out, grid)
-    clock = None if times is None else Clock.starting(read_times(times), model.time_unit)
-    operands = model._operands(batch) | steps_ahead(family, batch, clock, exposure, times)
+    clock = None if times is None else Clock.starting(read_times(times), unit)
+    operands = parameters.operands(batch) | steps_ahead(family, batch, clock, exposure, times)
     numbers = np.arange(first, first + math.prod(shape), dtype=np.float64).reshape(*shape, 1)
     operands |= {"out": out, "seed": seed_cell(seed), "number": numbers}
     traversal.scan(simulator_stage(family.kernel, times is not None, "draws"), grid, operands)

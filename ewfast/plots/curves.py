@@ -7,13 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..data import Batch, Labels
-from ..families import (
-    Categorical,
-    Dirichlet,
-    Family,
-    Multinomial,
-    Product,
-)
+from ..families import Family, Product
 
 _FIRST_SERIES = 4  # are drawn if none are chosen
 
@@ -22,7 +16,7 @@ class Curve(NamedTuple):
     """One component of one series."""
 
     name: str
-    family: Family | None  # its channel's
+    picture: str  # see `Family.picture`
     data_times: np.ndarray
     data: np.ndarray
     times: np.ndarray
@@ -35,6 +29,7 @@ class Chart(NamedTuple):
 
     title: str
     curves: list[Curve]
+    label: str = ""  # of the vertical axis
 
 
 def chosen_series(batch: Batch, series: Any) -> list[int]:
@@ -89,26 +84,18 @@ def as_columns(array: np.ndarray) -> np.ndarray:
 
 def comparable(family: Family | None, y: np.ndarray) -> np.ndarray:
     """Observations in the terms of the family's mean."""
-    if isinstance(family, Categorical):
-        return np.where(y == np.arange(family.size), 1.0, np.where(np.isnan(y), np.nan, 0))
-    if isinstance(family, Product):
-        parts = zip(family.channels.values(), family._inputs, strict=True)
-        return np.hstack([comparable(channel, y[:, own]) for channel, own in parts])
-    return y / y.sum(axis=-1, keepdims=True) if isinstance(family, Dirichlet) else y
+    return y if family is None else as_columns(family.outcomes(family.as_drawn(y)))
 
 
-def channels_of(family: Family | None, count: int) -> list[Family | None]:
-    """The family of each of the mean's `count` components."""
-    if isinstance(family, Product):
-        return [f for f in family.channels.values() for _ in range(getattr(f, "size", 1))]
-    return [family] * count
+def pictures_of(family: Family | None, count: int) -> list[str]:
+    return ["mean"] * count if family is None else [f.picture for f in family.components(count)]
 
 
 def times_of(batch: Batch, number: int, count: int, first_step: int = 0) -> np.ndarray:
     calendar = batch.calendar
     if calendar is None:
         return first_step + np.arange(count)
-    own = calendar.at(calendar.times[batch._period_of(number, 0) + np.arange(count)])
+    own = calendar.at(calendar.times[batch.period_of(number, 0) + np.arange(count)])
     if calendar.period:
         return own.column().to_native().dt.to_timestamp().to_numpy()
     if calendar.zone:
@@ -140,9 +127,10 @@ def charts_of(
     elif isinstance(family, Product) and len(family.channels) == count:
         names = family.channel_names
     curves = []
-    for k, (name, kind) in enumerate(zip(names, channels_of(family, count), strict=True)):
+    for k, (name, kind) in enumerate(zip(names, pictures_of(family, count), strict=True)):
         ends = {level: (low[:, k], high[:, k]) for level, (low, high) in bands.items()}
         curves.append(Curve(str(name), kind, data[0], data[1][:, k], path[0], path[1][:, k], ends))
-    if count == 1 or isinstance(family, Dirichlet | Multinomial):
+    if count > 1 and family is not None and family.picture == "share":
         return [Chart(title, curves)]
-    return [Chart(f"{title}: {c.name}" if title else c.name, [c]) for c in curves]
+    titles = [f"{title}: {c.name}" if title else c.name for c in curves] if count > 1 else [title]
+    return [Chart(x, [c._replace(name="mean")]) for x, c in zip(titles, curves, strict=True)]

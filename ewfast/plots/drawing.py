@@ -14,10 +14,6 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from ..data import Batch
-from ..families import (
-    GaussianVariance,
-    VonMises,
-)
 from .curves import Chart, Curve
 
 MOST_AXES = 48
@@ -48,7 +44,11 @@ def figure_of(charts: list[Chart], ax: Any, batch: Batch, first: int | None, ahe
     """`first` is how many series are drawn, if the user chose none."""
     if isinstance(ax, Axes) and len(charts) > 1:
         together = [
-            c._replace(name=x.title if len(x.curves) == 1 else f"{x.title}: {c.name}")
+            c._replace(
+                name=f"{x.title} {x.label}".strip()
+                if len(x.curves) == 1
+                else f"{x.title}: {c.name}"
+            )
             for x in charts
             for c in x.curves
         ]
@@ -60,6 +60,7 @@ def figure_of(charts: list[Chart], ax: Any, batch: Batch, first: int | None, ahe
             drawn = _draw(one, curve, f"C{k}", len(chart.curves) == 1, ahead)
             entries |= drawn if len(chart.curves) == 1 else {curve.name: drawn["path"]}
         one.set_title(chart.title, loc="left", **PLAIN)
+        one.set_ylabel(chart.label, **PLAIN)
         one.spines[["top", "right"]].set_visible(False)
         kind = chart.curves[0].times.dtype.kind
         if kind == "M":
@@ -82,8 +83,8 @@ def figure_of(charts: list[Chart], ax: Any, batch: Batch, first: int | None, ahe
 def _legend(ax: Axes, entries: dict[str, Any], curves: list[Curve], ahead: bool) -> None:
     labels = list(entries)
     if len(curves) == 1:
-        is_spread = isinstance(curves[0].family, GaussianVariance) and not ahead
-        labels[labels.index("path")] = "± deviation" if is_spread else "mean"
+        is_spread = curves[0].picture == "spread" and not ahead
+        labels[labels.index("path")] = "± deviation" if is_spread else curves[0].name
     legend = ax.legend(
         entries.values(), labels, loc="upper left", bbox_to_anchor=(1, 1), frameon=False
     )
@@ -98,9 +99,9 @@ def _draw(ax: Axes, curve: Curve, colour: str, alone: bool, ahead: bool) -> dict
     rows = np.array([curve.path, *(end for band in curve.bands.values() for end in band)], float)
     rows[np.isinf(rows)] = np.nan
     copies = [rows]
-    if isinstance(curve.family, GaussianVariance) and not ahead:
+    if curve.picture == "spread" and not ahead:
         copies = [np.sqrt(rows), -np.sqrt(rows)]
-    elif isinstance(curve.family, VonMises):
+    elif curve.picture == "angle":
         data = (data + np.pi) % (2 * np.pi) - np.pi
         turns = np.flatnonzero(abs(np.diff(rows[0])) > np.pi) + 1  # the line breaks at ±π
         times, copies = np.insert(times, turns, times[turns]), [np.insert(rows, turns, np.nan, 1)]

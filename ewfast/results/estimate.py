@@ -1,51 +1,50 @@
 """What the filter, the predictor and the smoother return."""
 
 from collections.abc import Callable
-from functools import cached_property
-from importlib import import_module
-from typing import Any
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from ewfast_kernels.recursion import CONSTANTS
-from ewfast_kernels.traversal.stage import Stage
 
-from ..core.observations import Arrays, Observations
+from ..core.observations import Observations, estimator_at
 from ..families import Point
 from ..families.laws import Law
+from ..plots.curves import (
+    Chart,
+    as_columns,
+    charts_of,
+    comparable,
+    of_series,
+    pictures_of,
+    plottable,
+    times_of,
+)
 from ..support import checks
+from ..support.types import Arrays, Frame, Levels, Values, Y
+from .steps import Steps, draw
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 
-class Estimate:
+class Estimate(Steps[Y]):
     """A fitted law for every step of every series. Results have the shape and labels of `y`.
 
     All is derived on first use. `size` and what depends on it read `y` a second time, so take
     them before you change `y`.
     """
 
-    def __init__(
-        self, data: Observations, stage_for: Callable[..., Stage], operands: Arrays, out: Any = None
-    ) -> None:
+    def __init__(self, data: Observations, lag: int, operands: Arrays, out: Any = None) -> None:
         """Run the estimator. A `state` among the operands is advanced in place."""
         self.family = family = data.family
-        self._data, self._batch, self._stage_for = data, data.batch, stage_for
-        if out is None:
-            self._cells = data.batch.empty(
-                family.width, np.float64 if family.needs_float64 else None
-            )
-        else:
-            self._cells = data.batch.target(out, family.width, family.is_scalar)
-            for name, array in data.arrays.items():
-                if data.batch.overlap(self._cells, array):
-                    raise ValueError(f"out overlaps {name}, and input is never changed")
-        self._operands = _fresh(operands)
-        data.run(stage_for(family.kernel, data.timed), operands | {"out": self._cells})
-
-    def __repr__(self) -> str:
-        grid = self._batch.grid
-        return (
-            f"<Estimate of {self.family.name}: {grid.n_steps} steps, series of shape {grid.shape}>"
-        )
+        stage_for, own = estimator_at(lag)
+        self._data, self._batch = data, data.batch
+        self._stage, self._operands = stage_for(family.kernel, data.timed), _fresh(operands) | own
+        dtype = np.float64 if family.needs_float64 else None
+        self._cells = data.room(out, family.width, out is not None and family.is_scalar, dtype)
+        data.run(self._stage, operands | own | {"out": self._cells})
 
     def _wrap(self, array: Any, depth: int = 0) -> Any:
         if isinstance(array, dict):
@@ -64,31 +63,31 @@ class Estimate:
         return Point(self.family, self._cells, constants)
 
     @cached_property
-    def moments(self) -> Any:
+    def moments(self) -> Y:
         """The expected statistic E[h] per unit of size, with components on a last axis."""
         if self.family.is_scalar:
             return self._batch.wrap(self._cells[..., 0])
         return self._derive(self.family.moments_at)
 
     @cached_property
-    def mean(self) -> Any:
+    def mean(self) -> Y:
         """The mean of Y per unit of size. For angles, the direction."""
         if self.family.mean_is_moment:
             return self._batch.wrap(self._cells[..., 0])
         return self._derive(self.family.mean_at)
 
     @cached_property
-    def variance(self) -> Any:
+    def variance(self) -> Y:
         """The variance of Y, or of each component, per unit of size. For angles, 1 − R."""
         return self._derive(self.family.variance_at)
 
     @cached_property
-    def params(self) -> dict[str, Any]:
+    def params(self) -> dict[str, Y]:
         """The family's usual parameters, by name."""
         return self._derive(lambda point: point.params)
 
     @cached_property
-    def natural(self) -> Any:
+    def natural(self) -> Y:
         """The natural parameter θ."""
         return self._derive(self.family.natural_at)
 
@@ -96,8 +95,7 @@ class Estimate:
         """The cells, and this time their size too."""
         again = self._batch.empty(self.family.width, self._cells.dtype)
         size = self._batch.empty(1, np.float64)
-        stage = self._stage_for(self.family.kernel, self._data.timed)
-        self._data.run(stage, _fresh(self._operands) | {"out": again, "size": size})
+        self._data.run(self._stage, _fresh(self._operands) | {"out": again, "size": size})
         return again, size
 
     @cached_property
@@ -112,19 +110,21 @@ class Estimate:
         return size[..., 0]
 
     @cached_property
-    def size(self) -> Any:
+    def size(self) -> Y:
         """The evidence behind each estimate: its discounted total size, the anchor's included."""
         return self._wrap(self._size)
 
-    def interval(self, level: float = 95) -> tuple[Any, Any]:
+    def interval(self, level: float = 95) -> tuple[Y, Y]:
         """A band of `level` percent for the mean or, in `gaussian_variance`, the variance."""
-        low, high = (
-            self._derive(lambda point, q=q: self.family.band_at(point, self._size, q))  # type: ignore[misc]
-            for q in checks.tails(level)
-        )
+        low, high = (self._derive(partial(self._band, q)) for q in checks.tails(level))
         return low, high
 
-    def quantile(self, q: float, *, integrated: bool = False, exposure: Any = None) -> Any:
+    def _band(self, q: float, point: Point) -> Any:
+        return self.family.band_at(point, self._size, q)
+
+    def quantile(
+        self, q: float, *, integrated: bool = False, exposure: "Values | None" = None
+    ) -> Y:
         """The `q` quantile of Y, or of each component. On a predictor, the value at risk.
 
         With `integrated`, the law includes the uncertainty of the estimate. `exposure` is that of
@@ -135,15 +135,15 @@ class Estimate:
             raise ValueError(f"q must be one probability, but has shape {chance.shape}")
         return self._derive(lambda _: self._law(integrated, exposure).quantile(chance))
 
-    def cdf(self, y: Any, *, integrated: bool = False, exposure: Any = None) -> Any:
+    def cdf(self, y: Values, *, integrated: bool = False, exposure: "Values | None" = None) -> Y:
         """P(Y ≤ y). For the options, see `quantile`."""
         return self._derive(lambda _: self._law(integrated, exposure).cdf(self._data.like_y(y)))
 
-    def sf(self, y: Any, *, integrated: bool = False, exposure: Any = None) -> Any:
+    def sf(self, y: Values, *, integrated: bool = False, exposure: "Values | None" = None) -> Y:
         """P(Y > y), accurate far in the tail. The chance of a count of y or more is sf(y − 1)."""
         return self._derive(lambda _: self._law(integrated, exposure).sf(self._data.like_y(y)))
 
-    def to_frame(self, *, level: Any = None) -> Any:
+    def to_frame(self, *, level: Levels = None) -> Frame:
         """A long table: the series, the time, `observed`, `mean` and the usual parameters.
 
         With `level`, one percentage or several, also the band's ends, as `lower_95` and so on.
@@ -158,9 +158,35 @@ class Estimate:
         observed = values if family.is_vector else values[..., 0]
         return self._batch.step_table({"observed": observed} | columns)
 
-    def plot(self, *args: Any, **kwargs: Any) -> Any:
-        """Draw the data, the path and its band. See `ewfast.plots.plot_estimate`."""
-        return import_module("ewfast.plots").plot_estimate(self, *args, **kwargs)
+    def plot(self, series: Any = None, *, level: Levels = 95, ax: Any = None) -> "Figure":
+        """Draw the data per unit of size, the mean, and its bands at each `level` percent."""
+        return draw(self._batch, lambda number: self._charts(number, level), series, ax)
+
+    def _charts(self, number: int, level: Levels = None) -> list[Chart]:
+        batch, family, data = self._batch, self.family, self._data
+
+        def own(array: np.ndarray) -> np.ndarray:
+            return of_series(batch, array, number)
+
+        point, bands = Point(family, own(self._cells), own(self._point.constants)), {}
+        with np.errstate(all="ignore"):  # limits on the edge of the mean space are infinite
+            y = comparable(family, own(batch.values) / own(data.arrays.get("exposure", np.ones(1))))
+            if family.has_totals:
+                y = y / y.sum(axis=-1, keepdims=True)
+            # Where the mean is zero by assumption, it is the variance that moves.
+            spreads = np.equal(pictures_of(family, y.shape[-1]), "spread")
+            path = as_columns(family.mean_at(point))
+            if spreads.any():
+                path = np.where(spreads, as_columns(family.variance_at(point)), path)
+            for each in checks.levels(level):
+                size = own(self._size[..., None])[:, 0]
+                bands[each] = [
+                    as_columns(family.band_at(point, size, q)) for q in checks.tails(each)
+                ]
+        times = times_of(batch, number, len(y))
+        if batch.calendar is None and data.timed:
+            times = plottable(own(data.times)[:, 0])
+        return charts_of(batch, number, family, (times, y), (times, path), bands)
 
     def _law(self, integrated: bool, exposure: Any) -> Law:
         arrays = self._data.arrays
@@ -174,6 +200,11 @@ class Estimate:
             self.family.check_integrable()
         size = self._size if integrated else None
         return self.family.law_at(self._point, n[..., 0].astype(np.float64), size)
+
+
+def estimate(data: Observations, lag: int, operands: Arrays, out: Any = None) -> Estimate[Any]:
+    """The closed-form estimate at this lag, on the back end of `data`."""
+    return (data.estimate_type or Estimate)(data, lag, operands, out)
 
 
 def columns_at(point: Point) -> Arrays:

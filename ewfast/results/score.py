@@ -7,58 +7,57 @@ import numpy as np
 
 from ewfast_kernels.stages.score import N_RULED_OUT, N_SCORED, TOTALS, score_stage
 
-from ..core.observations import Arrays, Observations
+from ..core.observations import Observations
 from ..data import Batch
+from ..plots.curves import Chart
 from ..support import checks
+from ..support.types import Arrays, Frame, PerSeriesResult, Y
+from .steps import Steps
 
 
-class Score:
-    """One-step predictive log densities, constants included, so that any two can be compared.
-
-    Attributes
-    ----------
-    per_step
-        In the shape of `y`. NaN where a step is missing, has no prediction or is before `start`.
-    total, n_scored
-        Their sum and their number, per series.
-    channels
-        Each channel's part of `total`, by name.
-    """
+class Score(Steps[Y]):
+    """One-step predictive log densities, constants included, so that any two can be compared."""
 
     def __init__(
         self, batch: Batch, per_step: Any, n_scored: np.ndarray, channels: dict[str, np.ndarray]
     ) -> None:
         """The arrays are in the batch's inner form, with no axis of cells."""
-        self._batch, self._per_step, self._channels = batch, per_step, channels
-        self._n_scored = n_scored.astype(np.int64)
+        super().__init__(batch, {"score": per_step})
+        self._channels, self._n_scored = channels, n_scored.astype(np.int64)
         ruled_out = np.any([part == -np.inf for part in channels.values()], axis=0)
         with np.errstate(invalid="ignore"):
             self._total = np.where(ruled_out, -np.inf, sum(channels.values()))
 
     @cached_property
-    def per_step(self) -> Any:
-        return self._batch.wrap(self._per_step)
+    def per_step(self) -> Y:
+        """NaN where a step is missing, has no prediction or is before `start`."""
+        return self._batch.wrap(self._columns["score"])
 
     @cached_property
-    def total(self) -> Any:
+    def total(self) -> PerSeriesResult:
+        """The sum over the scored steps of each series."""
         return self._batch.wrap_series(self._total)
 
     @cached_property
-    def n_scored(self) -> Any:
+    def n_scored(self) -> PerSeriesResult:
         return self._batch.wrap_series(self._n_scored)
 
     @cached_property
-    def channels(self) -> dict[str, Any]:
+    def channels(self) -> dict[str, PerSeriesResult]:
+        """Each channel's part of `total`, by name."""
         return {name: self._batch.wrap_series(part) for name, part in self._channels.items()}
 
-    def to_frame(self, *, per_step: bool = False) -> Any:
+    def to_frame(self, *, per_step: bool = False) -> Frame:
         """A table with a row for each series or, with `per_step`, for each series and time."""
         if per_step:
-            return self._batch.step_table({"score": self._per_step})
+            return super().to_frame()
         parts = {
             f"total_{name}": x for name, x in self._channels.items() if len(self._channels) > 1
         }
         return self._batch.series_table({"total": self._total, "n_scored": self._n_scored} | parts)
+
+    def _charts(self, number: int) -> list[Chart]:
+        return self._stacked(number, self._columns, np.full(1, np.nan))
 
     def __repr__(self) -> str:
         with np.printoptions(threshold=6):
@@ -73,7 +72,9 @@ def counted_from(batch: Batch, start: int) -> Arrays:
     return {"counted": position >= (start if start > 0 else length + start)}
 
 
-def score_of(data: Observations, operands: Arrays, start: int, integrated: bool) -> Score:
+def score_of(
+    data: Observations, operands: Arrays, start: int = 0, integrated: bool = False
+) -> Score[Any]:
     family, batch = data.family, data.batch
     family.check_constants()
     if checks.flag(integrated, "integrated"):
@@ -87,3 +88,28 @@ def score_of(data: Observations, operands: Arrays, start: int, integrated: bool)
     totals[np.isnan(totals) & (sums[..., N_RULED_OUT, None] > 0)] = -np.inf
     channels = {name: totals[..., k] for k, name in enumerate(names)}
     return Score(batch, out[..., 0], sums[..., N_SCORED], channels)
+
+
+def score_from(batch: Batch, densities: np.ndarray, names: list[str], start: int) -> Score[Any]:
+    """From log densities that were found elsewhere: a cell per channel, NaN if not scored."""
+    scored = ~np.isnan(densities)
+    if (counted := counted_from(batch, start).get("counted")) is not None:
+        scored &= counted
+
+    def per_series(values: np.ndarray) -> np.ndarray:
+        if (offsets := batch.grid.offsets) is None:
+            return np.asarray(values.sum(axis=0))
+        series = np.repeat(np.arange(len(offsets) - 1), np.diff(offsets))
+        return np.bincount(series, values, len(offsets) - 1).reshape(batch.grid.shape)
+
+    parts, single = np.where(scored, densities, 0.0), len(names) == 1
+    any_scored = scored[..., 0] if single else scored.any(axis=-1)
+    with np.errstate(invalid="ignore", over="ignore"):
+        steps = parts[..., 0] if single else parts.sum(axis=-1)
+        per_step = np.where(any_scored, steps, np.nan).astype(batch.dtype, copy=False)
+        totals = [per_series(parts[..., k]) for k in range(len(names))]
+    # An impossible step outweighs a sure one.
+    channels = {
+        name: np.where(np.isnan(x), -np.inf, x) for name, x in zip(names, totals, strict=True)
+    }
+    return Score(batch, per_step, per_series(any_scored), channels)

@@ -4,6 +4,9 @@ from typing import Any
 
 import numpy as np
 
+from ..data.form import load_tables
+from ..support.types import Frame
+
 _MOST_ROWS = 200  # beyond this only the ends are printed
 _END_ROWS = 10
 
@@ -27,10 +30,9 @@ class Table:
     def __len__(self) -> int:
         return len(next(iter(self.columns.values())))
 
-    def to_frame(self) -> Any:
+    def to_frame(self) -> Frame:
         """As a table of pandas or, failing that, of Polars or Arrow."""
-        from ..data import tables
-
+        tables = load_tables()
         return tables.build(tables.chosen(None), self.columns)
 
     def __repr__(self) -> str:

@@ -1,38 +1,39 @@
-"""Saving and loading. docs/saving.md describes the format."""
+"""Objects as a ZIP archive of JSON and arrays, and back."""
 
 import json
 import os
-import secrets
 import zipfile
-from collections.abc import Iterator
-from contextlib import contextmanager
 from datetime import date, datetime
 from decimal import Decimal
 from importlib import import_module
-from pathlib import Path
 from typing import Any
 from uuid import UUID
 
 import numpy as np
 
-FORMAT_VERSION = 1
+from ..support.errors import UnknownFamily
+from ..support.writing import replacing
+from .versions import FORMAT_VERSION, upgraded
+
 _MANIFEST = "ewfast.json"
-# What can be saved, by its name in the file. Each class has `_to_record` and `_from_record`.
+# The module and the class of each kind of object, by its tag in a file. A tag never changes.
 _KINDS = {
     "calendar": ("data.calendar", "Calendar"),
-    "ets": ("ets", "Fit"),
-    "family": ("families", "Family"),
-    "fit": ("fitting.result", "Fit"),
-    "form": ("data", "Batch"),
-    "labels": ("data", "Labels"),
-    "local_level": ("baselines", "LocalLevel"),
+    "ets": ("ets.result", "EtsFit"),
+    "family": ("families.base", "Family"),
+    "fit": ("fitting.result", "FamilyFit"),
+    "form": ("data.batch", "Batch"),
+    "labels": ("data.labels", "Labels"),
+    "local_level": ("baselines.local_level", "LocalLevel"),
     "m_estimator": ("methods.robust", "MEstimator"),
     "model": ("model.model", "Model"),
-    "per_series": ("core.old_per_series", "PerSeries"),
+    "parameters": ("core.parameters", "Parameters"),
+    "per_series": ("core.per_series", "PerSeries"),
     "regression": ("methods.regression", "Regression"),
-    "state_space": ("baselines", "StateSpace"),
+    "state_space": ("baselines.state_space", "StateSpace"),
     "stream": ("model.stream", "Stream"),
 }
+_TAGS = {(f"ewfast.{module}", name): tag for tag, (module, name) in _KINDS.items()}
 # Labels that JSON cannot hold, with the functions that write and read them as text.
 _LABEL_TYPES: dict[str, tuple[type, Any, Any]] = {
     "datetime": (datetime, datetime.isoformat, datetime.fromisoformat),
@@ -41,29 +42,6 @@ _LABEL_TYPES: dict[str, tuple[type, Any, Any]] = {
     "decimal": (Decimal, str, Decimal),
     "uuid": (UUID, str, UUID),
 }
-
-
-def _class_of(kind: str) -> Any:
-    module, name = _KINDS[kind]
-    return getattr(import_module(f"ewfast.{module}"), name)
-
-
-@contextmanager
-def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
-    """A draft to write. It takes the place of `path`, whole, if the block ends well."""
-    target = Path(os.path.realpath(path))
-    if not target.parent.is_dir():
-        raise FileNotFoundError(f"cannot write {path}: the folder {target.parent} does not exist")
-    draft = target.with_name(f".{secrets.token_hex(6)}.draft{target.suffix}")
-    try:
-        yield draft
-        with open(draft, "rb+") as file:
-            os.fsync(file.fileno())
-        if target.exists():
-            draft.chmod(target.stat().st_mode)
-        os.replace(draft, target)
-    finally:
-        draft.unlink(missing_ok=True)
 
 
 def _encode_label(label: Any) -> Any:
@@ -85,34 +63,41 @@ def _decode_label(label: Any) -> Any:
     return tuple(map(_decode_label, label)) if isinstance(label, list) else label
 
 
-def _encode(value: Any, arrays: list[np.ndarray]) -> Any:
+def encode(value: Any, arrays: list[np.ndarray]) -> Any:
+    """`value` as JSON that refers to `arrays`, which grows."""
     if isinstance(value, np.ndarray) and value.dtype.kind == "O":
         return {"labels": [_encode_label(label) for label in value]}
     if isinstance(value, np.ndarray | np.generic):
         arrays.append(np.asarray(value))
         return {"scalar" if isinstance(value, np.generic) else "array": f"{len(arrays) - 1}.npy"}
     if isinstance(value, dict):
-        return {"fields": {name: _encode(item, arrays) for name, item in value.items()}}
+        return {"fields": {name: encode(item, arrays) for name, item in value.items()}}
     if isinstance(value, list | tuple):
-        return [_encode(item, arrays) for item in value]
+        return [encode(item, arrays) for item in value]
     if value is None or isinstance(value, str | int | float):
         return value
-    if hasattr(value, "_to_record"):
-        kind = next(kind for kind in _KINDS if isinstance(value, _class_of(kind)))
-        return {"kind": kind, **_encode(value._to_record(), arrays)}
+    if hasattr(value, "__ewfast_save__"):
+        if not isinstance(record := value.__ewfast_save__(), dict):
+            return encode(record, arrays)  # a lazy result gives the usual one
+        classes = ((each.__module__, each.__name__) for each in type(value).__mro__)
+        return {"kind": next(_TAGS[x] for x in classes if x in _TAGS), **encode(record, arrays)}
     raise TypeError(f"cannot save a {type(value).__name__}")
 
 
-def _decode(value: Any, archive: zipfile.ZipFile) -> Any:
+def _decode(value: Any, archive: zipfile.ZipFile, version: int) -> Any:
     if isinstance(value, list):
-        return [_decode(item, archive) for item in value]
+        return [_decode(item, archive, version) for item in value]
     if not isinstance(value, dict):
         return value
     if "labels" in value:
         return np.fromiter(map(_decode_label, value["labels"]), object)
     if "fields" in value:
-        record = {name: _decode(item, archive) for name, item in value["fields"].items()}
-        return _class_of(value["kind"])._from_record(record) if "kind" in value else record
+        record = {name: _decode(item, archive, version) for name, item in value["fields"].items()}
+        if "kind" not in value:
+            return record
+        module, name = _KINDS[value["kind"]]
+        kind = getattr(import_module(f"ewfast.{module}"), name)
+        return kind.__ewfast_load__(upgraded(value["kind"], record, version))
     with archive.open(value.get("array") or value["scalar"]) as member:
         array = np.lib.format.read_array(member, allow_pickle=False)
     return array if "array" in value else array[()]
@@ -120,10 +105,10 @@ def _decode(value: Any, archive: zipfile.ZipFile) -> Any:
 
 def save(item: Any, path: str | os.PathLike[str]) -> None:
     """Write a model, a fit or a stream to `path`. An older file is replaced atomically."""
-    if not hasattr(item, "_to_record"):
+    if not hasattr(item, "__ewfast_save__"):
         raise TypeError(f"save takes a model, a fit or a stream, not a {type(item).__name__}")
     arrays: list[np.ndarray] = []
-    manifest = {"version": FORMAT_VERSION, "content": _encode(item, arrays)}
+    manifest = {"version": FORMAT_VERSION, "content": encode(item, arrays)}
     with replacing(path) as draft, zipfile.ZipFile(draft, "w") as archive:
         archive.writestr(_MANIFEST, json.dumps(manifest))
         for number, array in enumerate(arrays):
@@ -140,7 +125,9 @@ def load(path: str | os.PathLike[str]) -> Any:
             if manifest["version"] <= FORMAT_VERSION:
                 if damaged := archive.testzip():
                     raise ValueError(f"the checksum of {damaged} is wrong")
-                return _decode(manifest["content"], archive)
+                return _decode(manifest["content"], archive, manifest["version"])
+        except UnknownFamily:
+            raise
         except Exception as error:  # damage can surface as almost any error
             raise ValueError(f"{path} is damaged, or is not an ewfast file ({error})") from error
     raise ValueError(

@@ -8,7 +8,23 @@ from typing import Any
 
 import numpy as np
 
+from .errors import BadArgument, InputError, Option
+from .libraries import is_chunked, is_resident
+
 _LOOK_FROM = 1 << 30  # bytes. Smaller requests are not worth a system call.
+
+
+def in_memory(value: Any, name: str) -> None:
+    """Refuse to load silently what may not fit in memory, or to copy it from a GPU."""
+    if is_chunked(value):
+        raise TypeError(
+            f"{name} is held by Dask, which this call does not support; only ew.fit and the verbs "
+            "of a Model or of a lazy fit do. If the data fit in memory, compute them first"
+        )
+    if is_resident(value):
+        raise ValueError(
+            f"{name} is on a GPU, which this call does not support; copy it to the host"
+        )
 
 
 def real_array(value: Any, name: str) -> np.ndarray:
@@ -19,10 +35,7 @@ def real_array(value: Any, name: str) -> np.ndarray:
     if type(value) is not np.ndarray:
         if isinstance(value, np.ma.MaskedArray):
             return np.where(np.ma.getmaskarray(value), np.nan, real_array(value.data, name))
-        if hasattr(value, "__cuda_array_interface__"):
-            raise ValueError(
-                f"{name} is on a GPU, which this call does not support; copy it to the host"
-            )
+        in_memory(value, name)
         try:
             value = np.asarray(value)
         except ValueError:
@@ -53,7 +66,8 @@ def require(holds: Any, values: Any, name: str, rule: str) -> None:
     if not np.all(holds):
         index = tuple(int(i) for i in np.unravel_index(np.argmin(holds), np.shape(holds)))
         place = f" at index {index[0] if len(index) == 1 else index}" if index else ""
-        raise ValueError(f"{name} must be {rule}, but is {np.squeeze(values[index])}{place}")
+        fields = {"name": Option(name), "rule": rule, "value": np.squeeze(values[index])}
+        raise BadArgument("{name} must be {rule}, but is {value}" + place, index=index, **fields)
 
 
 def whole(value: Any, name: str, least: float = 0, most: float = math.inf) -> int:
@@ -61,7 +75,7 @@ def whole(value: Any, name: str, least: float = 0, most: float = math.inf) -> in
         raise TypeError(f"{name} must be a whole number, not {value!r}")
     if not least <= int(value) <= most:
         limit = f"at least {least}" if int(value) < least else f"at most {most:,}"
-        raise ValueError(f"{name} must be {limit}, not {value}")
+        raise InputError(f"{{name}} must be {limit}, not {value}", name=Option(name))
     return int(value)
 
 

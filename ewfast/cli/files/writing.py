@@ -14,7 +14,7 @@ import pyarrow.csv
 
 from ewfast_kernels.threads import get_num_threads
 
-from ...storage.archive import replacing
+from ...support.writing import replacing
 
 _PARQUET = ".parquet", ".pq"
 _SEPARATORS = {".csv": ",", ".txt": ",", "": ",", ".tsv": "\t"}

@@ -1,0 +1,353 @@
+"""What the author of a family fills in, and what the rest of ewfast asks of one."""
+
+import copy
+import inspect
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from functools import cached_property
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from ewfast_kernels.families import base as kernels
+from ewfast_kernels.observe import LARGEST_SIZE, SMALLEST_SIZE
+from ewfast_kernels.stages.solve import density_stage, solver_stage
+
+from ..support import checks
+from ..support.errors import FIT, InputError, Option
+from ..support.libraries import library_of
+from . import elementwise
+from .laws import Law, normal
+
+Params = dict[str, Any]
+
+
+class Point:
+    """Members of a family, as `cells` of its layout and `constants`, each on a last axis."""
+
+    def __init__(self, family: Any, cells: np.ndarray, constants: np.ndarray) -> None:
+        self.family, self.cells, self.constants = family, cells, constants
+
+    def __getitem__(self, cell: int) -> np.ndarray:
+        return self.cells[..., cell]
+
+    @property
+    def constant(self) -> np.ndarray:
+        self.family.check_constants()
+        return self.constants[..., 0]
+
+    @cached_property
+    def params(self) -> Params:
+        return self.family.params_at(self)
+
+    def solved(self, count: int) -> np.ndarray:
+        """The first cells that the family's compiled `solve` finds."""
+        results = elementwise.apply(
+            solver_stage(self.family.kernel, count), {"mean": self.cells}, "out"
+        )
+        assert results is not None
+        return results[0]
+
+
+class Definition(ABC):
+    """The side of a `Family` that its users do not see. docs/adding-a-family.md is its guide."""
+
+    name: ClassVar[str]
+    support: str  # for messages: "<name> takes <support>"
+    space: str  # for messages: "anchor must be <space>"
+    kernel: kernels.Family
+
+    is_vector = False  # an observation has components
+    takes_exposure = False
+    needs_exposure = False
+    has_totals = False  # an observation brings its own size
+    is_additive = True  # a sum of observations means something
+    mean_is_moment = False  # h(y) = y
+    mean_needs_paths = False  # E[Y] is finite, but is not linear in E[h]
+    is_discrete = False
+    needs_float64 = False  # a parameter hangs on a small difference between cells
+    is_binary = False  # an observation is 0 or 1
+    link: str | None = None  # of a regression: "identity", "log" or "logit"
+    picture = "mean"  # how a plot shows it: as a "mean", a "spread", an "angle" or a "share"
+    cell_range = (-np.inf, np.inf)  # of each cell of the mean space
+
+    # What a family must define. A `Point` holds any number of its members.
+
+    cells_of: Callable[..., np.ndarray]
+    """The cells for the usual parameters, outside the mean space if those are impossible."""
+
+    @abstractmethod
+    def params_at(self, point: Point) -> Params: ...
+
+    @abstractmethod
+    def natural_at(self, point: Point) -> np.ndarray: ...
+
+    @abstractmethod
+    def params_of_natural(self, theta: np.ndarray) -> Params: ...
+
+    @abstractmethod
+    def variance_at(self, point: Point) -> Any: ...
+
+    @abstractmethod
+    def law_at(self, point: Point, n: np.ndarray, size: np.ndarray | None) -> Law:
+        """The law of Y, or of each component, at exposure n; integrated if `size` is given."""
+
+    # What a family may define
+
+    def mean_at(self, point: Point) -> Any:
+        return self.shown(point.cells)
+
+    def information_at(self, point: Point) -> np.ndarray:
+        return self.variance_at(point)
+
+    def band_at(self, point: Point, size: np.ndarray, q: float) -> Any:
+        """The q quantile of the mean's law, given evidence `size`. By default it is Gaussian."""
+        size = size[..., None] if self.is_vector else size
+        return normal(self.mean_at(point), self.variance_at(point) / size).quantile(q)
+
+    def contains(self, cells: np.ndarray) -> Any:
+        """Whether the cells are in the mean space or on its edge."""
+        low, high = self.cell_range
+        return ((cells >= low) & (cells <= high) & (abs(cells) <= kernels.LARGEST)).all(axis=-1)
+
+    def centred(self, moments: np.ndarray) -> np.ndarray:
+        """The cells for E[h]."""
+        return moments
+
+    def uncentred(self, cells: np.ndarray) -> np.ndarray:
+        """E[h] for the cells."""
+        return cells
+
+    def centres_at(self, point: Point) -> np.ndarray | None:
+        """Per input, the direction of an angle, or NaN. None if there are no angles."""
+        return None
+
+    def as_drawn(self, y: np.ndarray) -> np.ndarray:
+        """Observations, with a last axis of inputs, on the scale of the family's own draws."""
+        return y
+
+    def outcomes(self, y: np.ndarray) -> np.ndarray:
+        """Such observations in the form that `mean_at` is the mean of."""
+        return y if self.is_vector else y[..., 0]
+
+    def forecast_mean(self, plug_in: np.ndarray, of_paths: np.ndarray) -> np.ndarray:
+        """Choose between `mean_at` the expected statistic and the average of simulated draws."""
+        return of_paths if self.mean_needs_paths else plug_in
+
+    def with_inputs(self, count: int) -> Any:
+        """This family, for observations of `count` numbers."""
+        return self
+
+    def with_width(self, width: int) -> Any:
+        """This family, for a statistic of `width` cells, if its size is still open."""
+        return self
+
+    def free_directions(self, cells: np.ndarray) -> np.ndarray:
+        """Rows that span the ways in which `cells` can move, on the last two axes."""
+        return np.eye(self.width)
+
+    def guess_constants(self, mean: np.ndarray, variance: np.ndarray) -> Params:
+        """For each constant that a fit can estimate: a start, the least and the greatest value.
+
+        `mean` and `variance` are the data's, for each cell.
+        """
+        return {}
+
+    def variance_terms(self, constants: np.ndarray) -> tuple[Any, Any] | None:
+        """a and b, if a scalar statistic has the variance a·mean + b·mean², or 0s if a constant."""
+        low, high = np.clip(self.cell_range, -1, 1)
+        means = low + (high - low) * np.array([0.625, 0.75, 0.875])
+        at = (Point(self, np.array([mean]), constants) for mean in means)
+        first, second, third = (self.information_at(point) for point in at)
+        if np.all(first == third):
+            return 0.0, 0.0
+        square = (third / means[2] - first / means[0]) / (means[2] - means[0])
+        linear = first / means[0] - square * means[0]
+        holds = np.allclose(second, means[1] * (linear + square * means[1]))
+        return (np.round(linear, 12), np.round(square, 12)) if holds else None
+
+    def observed_as(self, statistic: np.ndarray, y: np.ndarray, constants: np.ndarray) -> Any:
+        """The observations like `y` that have this scalar statistic, per unit of size.
+
+        Unless h(y) = y, they are sought by bisection among the quantiles of the member whose mean
+        statistic that is. If h falls and then rises, as |y| does, they stay on y's side.
+        """
+        if self.mean_is_moment:
+            return statistic
+        law = self.law_at(Point(self, statistic[..., None], constants), np.ones(()), None)
+
+        def h(q: Any) -> np.ndarray:
+            return self.densities(law.quantile(q)[..., None], None, constants, None)[0][..., 0]
+
+        left, middle, right = h(0.25), h(0.5), h(0.75)
+        folded = (middle < left) & (middle < right)
+        low = np.where(folded, 0.5, right < left)
+        high = np.where(folded, y >= law.quantile(0.5), 1 - low)
+        for _ in range(50):
+            q = (low + high) / 2
+            short = h(q) < statistic
+            low, high = np.where(short, q, low), np.where(short, high, q)
+        return law.quantile(q)
+
+    def log_density_at(self, y: np.ndarray, n: Any, theta: np.ndarray) -> np.ndarray:
+        """At the natural parameter, which a regression models. All have a last axis."""
+        cells = self.cells_of(**self.params_of_natural(theta))
+        return self.densities(y, n, self.constant_cells, cells)[1]
+
+    def components(self, count: int) -> list[Any]:
+        """The family that each of the mean's `count` components belongs to."""
+        return [self] * count
+
+    # Constants. One that is not given is NaN, and `ew.fit` estimates it.
+
+    constants: Mapping[str, np.ndarray] = {}
+
+    def _set_constant(self, name: str, value: Any) -> None:
+        refuse_labels(
+            value, name, "give an array in the order of the series, or let ew.fit find it"
+        )
+        array = checks.floats(np.nan if value is None else value, name)
+        if value is not None:
+            checks.require(
+                (array > 0) & (array < kernels.LARGEST), array, name, "positive and finite"
+            )
+        self.constants = {name: array}
+
+    def with_constants(self, constants: Mapping[str, np.ndarray]) -> Self:
+        changed = copy.copy(self)
+        changed.constants = {**self.constants, **constants}
+        return changed
+
+    @property
+    def constant_cells(self) -> np.ndarray:
+        columns = np.broadcast_arrays(*self.constants.values())
+        return np.stack(columns, axis=-1) if columns else np.empty(0)
+
+    def lacks(self, name: str) -> bool:
+        return self.constants[name].ndim == 0 and bool(np.isnan(self.constants[name]))
+
+    def check_constants(self) -> None:
+        for name in filter(self.lacks, self.constants):
+            raise InputError(
+                "this needs the family's {name}; give it, as in {example}, or let {fit} find it",
+                name=name,
+                example=Option("constant", "2", f"ew.{type(self).__name__}({name}=...)"),
+                fit=FIT,
+            )
+
+    # For the rest of ewfast
+
+    @property
+    def width(self) -> int:
+        return self.kernel.layout.width
+
+    @property
+    def rank(self) -> int:
+        """The number of free parameters."""
+        return self.width
+
+    @property
+    def is_scalar(self) -> bool:
+        """Whether results have no axis of components."""
+        return self.width == 1 and not self.is_vector
+
+    @property
+    def channel_names(self) -> tuple[str, ...]:
+        return (self.name,)
+
+    def shown(self, cells: np.ndarray) -> np.ndarray:
+        return cells[..., 0] if self.is_scalar else cells
+
+    def moments_at(self, point: Point) -> np.ndarray:
+        return self.shown(self.uncentred(point.cells))
+
+    def check_exposure(self, given: bool) -> None:
+        if given and not self.takes_exposure:
+            raise ValueError(
+                f"{self.name} takes no exposure, which is for poisson, negative_binomial and "
+                "binomial; weights count an observation several times"
+            )
+        if self.needs_exposure and not given:
+            raise ValueError(f"{self.name} needs its number of trials as exposure")
+
+    def read_sizes(self, sizes: np.ndarray, name: str, missing: bool = False) -> np.ndarray:
+        """A checked copy of the exposures or totals of steps that are yet to be drawn."""
+        if not self.has_totals:
+            self.check_exposure(True)
+        sizes, shown = sizes.astype(np.float64), sizes.squeeze()
+        absent = np.isnan(shown) & missing
+        in_range = (shown == 0) | ((shown >= SMALLEST_SIZE) & (shown <= LARGEST_SIZE))
+        checks.require(
+            in_range | absent, shown, name, f"0 or from {SMALLEST_SIZE} to {LARGEST_SIZE}"
+        )
+        if self.needs_exposure or self.has_totals:
+            checks.require(
+                (shown == np.floor(shown)) | absent, shown, name, "a whole number of trials"
+            )
+        return sizes
+
+    def check_integrable(self) -> None:
+        if self.kernel.log_marginal is None:
+            raise ValueError(f"{self.name} has no integrated form; use integrated=False")
+
+    def read_anchor(self, anchor: Any) -> tuple[Any, np.ndarray]:
+        """The checked cells of an anchor, and the family of their size."""
+        if isinstance(anchor, Mapping):
+            point = self.member(dict(anchor))
+            return point.family, point.cells
+        family, cells = self.cells_like(anchor, "anchor")
+        with np.errstate(all="ignore"):
+            checks.require(family.contains(cells), cells, "anchor", family.space)
+        return family, cells
+
+    def supports(self, y: np.ndarray, exposure: np.ndarray | None, constants: np.ndarray) -> bool:
+        return self.densities(y, exposure, constants, None) is not None
+
+    def cells_like(self, value: Any, name: str) -> tuple[Any, np.ndarray]:
+        array = checks.floats(value, name)
+        family = self.with_width(array.shape[-1] if array.ndim else 1)
+        if family.is_scalar:
+            return family, array[..., None]
+        if array.shape[-1:] != (family.width,):
+            raise ValueError(
+                f"{name} must be {family.space}, with {family.width} values on its last axis, "
+                f"but has shape {array.shape}"
+            )
+        return family, array
+
+    def member(self, params: Params) -> Point:
+        """The checked point that has these usual parameters."""
+        signature = inspect.signature(self.cells_of)
+        try:
+            signature.bind(**params)
+        except TypeError:
+            raise TypeError(
+                f"{self.name} has the parameters {list(signature.parameters)}, not {list(params)}"
+            ) from None
+        with np.errstate(all="ignore"):
+            cells = self.cells_of(
+                **{name: self._read_param(value, name) for name, value in params.items()}
+            )
+            family = self.with_width(cells.shape[-1])
+            if cells.shape[-1] != family.width or not family.contains(cells).all():
+                raise ValueError(f"{self.name} has no member with the parameters {params}")
+        return Point(family, cells, family.constant_cells)
+
+    def _read_param(self, value: Any, name: str) -> Any:
+        return checks.floats(value, name)
+
+    def densities(self, y: np.ndarray, exposure: Any, constants: np.ndarray, mean: Any) -> Any:
+        """The statistic with its size and, given `mean`, the log density. None for a bad y."""
+        inputs = {"y": y, "constants": constants if constants.size else np.zeros(1)}
+        inputs |= {name: x for name, x in (("exposure", exposure), ("mean", mean)) if x is not None}
+        outputs = ("statistic",) if mean is None else ("statistic", "density")
+        return elementwise.apply(density_stage(self.kernel), inputs, *outputs)
+
+    def _arguments(self) -> Params:
+        """What the constructor takes, but for the constants."""
+        return {}
+
+
+def refuse_labels(value: Any, name: str, remedy: str) -> None:
+    if library_of(value):
+        raise TypeError(f"{name} would lose its labels here and be matched by position; {remedy}")

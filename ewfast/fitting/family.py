@@ -1,0 +1,58 @@
+"""Fitting a family to a panel, a series at a time or pooled."""
+
+import math
+from typing import Any, Unpack
+
+import numpy as np
+
+from ..core.dispatch import runs_on
+from ..core.observations import Observations, observe
+from ..data import unwrap
+from ..families import Family
+from ..model.state import to_last_exposure
+from ..support.libraries import is_resident
+from ..support.progress import progress_bar
+from ..support.types import DataOptions
+from . import pooling
+from .estimates import Estimates
+from .inference import Fitted, Sums, finish_pooled
+from .problem import Problem
+from .request import Request, Settings
+from .result import FamilyFit
+from .units import unit_for
+
+
+@runs_on("cuda", "dask")
+def fit_family(
+    y: Any,
+    family: Family,
+    settings: Settings,
+    progress: bool | None,
+    **options: Unpack[DataOptions],
+) -> FamilyFit[Any]:
+    batch = None
+    if not is_resident(y):
+        y = batch = to_last_exposure(unwrap(y, options.get("axis"), family.is_vector), options)
+    request = settings.request(family, batch)
+    data = observe(y, request.family, unit_for(request), **options)
+    return FamilyFit.of(estimates_of(data, request, progress), request, data)
+
+
+def estimates_of(data: Observations, request: Request, progress: bool | None = False) -> Estimates:
+    data.keep_near()
+    with np.errstate(all="ignore"):  # degenerate series have NaN and ∞, and get a status
+        problem = Problem(data, request)
+        if request.pool == "none":
+            problem.begin()
+            with progress_bar(math.prod(problem.shape), "series", progress) as advance:
+                return Estimates.of(Fitted(problem, None, advance), None)
+        sums = share(lambda function: [function(problem)], problem.family, request, progress)
+        return Estimates.of(problem.fitted, sums)
+
+
+def share(each: pooling.Each, family: Family, request: Request, progress: bool | None) -> Sums:
+    """Run a pooled fit, which leaves each part's `Fitted` in its problem."""
+    with progress_bar(None, "passes", progress) as advance:
+        pooled = pooling.find_shared(each, pooling.find_common(each, family), advance)
+    two_step = request.fits_anchor and request.method == "two_step"
+    return finish_pooled(each, pooled, two_step and request.pool == "all")

@@ -1,0 +1,38 @@
+"""Telling whose container a value is, without importing any of the libraries."""
+
+import sys
+from typing import Any
+
+import numpy as np
+
+_CONTAINERS = {
+    "pandas": ("DataFrame", "Series", "Index"),
+    "polars": ("DataFrame", "Series", "LazyFrame"),
+    "pyarrow": ("Table", "RecordBatch", "ChunkedArray", "Array"),
+    "xarray": ("DataArray", "Dataset"),
+}
+
+
+def library_of(value: Any) -> str | None:
+    """The name of the library whose container `value` is."""
+    if type(value) is np.ndarray:
+        return None
+    for library, classes in _CONTAINERS.items():
+        module = sys.modules.get(library)
+        if module and isinstance(value, tuple(getattr(module, name, ()) for name in classes)):
+            return library
+    return None
+
+
+def is_chunked(value: Any) -> bool:
+    """Whether `value` is a Dask collection, or is backed by one."""
+    if type(value) is np.ndarray or "dask" not in sys.modules:
+        return False
+    return hasattr(type(value), "__dask_graph__") and sys.modules["dask"].is_dask_collection(value)
+
+
+def is_resident(value: Any) -> bool:
+    """Whether `value` is an array on a GPU."""
+    if type(value).__module__.startswith("torch"):  # asking a tensor for its interface can raise
+        return bool(getattr(value, "is_cuda", False))
+    return hasattr(value, "__cuda_array_interface__")
