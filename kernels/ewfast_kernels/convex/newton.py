@@ -86,11 +86,8 @@ def _normal_equations(table: np.ndarray, span: Span, work: np.ndarray, system: n
     for k in range(p):
         for first in range(k, p, 4):
             a = b = c = d = gradient = spread(0.0, columns(work, 0)[UP])
-            second, third, fourth = (
-                min(first + 1, p - 1),
-                min(first + 2, p - 1),
-                min(first + 3, p - 1),
-            )
+            second, third = min(first + 1, p - 1), min(first + 2, p - 1)
+            fourth = min(first + 3, p - 1)
             for j in range(span[1], span[2], LANES):
                 x, cells = columns(table, span[0] + j), columns(work, j)
                 weighted = x[COVARIATES + k] * cells[_CURVATURE]

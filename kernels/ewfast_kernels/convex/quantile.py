@@ -17,11 +17,7 @@ from .location import POINT, TIE
 from .windows import HIGH, LOW, MASS, MIDDLE, WHEN, nearest
 
 _STRETCH = 1024  # columns, at the least
-_ONE, _BYTE, _SIGN = (
-    np.uint64(1),
-    np.uint64(255),
-    np.uint64(1 << 63),
-)  # unsigned indices are quicker
+_ONE, _BYTE, _SIGN = np.uint64(1), np.uint64(255), np.uint64(1 << 63)
 _RANGE = 300.0  # of the logarithm of the decay within a stretch, so that weights stay finite
 
 

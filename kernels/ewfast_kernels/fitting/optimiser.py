@@ -36,9 +36,9 @@ GRID = (LEAST_DISCOUNT, 0.2, 0.45, 0.67, 0.82, 0.915, 0.965, 0.989, 0.997, 1.0)
 _N_GRID = len(GRID)
 _MOST_STEPS = 200.0  # of one climb
 _TOLERANCE = 1e-8
-_MARGIN = 3.0  # a start is tried if its hope is this near the best peak, give or take its error
-_STEEP = 1.5
-_LAST_STEP = 3e-6  # a step that promises less, and meets no bound, is taken on trust
+_MARGIN = 3.0  # a start is tried if its profile value is this near the best peak, plus its error
+_STEEP = 1.5  # a change of the profile between neighbours, past which the next is passed over
+_LAST_STEP = 3e-6  # a step that promises less, and meets no bound, is not evaluated
 _STALLED = 1e4  # a climb that cannot rise has converged if it promised under this many tolerances
 
 # The search state starts with these cells, and is all zeros at first.
@@ -49,9 +49,9 @@ _STALLED = 1e4  # a climb that cannot rise has converged if it promised under th
     BEST_VALUE,
     CLIMBS,  # finished so far
     STEPS,  # evaluations in the present climb
-    SLOPE,  # along the pending step
-    PROMISED,  # by the latest full step
-    FIRST_HOPE,  # the profile value at the start of the first climb
+    SLOPE,  # of the score along the pending step
+    PROMISED,  # the gain that the quadratic model gave the latest full step
+    FIRST_ESTIMATE,  # the profile value at the start of the first climb
     GRID_PLACE,  # of the discount being explored
     GRID_VALUE,  # of the one before
     N_FLAGS,
@@ -81,7 +81,8 @@ def optimiser(count: int, n_constants: int) -> Optimiser:
     correct, best_step = newton(count)
     n_evaluation, square, first_free = evaluation_width(count), count * count, 2 + n_constants
     # The base is the highest point of the present climb. Two moves and their changes of gradient
-    # are remembered. Each discount of the grid has its profile value, its hope and its start.
+    # are remembered. Each discount of the grid has its profile value, its rank and its start. The
+    # rank is 1 once it is explored; in the end, the value at an untried local maximum, or else −∞.
     base_at = N_FLAGS + n_evaluation
     step_at, best_at, memory_at = base_at + count, base_at + 2 * count, base_at + 3 * count
     profile_at, entry = memory_at + 4 * count, 2 + count
@@ -156,11 +157,9 @@ def optimiser(count: int, n_constants: int) -> Optimiser:
             _assign(here, point, skip(row, 2), count)
         for number in range(_N_GRID):
             point[0] = where(following == number, GRID[number], point[0])
-        state[GRID_PLACE], state[GRID_VALUE] = (
-            where(mask, following, present),
-            where(mask, value, previous),
-        )
-        for number in range(_N_GRID):  # at the end, the local maxima get their hopes
+        state[GRID_PLACE] = where(mask, following, present)
+        state[GRID_VALUE] = where(mask, value, previous)
+        for number in range(_N_GRID):  # at the end, rank the local maxima
             row = skip(state, profile_at + number * entry)
             earlier = state[profile_at + max(number - 1, 0) * entry]
             later = state[profile_at + min(number + 1, _N_GRID - 1) * entry]
@@ -169,15 +168,15 @@ def optimiser(count: int, n_constants: int) -> Optimiser:
 
     @inline
     def restart(mask: Mask, setup: Cells, state: Cells, point: Cells) -> None:
-        """Move to the most hopeful start that is left, or else finish at the best peak."""
-        margin = _MARGIN * setup[UNIT] + 2.0 * abs(state[BEST_VALUE] - state[FIRST_HOPE])
+        """Move to the highest start that is left, or else finish at the best peak."""
+        margin = _MARGIN * setup[UNIT] + 2.0 * abs(state[BEST_VALUE] - state[FIRST_ESTIMATE])
         bar = where(state[CLIMBS] > 0.0, state[BEST_VALUE] - margin, -np.inf)
         top = bar
         for number in range(_N_GRID):
             top = maximum(top, state[profile_at + number * entry + 1])
         seeking = mask & (setup[EXPLORES] > 0.0) & (top > bar)
         finished = mask & ~seeking
-        state[FIRST_HOPE] = where(mask & (state[CLIMBS] == 0.0), top, state[FIRST_HOPE])
+        state[FIRST_ESTIMATE] = where(mask & (state[CLIMBS] == 0.0), top, state[FIRST_ESTIMATE])
         for number in range(_N_GRID):
             row = skip(state, profile_at + number * entry)
             chosen = seeking & (row[1] == top)
@@ -195,11 +194,8 @@ def optimiser(count: int, n_constants: int) -> Optimiser:
         `bounds` are the lowest values and then the highest. To explore, start at the grid's start.
         """
         kept, base, step = skip(state, N_FLAGS), skip(state, base_at), skip(state, step_at)
-        memory, cleaned, proposal = (
-            skip(state, memory_at),
-            local(state, n_evaluation),
-            local(state, count),
-        )
+        memory, cleaned = skip(state, memory_at), local(state, n_evaluation)
+        proposal = local(state, count)
         live = state[DONE] == 0.0
         state[EVALUATIONS] += where(live, 1.0, 0.0)
         exploring = live & is_exploring(setup, state)

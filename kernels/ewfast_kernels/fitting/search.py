@@ -19,7 +19,7 @@ def fit_roles(family: Family, timed: bool, n_free: int) -> dict[str, Role]:
         "setup": Role(Kind.GIVEN, SETUP_CONSTANTS + family.constants),
         "anchor": Role(Kind.GIVEN, width),
         "basis": Role(Kind.GIVEN, max(n_free * width, 1)),
-        "trail": Role(Kind.SCRATCH, objective(family, timed, n_free).trail_width),
+        "rows": Role(Kind.SCRATCH, objective(family, timed, n_free).row_width),
     }
 
 
@@ -38,11 +38,8 @@ def search_stage(family: Family, timed: bool, n_free: int) -> Stage:
     place, restate = coordinates(family, n_free)
     n_state, advance = optimiser(count, fitted_constants(family))
     width, n_law, n_evaluation = family.layout.width, law_width(family), evaluation_width(count)
-    n_setup, n_found, n_model = (
-        SETUP_CONSTANTS + family.constants,
-        N_FLAGS + n_evaluation,
-        n_law + width,
-    )
+    n_setup, n_found = SETUP_CONSTANTS + family.constants, N_FLAGS + n_evaluation
+    n_model = n_law + width
 
     @stage(
         fit_roles(family, timed, n_free),
@@ -65,22 +62,22 @@ def search_stage(family: Family, timed: bool, n_free: int) -> Stage:
         point: Tile,
         found: Tile,
         model: Tile,
-        trail: Tile,
+        rows: Tile,
     ) -> bool:
         own, state, here = local_row(setup, n_setup), local(y, n_state), point[0]
         law, target = local(y, n_law), local(y, width)
         evaluation, work = local(y, n_evaluation), local(y, n_evaluation)
         fill(state, spread(0.0, own[0]), n_state)
-        base = prepare((y, exposure, weights, times), own, trail)
+        base = prepare((y, exposure, weights, times), own, rows)
         while True:
             place(here, own, anchor[0], basis[0], law, target)
             if all_of(state[DONE] > 0.0):
                 break
-            rows = basis[0]
+            data, at = (y, exposure, rows), (own, law, target, basis[0])
             if all_of(is_exploring(own, state) | (state[DONE] > 0.0)):  # each call is specialised
-                evaluate(y, exposure, trail, own, law, target, rows, evaluation, trail, work, False)
+                evaluate(data, at, evaluation, rows, work, False)
             else:
-                evaluate(y, exposure, trail, own, law, target, rows, evaluation, trail, work, True)
+                evaluate(data, at, evaluation, rows, work, True)
             evaluation[VALUE] += base
             restate(here, own, evaluation, work)
             if len(bounds) == 0:

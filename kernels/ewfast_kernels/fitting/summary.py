@@ -30,12 +30,8 @@ def summary_stage(family: Family, timed: bool, finds_edge: bool) -> Stage:
     """The state ends as the plain mean of the statistic and its total size."""
     width, n_law, n_state = family.layout.width, law_width(family), state_width(family)
     step, (_, absorb, _, _, _, finish) = stepper(family, timed), recursion(family.layout)
-    solve, log_kernel, solved, n_totals = (
-        family.solve,
-        family.log_kernel,
-        family.solved,
-        SQUARES + width,
-    )
+    solve, log_kernel, solved = family.solve, family.log_kernel, family.solved
+    n_totals = SQUARES + width
 
     @stage(
         model_roles(family),
@@ -45,11 +41,8 @@ def summary_stage(family: Family, timed: bool, finds_edge: bool) -> Stage:
     def run(
         y: Tile, exposure: Tile, weights: Tile, times: Tile, law: Tile, state: Tile, totals: Tile
     ) -> bool:
-        given, now, found = (
-            local_row(law, n_law),
-            local_row(state, n_state),
-            local_row(totals, n_totals),
-        )
+        given, now = local_row(law, n_law), local_row(state, n_state)
+        found = local_row(totals, n_totals)
         x, p, mean = local(y, width), local(y, solved), skip(now, MEAN)
         data, c, failed = (y, exposure, weights, times), skip(given, CONSTANTS), given[0] < 0.0
         for t in range(len(y)):

@@ -32,11 +32,8 @@ def filter_stage(family: Family, timed: bool, predicts: bool = False) -> Stage:
         out: Tile,
         size: Tile,
     ) -> bool:
-        given, target, now = (
-            local_row(law, n_law),
-            local_row(anchor, width),
-            local_row(state, n_state),
-        )
+        given, target = local_row(law, n_law), local_row(anchor, width)
+        now = local_row(state, n_state)
         rate = rate_of(given[DISCOUNT])
         x = local(y, width)
         data, c, failed = (y, exposure, weights, times), skip(given, CONSTANTS), given[0] < 0.0
@@ -104,11 +101,8 @@ def far_predictor_stage(family: Family, timed: bool) -> Stage:
         size: Tile,
         runs: Tile,
     ) -> bool:
-        given, target, now = (
-            local_row(law, n_law),
-            local_row(anchor, width),
-            local_row(state, n_state),
-        )
+        given, target = local_row(law, n_law), local_row(anchor, width)
+        now = local_row(state, n_state)
         rate = rate_of(given[DISCOUNT])
         x = local(y, width)
         lead, clock, one = len(runs) - len(y), local(y, CLOCK_WIDTH), spread(1.0, given[0])

@@ -93,10 +93,8 @@ def _updater(p: int) -> Callable[..., None]:
             row[p] = share * value + (1.0 - share) * dot(row, anchor, p)
         discount(where(adds, state[_DECAY], 1.0), p, skip(state, _FACTOR))
         absorb(mass, row, sizes, p, skip(state, _FACTOR))
-        state[_DECAY], state[_IDLE] = (
-            where(adds, 1.0, state[_DECAY]),
-            where(adds, 0.0, state[_IDLE]),
-        )
+        state[_DECAY] = where(adds, 1.0, state[_DECAY])
+        state[_IDLE] = where(adds, 0.0, state[_IDLE])
         state[LAST_SIZE] = where(size > 0.0, size, state[LAST_SIZE])
 
     return update
@@ -155,10 +153,8 @@ def regression_stage(p: int, timed: bool, lag: int) -> Stage:
                 copy(now, other, width)
                 if len(target) > 0:
                     for ahead in range(t, t + lead + 1):  # the unseen steps have only an anchor
-                        counts, passed = (
-                            _complete(x[ahead], p)[0],
-                            zero + (1.0 if ahead > t else 0.0),
-                        )
+                        counts = _complete(x[ahead], p)[0]
+                        passed = zero + (1.0 if ahead > t else 0.0)
                         if timed:
                             time = times[ahead][0]
                             counts, passed = counts & (time == time), tick(time, other)[0]

@@ -80,11 +80,8 @@ def score_stage(family: Family, timed: bool, integrated: bool) -> Stage:
         out: Tile,
         sums: Tile,
     ) -> bool:
-        given, target, now = (
-            local_row(law, n_law),
-            local_row(anchor, width),
-            local_row(state, n_state),
-        )
+        given, target = local_row(law, n_law), local_row(anchor, width)
+        now = local_row(state, n_state)
         rate = rate_of(given[DISCOUNT])
         x, mean, parts = local(y, width), local(y, width), local(y, n_channels)
         data, c, failed = (y, exposure, weights, times), skip(given, CONSTANTS), given[0] < 0.0

@@ -24,18 +24,10 @@ def simulator_stage(family: Family, timed: bool, writes: str) -> Stage:
     """
     width, n_law, n_state = family.layout.width, law_width(family), state_width(family)
     _, _, update, _, predict, finish = recursion(family.layout)
-    solve, draw, statistic, (rate_of, decay_over) = (
-        family.solve,
-        family.draw,
-        family.statistic,
-        discounter(timed),
-    )
-    inputs, solved, log_kernel, log_base = (
-        family.inputs,
-        family.solved,
-        family.log_kernel,
-        family.log_base,
-    )
+    solve, draw, statistic = family.solve, family.draw, family.statistic
+    rate_of, decay_over = discounter(timed)
+    inputs, solved, log_kernel = family.inputs, family.solved, family.log_kernel
+    log_base = family.log_base
     expected, scores = writes == "expected", writes == "densities"
 
     @stage(
@@ -60,18 +52,11 @@ def simulator_stage(family: Family, timed: bool, writes: str) -> Stage:
         position: Tile,
         state: Tile,
     ) -> bool:
-        given, target, now = (
-            local_row(law, n_law),
-            local_row(anchor, width),
-            local_row(state, n_state),
-        )
+        given, target = local_row(law, n_law), local_row(anchor, width)
+        now = local_row(state, n_state)
         rate = rate_of(given[DISCOUNT])
-        x, mean, p, drawn = (
-            local(out, width),
-            local(out, width),
-            local(out, solved),
-            local(out, inputs),
-        )
+        x, mean, p = local(out, width), local(out, width), local(out, solved)
+        drawn = local(out, inputs)
         c, failed, one = skip(given, CONSTANTS), given[0] < 0.0, spread(1.0, given[0])
         for t in range(len(out)):
             n, known, elapsed = one, one * np.nan, one

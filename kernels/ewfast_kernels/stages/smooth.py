@@ -77,11 +77,8 @@ def _share_behind(ahead: Real, behind: Real) -> Share:
 @cache
 def smoother_stage(family: Family, timed: bool) -> Stage:
     width, n_law, n_state = family.layout.width, law_width(family), state_width(family)
-    step, (rate_of, decay_over), merge = (
-        stepper(family, timed),
-        discounter(timed),
-        family.layout.merge,
-    )
+    step, (rate_of, decay_over) = stepper(family, timed), discounter(timed)
+    merge = family.layout.merge
     shrink, absorb, _, report, _, finish = recursion(family.layout)
     point_at, time_at = _MEANS + width, _MEANS + 2 * width
 
@@ -104,11 +101,8 @@ def smoother_stage(family: Family, timed: bool) -> Stage:
         size: Tile,
         trail: Tile,
     ) -> bool:
-        given, target, now = (
-            local_row(law, n_law),
-            local_row(anchor, width),
-            local_row(state, n_state),
-        )
+        given, target = local_row(law, n_law), local_row(anchor, width)
+        now = local_row(state, n_state)
         rate = rate_of(given[DISCOUNT])
         x = local(y, width)
         data, c, failed = (y, exposure, weights, times), skip(given, CONSTANTS), given[0] < 0.0
@@ -119,10 +113,8 @@ def smoother_stage(family: Family, timed: bool) -> Stage:
             n *= weight
             decay = decay_over(elapsed, rate)
             filler = size_or(known, where(now[LAST_SIZE] > 0.0, now[LAST_SIZE], np.nan))
-            old, new = (
-                _fade(now[WEIGHT], decay, elapsed, discount),
-                mass_of(n, filler, given, target, now),
-            )
+            old = _fade(now[WEIGHT], decay, elapsed, discount)
+            new = mass_of(n, filler, given, target, now)
             shrink(n, given, target, x)
             absorb(maximum(old, 0.0), new, n, x, now)
             now[WEIGHT] = where(new > 0.0, now[WEIGHT], old)

@@ -1,0 +1,110 @@
+"""One step of the filter, with the derivatives ("tangents") of its prediction.
+
+Both halves of a step are weighted averages. With m the filter's mean, D its weight, a the anchor,
+x the statistic, n its size and u the size that the step is expected to have:
+
+    prediction   p = m + s (a − m)    s = (1−α) u / (λD + (1−α) u)
+    update       m ← m + k (z − m)    k = n / (λD + n),    z = α x + (1−α) a
+
+and at a missing step m ← p. So, by λ or by α,
+
+    ∂p = (1−s) ∂m + ∂s (a − m)        ∂m ← (1−k) ∂m + ∂k (z − m) + k ∂z
+
+Both are linear in the anchor, so one number, its share of each, gives the derivative by it.
+Dual numbers could derive all this from `recursion`, but a fit then takes about 15% longer.
+"""
+
+from collections.abc import Callable
+from functools import cache
+
+from ..jit import inline
+from ..moments import Layout, share_of
+from ..simd import Cells, Real, copy, fill, local, minimum, skip, spread, where
+
+# A state has these cells, then four vectors: m, the latest p, and m's tangents at that p.
+_WEIGHT, _WEIGHT_BY_DISCOUNT, _WEIGHT_BY_DATA, _LAST_SIZE, _ANCHOR_SHARE, _MEAN = range(6)
+# A prediction has the anchor's share of it, then three vectors: p, ∂p/∂λ and ∂p/∂α.
+ANCHOR_SHARE, PREDICTION = range(2)
+
+
+def state_width(layout: Layout) -> int:
+    return _MEAN + 4 * layout.width
+
+
+@cache
+def differentiated(layout: Layout) -> tuple[Callable[..., None], Callable[..., tuple[Real, ...]]]:
+    width, merge, difference, transport, _ = layout
+    centre_at, by_discount_at, by_data_at = (_MEAN + i * width for i in (1, 2, 3))
+
+    @inline
+    def start(anchor: Cells, state: Cells) -> None:
+        fill(state, spread(0.0, anchor[0]), by_data_at + width)
+        state[_ANCHOR_SHARE] = 1.0
+        copy(anchor, skip(state, _MEAN), width)
+        copy(anchor, skip(state, centre_at), width)
+
+    @inline
+    def advance(
+        step: tuple[Real, Real, Real, Real],
+        x: Cells,
+        alpha: Real,
+        anchor: Cells,
+        state: Cells,
+        out: Cells,
+        wanted: tuple[bool, bool],
+    ) -> tuple[Real, ...]:
+        """Write the step's prediction to `out`, then take the step. Returns ∂p/∂m, ∂m/∂m, ∂m/∂x.
+
+        `step` is its size (0 if missing), its exposure, its decay and that decay's derivative by λ.
+        `wanted` says whether to write the derivatives by λ, and those by the anchor.
+        """
+        size, known, decay, decay_by_discount = step
+        mean, centre = skip(state, _MEAN), skip(state, centre_at)
+        by_discount, by_data = skip(state, by_discount_at), skip(state, by_data_at)
+        p, z, pull, surprise = local(x, width), local(x, width), local(x, width), local(x, width)
+        seen, last = size > 0.0, state[_LAST_SIZE]
+
+        old, old_by_data = decay * state[_WEIGHT], decay * state[_WEIGHT_BY_DATA]
+        old_by_discount = decay * state[_WEIGHT_BY_DISCOUNT] + decay_by_discount * state[_WEIGHT]
+        expected = where((known == known) & (last > 0.0), known, last)
+        drift = (1.0 - alpha) * expected
+        per_p, per_m = minimum(1.0 / (old + drift), 1e300), 1.0 / (old + size)
+        s, k, kept = drift * per_p, size * per_m, old * per_m
+        s_by_data = (s - 1.0) * expected - s * old_by_data
+
+        merge((False, s), mean, anchor, p)
+        transport(by_discount, centre, p)
+        transport(by_data, centre, p)
+        difference(mean, anchor, pull)  # a − m
+        transport(pull, mean, p)
+        difference(anchor, x, surprise)  # x − a
+        transport(surprise, anchor, p)
+        merge(share_of(1.0 - alpha, alpha), anchor, x, z)
+        merge((size > old, where(size > old, -kept, k)), mean, z, z)  # `share_of`, with no division
+        for i in range(width):
+            out[PREDICTION + i] = centre[i] = p[i]
+            mean[i] = where(seen, z[i], p[i])
+            by_s, by_old = per_p * pull[i], k * per_m * (pull[i] + alpha * surprise[i])
+            if wanted[0]:
+                slope = (1.0 - s) * by_discount[i] - s * old_by_discount * by_s
+                out[PREDICTION + width + i] = slope
+                by_discount[i] = where(
+                    seen, kept * by_discount[i] - old_by_discount * by_old, slope
+                )
+            out[PREDICTION + 2 * width + i] = slope = (1.0 - s) * by_data[i] + s_by_data * by_s
+            by_data[i] = where(
+                seen, kept * by_data[i] + (k * surprise[i] - old_by_data * by_old), slope
+            )
+        if wanted[1]:
+            out[ANCHOR_SHARE] = share = (1.0 - s) * state[_ANCHOR_SHARE] + s
+            state[_ANCHOR_SHARE] = where(
+                seen, kept * state[_ANCHOR_SHARE] + k * (1.0 - alpha), share
+            )
+
+        state[_WEIGHT] = old + where(seen, size, drift)
+        state[_WEIGHT_BY_DISCOUNT] = old_by_discount
+        state[_WEIGHT_BY_DATA] = where(seen, old_by_data, old_by_data - expected)
+        state[_LAST_SIZE] = where(seen, size, last)
+        return 1.0 - s, where(seen, kept, 1.0 - s), where(seen, k * alpha, 0.0)
+
+    return start, advance
