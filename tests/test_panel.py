@@ -200,7 +200,7 @@ def test_series_without_a_rule_are_forecast_from_their_own_ends():
         ({}, {}, "'a' has no row at 2; .*absent='zero'"),
         ({"ds": [1, 4, 5]}, {"freq": 2}, "time 4 is not a whole number"),
         ({"ds": [1, None, 2]}, {}, "time column 'ds' is empty in row 1"),
-        ({"ds": ["1/2/2020"] * 3}, {}, "must hold dates"),
+        ({"ds": ["1/2/2020"] * 3}, {}, "could be 01 February 2020 or 02 January 2020"),
         ({"ds": [0, 10**12, 1]}, {"freq": 1, "absent": "zero"}, "limit"),
         ({"unique_id": ["a", None, "b"]}, {}, "id column 'unique_id' is empty in row 1"),
         ({"y": list("123")}, {}, "value column 'y' must hold real numbers"),

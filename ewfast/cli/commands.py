@@ -198,7 +198,7 @@ def _future(options: Namespace, data: Data) -> dict[str, Any]:
             raise UsageError(f"{flag} has {len(values)} values for --horizon {options.horizon}")
         if name == "future_times":
             dated = data.y.calendar is not None and data.y.calendar.times.dtype.kind == "M"
-            values = read_dates(values, name) if dated else list(map(number_or_text, values))
+            values = read_dates(values, name).times if dated else list(map(number_or_text, values))
         array = np.resize(values, options.horizon)
         future[name] = array[:, None] if data.y.grid.shape else array
     return future

@@ -1,7 +1,6 @@
 """The times of a panel's steps, and of the steps that follow."""
 
 import datetime
-import re
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, fields, replace
 from importlib import import_module
@@ -14,10 +13,10 @@ from ..support import checks
 from ..support.errors import InputError
 from . import tables
 from .clock import as_temporal
+from .dates import Dates, are_numeral_dates, is_date, parse_dates
 from .frequency import DAY, Frequency
 
 MOST_PERIODS = 10**8
-_ISO_DATE = re.compile(r"\d{4}-\d\d(-\d\d([T ]\d\d:\d\d(:\d\d(\.\d+)?)?)?)?")
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,7 +32,7 @@ class Calendar:
 
     @classmethod
     def of_column(cls, column: tables.Column, name: Hashable, library: str) -> "Calendar":
-        """The times of a column, in its order. Text must be ISO dates, which sort as they read."""
+        """The times of a column, in its order. Text is read as dates."""
         native, what = column.to_native(), f"the time column {name!r}"
         if column.null_count():
             raise ValueError(f"{what} is empty in row {column.is_null().arg_true()[0]}")
@@ -50,7 +49,8 @@ class Calendar:
                 checks.require(np.isfinite(times), times, what, "finite")
             return cls(times, name, library)
         codes, distinct = tables.factorized(column)
-        return cls(read_dates(list(distinct), what)[codes], name, library)
+        dates = read_dates(list(distinct), what)
+        return cls(dates.times[codes], name, library, dates.zone)
 
     def __len__(self) -> int:
         return len(self.times)
@@ -82,8 +82,8 @@ class Calendar:
             return import_module("pandas").PeriodIndex(items, freq=self.period).asi8
         if self.times.dtype.kind not in "mM":
             return checks.real_array(array, name)
-        times = read_dates(items.tolist() if items.dtype.kind == "U" else items, name)
-        if self.zone and not getattr(items[0], "tzinfo", None):
+        times, zone, _ = read_dates(items.tolist() if items.dtype.kind == "U" else items, name)
+        if self.zone and not (zone or getattr(items[0], "tzinfo", None)):
             times = self._from_wall(times)
         return times.reshape(array.shape)
 
@@ -184,9 +184,9 @@ class Calendar:
 
 
 def is_time(item: Any) -> bool:
-    """Whether this is a date, ISO text or a pandas period, where no dtype says so."""
+    """Whether this is a date, also as text, or a pandas period, where no dtype says so."""
     if isinstance(item, str):
-        return bool(_ISO_DATE.fullmatch(item))
+        return is_date(item) or are_numeral_dates([item])
     return isinstance(item, datetime.date) or type(item).__name__ == "Period"
 
 
@@ -196,19 +196,14 @@ def holds_times(column: tables.Column) -> bool:
     return not column.dtype.is_numeric() and any(map(is_time, column.head(1).to_list()))
 
 
-def read_dates(items: Any, name: str) -> np.ndarray:
-    """Date objects or ISO text as datetime64."""
-    if not len(items):
-        return np.empty(0, "M8[D]")
-    if all(isinstance(item, str) and _ISO_DATE.fullmatch(item) for item in items):
-        try:
-            times: Any = np.array(items, "M8")
-        except ValueError as error:
-            raise ValueError(f"{name} holds an impossible date: {error}") from None
-    elif (times := as_temporal(items)) is None:
-        odd = next(x for x in items if not (isinstance(x, str) and _ISO_DATE.fullmatch(x)))
+def read_dates(items: Any, name: str) -> Dates:
+    """Date objects or text as datetime64. Only text brings a zone."""
+    if all(isinstance(item, str) for item in items):
+        return parse_dates(items, name)
+    if (times := as_temporal(items)) is None:
+        odd = next(x for x in items if not isinstance(x, str))
         raise TypeError(f"{name} must hold dates, or text such as '2024-01-31', not {odd!r}")
     # The frame libraries hold days, or fractions of a second.
     unit = np.datetime_data(times.dtype)[0]
     held = "D" if unit in "YMW" else "us" if unit in ("h", "m", "s") else unit
-    return times.astype(f"{times.dtype.kind}8[{held}]", copy=False)
+    return Dates(times.astype(f"{times.dtype.kind}8[{held}]", copy=False))
