@@ -2,16 +2,15 @@
 
 import math
 import numbers
-import os
 from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
+from ewfast_kernels import limits
+
 from .errors import BadArgument, InputError, Option
 from .libraries import is_chunked, is_resident
-
-_LOOK_FROM = 1 << 30  # bytes. Smaller requests are not worth a system call.
 
 
 def in_memory(value: Any, name: str) -> None:
@@ -114,10 +113,8 @@ def levels(level: Any) -> tuple[Any, ...]:
 
 def fits_in_memory(n_bytes: float, what: str) -> None:
     """Refuse at once what the system would grant on credit and kill the process for later."""
-    if n_bytes > _LOOK_FROM and hasattr(os, "sysconf"):
-        installed = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
-        if n_bytes > installed:
-            raise MemoryError(
-                f"{what} would take {n_bytes / 1e9:,.1f} GB, and this machine has "
-                f"{installed / 1e9:,.1f} GB; work on fewer series or steps at a time"
-            )
+    if n_bytes > limits.memory():
+        raise MemoryError(
+            f"{what} would take {n_bytes / 1e9:,.1f} GB, and this machine or container has "
+            f"{limits.memory() / 1e9:,.1f} GB; work on fewer series or steps at a time"
+        )

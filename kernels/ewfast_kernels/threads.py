@@ -6,6 +6,7 @@ its work queue. Plain threads have neither fault.
 
 import ctypes
 import itertools
+import math
 import operator
 import os
 import sys
@@ -16,22 +17,29 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import partial
 
+from . import limits
+
 MAX_THREADS = 1024
 _POLL_SECONDS = 0.1
-# Stages keep their vectors on the stack. Only pages that are touched take memory.
-_STACK_BYTES = 255 << 20
+# Stages keep their vectors on the stack, so rows of more cells than this need a deep one.
+DEEP_WIDTH = 256
+_USUAL_STACK, _DEEP_STACK = 8 << 20, 255 << 20  # only pages that are touched take memory
+_THREAD_HEAP = 64 << 20  # what glibc reserves for a thread, up to eight times the CPUs
 
 _current_cpu = ctypes.CDLL(None).sched_getcpu if sys.platform == "linux" else None
 _requested: int | None = None
 _limit: ContextVar[int | None] = ContextVar("thread limit", default=None)
 _lock: threading.Lock
-_pool: ThreadPoolExecutor
+_pools: dict[int, ThreadPoolExecutor]  # by the size of their stacks
 
 
 def _start_afresh() -> None:
-    global _lock, _pool
+    global _lock, _pools
     _lock = threading.Lock()
-    _pool = ThreadPoolExecutor(MAX_THREADS, thread_name_prefix="ewfast")
+    _pools = {
+        stack: ThreadPoolExecutor(MAX_THREADS, thread_name_prefix="ewfast")
+        for stack in (_USUAL_STACK, _DEEP_STACK)
+    }
 
 
 _start_afresh()
@@ -53,13 +61,17 @@ def get_num_threads() -> int:
         if not text.strip().isdecimal():
             raise ValueError(f"EWFAST_NUM_THREADS must be a whole number, not {text!r}")
         return _checked(int(text), "EWFAST_NUM_THREADS")
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
+    cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return _affordable(math.ceil(min(cpus or 1, limits.cpus())), _USUAL_STACK + _THREAD_HEAP)
+
+
+def _affordable(count: int, reserved: int) -> int:
+    """Under `ulimit -v`, threads that each reserve so many bytes get a quarter of the limit."""
+    return int(min(count, max(limits.address_space() / 4 / reserved, 1)))
 
 
 def set_num_threads(count: int | None) -> None:
-    """Set the number of threads. `None` means EWFAST_NUM_THREADS, else every allowed CPU."""
+    """Set the number of threads. `None` means EWFAST_NUM_THREADS, else what is allowed."""
     global _requested
     _requested = None if count is None else _checked(count, "the number of threads")
 
@@ -86,11 +98,11 @@ def _cpus_for_helpers(caller_waits: bool) -> set[int]:
     return allowed if caller_waits else allowed - {_current_cpu()} or allowed
 
 
-def _submit(work: Callable[[], None]) -> Future[None]:
+def _submit(work: Callable[[], None], stack: int) -> Future[None]:
     with _lock:
-        usual = threading.stack_size(_STACK_BYTES)
+        usual = threading.stack_size(stack)
         try:
-            return _pool.submit(work)
+            return _pools[stack].submit(work)
         finally:
             threading.stack_size(usual)
 
@@ -120,11 +132,12 @@ def for_each(task: Callable[[int], object], count: int, *, deep_stack: bool = Fa
             os.sched_setaffinity(0, cpus)
         work()
 
-    n_helpers = min(available, count) - (not deep_stack)
+    stack = _DEEP_STACK if deep_stack else _USUAL_STACK
+    n_helpers = _affordable(min(available, count), stack) - (not deep_stack)
     help_ = partial(help_on, _cpus_for_helpers(deep_stack)) if n_helpers > 0 else work
     helpers: list[Future[None]] = []
     try:
-        helpers.extend(_submit(help_) for _ in range(n_helpers))
+        helpers.extend(_submit(help_, stack) for _ in range(n_helpers))
         if not deep_stack:
             work()
         # Polling lets Ctrl-C through even if a library, such as Polars, restarts waits on it.

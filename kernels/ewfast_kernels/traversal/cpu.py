@@ -20,7 +20,6 @@ _ROW_STEPS = 64  # rows that stream at once when time runs down the rows
 _STRIP = 2048  # groups across which such rows are followed
 _THREADED_NS = 100e3  # below this, waking a thread costs more than it saves
 _TASK_NS = 50e6  # Ctrl-C and progress are seen between tasks
-_DEEP_WIDTH = 256  # wider rows may not fit the stack of a caller's thread
 
 Progress = Callable[[int], object]  # told of each block of finished series
 
@@ -71,7 +70,7 @@ class CpuPlan(P.Plan):
 
         rows = self.n_series * n_steps if grid.offsets is None else int(grid.offsets[-1])
         self.duration = stage.cost * rows
-        self.deep_stack = max(role.width for role in roles.values()) > _DEEP_WIDTH
+        self.deep_stack = max(role.width for role in roles.values()) > threads.DEEP_WIDTH
         self.working_words = working_bytes(self.table) // 8
 
     def _time_on_rows(self, record: np.ndarray) -> bool:

@@ -74,5 +74,6 @@ def scan(stage: Stage, grid: Grid, arrays: dict[str, np.ndarray]) -> bool:
     for name, array in arrays.items():
         if stage.roles[name].kind == Kind.RESULT:
             array[...] = 0
-    threads.for_each(task, len(indices), deep_stack=True)
+    deep_stack = max(role.width for role in stage.roles.values()) > threads.DEEP_WIDTH
+    threads.for_each(task, len(indices), deep_stack=deep_stack)
     return not failed
