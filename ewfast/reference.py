@@ -11,15 +11,26 @@ where R is every step from min(first of S, t) to max(last of S, t), observed or 
     H = Σ_S λ^|t−j| h_j      N = Σ_S λ^|t−j| n_j      A = Σ_R λ^|t−j| n_j
     ν = α N + (1−α) A        μ = ψ'(θ) = (α H + (1−α) A a) / ν
 
-If S is empty, μ is the anchor (NaN without one) and ν = (1−α) n_t. Every sum is formed afresh at
-each step, in O(T²) time. ``y`` has shape (T,) or (T, k), and is trusted to lie in the support.
+If S is empty, μ is the anchor (NaN without one) and ν = (1−α) n_t.
+
+With α < 1, gaps change μ but not ν. At a missing step the filter moves to the step's prediction ::
+
+    a + ρ (m − a)      ρ = λA / (λA + (1−α) n)
+
+where m and A are the filter's μ and A of the step before. A predictor applies the same formula to
+the filter at t − ``steps``, with all the unseen steps in place of n. The smoother joins a filter
+from each side; see ``_joined``. On complete data all three are the maximum of Q.
+
+Each estimate is formed afresh as a weighted mean of the observations and the anchor, in O(T²) time
+in all. ``y`` has shape (T,) or (T, k), and is trusted to lie in the support.
 
 - A step is missing if any component is NaN or its size is zero.
 - ``exposure`` is n_j, for count families: y_j is a total over n_j, known in advance.
 - ``weights`` count an observation w_j times: n_j = w_j and h_j = w_j h(y_j). A ``multinomial``
   row's total multiplies n_j. Neither is known in advance.
 - A step outside S has n_j = its exposure. Failing that it has the size of the latest earlier step
-  in S, or else of the first step in S, or else 1.
+  in S, or else of the first step in S, or else 1. The smoother's backward filter takes the next
+  observation's size for μ.
 - ``times`` (numbers) replaces |t−j| with elapsed time.
 - ``constant`` is k for ``categorical``, r for ``negative_binomial``, the scale for ``pareto``
   (default 1) and the variance for ``gaussian_mean`` (default 1).
@@ -31,7 +42,7 @@ from typing import Any, NamedTuple, NotRequired, TypedDict, Unpack
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy import optimize, stats
-from scipy.special import digamma, gammaln, i0e, i1e, xlogy
+from scipy.special import digamma, expit, gammaln, i0e, i1e, xlogy
 
 Array = NDArray[np.float64]
 
@@ -123,6 +134,59 @@ def _observations(
     return rows, n, w, np.flatnonzero(present & (n * w > 0))
 
 
+class _Filter:
+    """A filter's weights, for sizes `n` that are 0 at missing steps and NaN exposures if unknown.
+
+    Each step keeps a share of the mean, and gives the rest to its observation and to the anchor.
+    """
+
+    def __init__(self, n: Array, known: Array, clock: Array, discount: float, alpha: float) -> None:
+        self.kept, self.retained = np.ones(len(n)), np.ones(len(n))
+        self.to_data, self.to_anchor = np.zeros(len(n)), np.zeros(len(n))
+        self.log_weight = np.full(len(n), -np.inf)
+        weight = full = last = 0.0
+        since = 0  # the step that last added weight. From there on, a logarithm cannot underflow.
+        for t in range(len(n)):
+            full *= discount ** (clock[t] - clock[max(t - 1, 0)])
+            size = n[t] or (last and (last if np.isnan(known[t]) else known[t]))
+            added = size if n[t] else (1 - alpha) * size
+            if added:
+                old = weight * discount ** (clock[t] - clock[since])
+                rival, weight, since = old if n[t] else full, old + added, t
+                self.kept[t], rest = rival / (rival + added), added / (rival + added)
+                self.to_data[t] = rest * alpha if n[t] else 0
+                self.to_anchor[t] = rest * (1 - alpha) if n[t] else rest
+            if last and not n[t]:
+                self.retained[t] = max(self.retained[t - 1] * self.kept[t], 1e-100)
+            if weight:
+                self.log_weight[t] = np.log(weight) + (clock[t] - clock[since]) * np.log(discount)
+            full, last = full + size, n[t] or last
+
+    def shares(self, t: int) -> Array:
+        """Of each step's observation in the mean at t, and then of the anchor."""
+        survives = np.append(np.cumprod(self.kept[t:0:-1])[::-1], 1)
+        shares = np.zeros(len(self.kept) + 1)
+        shares[: t + 1] = self.to_data[: t + 1] * survives
+        shares[-1] = self.to_anchor[: t + 1] @ survives
+        return shares
+
+
+def _joined(ahead: _Filter, back: _Filter, t: int, observed: bool, age: float) -> Array:
+    """The smoother's shares. `age` is the log discount from t to the next step.
+
+    An observed step is in the forward filter only, and each side counts by its ν. At a missing
+    step each gives its prediction, and counts by ν times the product of ρ since its observation.
+    """
+    u = len(back.kept) - 1 - t - observed
+    if u < 0:
+        return ahead.shares(t)
+    first = ahead.log_weight[t] + np.log(ahead.retained[t])
+    second = back.log_weight[u] + (age if observed else np.log(back.retained[u]))
+    later = back.shares(u)
+    later[:-1] = later[-2::-1].copy()
+    return expit(first - second) * ahead.shares(t) + expit(second - first) * later
+
+
 def _estimate(
     y: ArrayLike,
     family: str,
@@ -149,34 +213,39 @@ def _estimate(
         raise ValueError("times must not decrease")
 
     x = _STATISTIC[family](rows[observed], constant) / n[observed, None]
-    n = n * w
+    n = np.where(np.isin(np.arange(length), observed), n * w, 0)
     k = x.shape[1]
     width = k + k * k if family in _FREE_VARIANCE else k
     a = np.full(width, np.nan) if anchor is None else np.asarray(anchor, float).reshape(width)
     state = np.tile(a, (length, 1))
     size = (1 - data_weight) * np.where(np.isnan(known), 1.0, known)
 
+    ages = np.append(np.diff(clock), 0) * np.log(discount)
+    ahead = _Filter(n, known, clock, discount, data_weight)
+    back = _Filter(n[::-1], known[::-1], -clock[::-1], discount, data_weight)
+
     for t in range(length):
         S = observed[observed <= t - lag]
         if len(S) == 0:
             continue
-        # Q has one term for each step of S and one for each step of R.
-        step, mass, points = S, data_weight * n[S], x[: len(S)]
+        R = np.arange(min(S[0], t), max(S[-1], t) + 1)
+        latest = S[np.maximum(np.searchsorted(S, R, side="right") - 1, 0)]
+        decays = discount ** np.abs(clock[R] - clock[t])
+        terms = decays * np.where(np.isnan(known[R]), n[latest], known[R])
+        size[t] = data_weight * decays[S - R[0]] @ n[S] + (1 - data_weight) * terms.sum()
+        if lag < 0:
+            share = _joined(ahead, back, t, bool(n[t]), ages[t])
+        else:
+            share = ahead.shares(t - int(lag))
+            full, unseen = terms[t - lag >= R].sum(), (1 - data_weight) * terms[t - lag < R].sum()
+            if unseen > 0:
+                share *= full / (full + unseen)
+                share[-1] += unseen / (full + unseen)
+        points, anchor_share = x, share[-1]
         if data_weight < 1:
-            R = np.arange(min(S[0], t), max(S[-1], t) + 1)
-            latest = S[np.maximum(np.searchsorted(S, R, side="right") - 1, 0)]
-            n_R = np.where(np.isnan(known[R]), n[latest], known[R])
-            step, mass = np.concatenate([S, R]), np.concatenate([mass, (1 - data_weight) * n_R])
-
-        # Log discounts are taken relative to the nearest term, so no gap underflows all of them.
-        distance = np.abs(clock[step] - clock[t])
-        nearest = distance[mass > 0].min()
-        weight = mass * np.exp(np.maximum(distance - nearest, 0) * np.log(discount))
-        size[t] = weight.sum() * discount**nearest
-        share = weight / weight.sum()
-        anchor_share = share[len(S) :].sum()
-        if data_weight < 1:
-            share, points = np.append(share[: len(S)], anchor_share), np.vstack([points, a[:k]])
+            share, points = np.append(share[observed], anchor_share), np.vstack([x, a[:k]])
+        else:
+            share = share[observed]
 
         # Centring on the heaviest point keeps a constant exact and cancels no large offset.
         centre = points[share.argmax()]
@@ -276,7 +345,8 @@ def score(
 
     A step that is missing or has no prediction is NaN. An observation that the prediction rules
     out scores −∞, and one that hits the point mass of a continuous family scores +∞.
-    ``multinomial`` conditions on its total.
+    ``multinomial`` conditions on its total. With α = 1, the start is NaN too, until a prediction
+    from data is off the edge of the mean space.
 
     ``integrated`` averages the density over the conjugate law θ ∝ exp Q(θ), of size ν and total
     m = νμ, instead of plugging in θ. It is NaN where that law is improper or ν has underflowed.
@@ -286,13 +356,30 @@ def score(
     state, size = predict(y, family, **options)
     rows, n, w, observed = _observations(y, family, options.get("exposure"), options.get("weights"))
     constant = options.get("constant")
-    per_step = np.full(len(rows), np.nan)
+    per_step, begun = np.full(len(rows), np.nan), options.get("data_weight", 1) < 1
     for t in observed[~np.isnan(state[observed]).any(axis=1)]:
+        inside = _is_inside(family, state[t], constant)
+        begun |= inside and t > observed[0]
+        if not (begun or inside):
+            continue
         if integrated:
             per_step[t] = _integrated(family, rows[t], n[t], state[t], size[t], constant)
         else:
             per_step[t] = _plug_in(family, rows[t], n[t], state[t], constant)
     return w * per_step
+
+
+def _is_inside(family: str, mu: Array, constant: Any) -> bool:
+    """Whether the state is off the edge of the mean space."""
+    if family in _SHARES:
+        return bool(np.all((mu > 0) & (mu < 1)))
+    if family in _FREE_VARIANCE:
+        covariance = params("multivariate_gaussian", mu)["covariance"]
+        sd = np.sqrt(np.diag(covariance))
+        return bool(sd.all() and np.linalg.eigvalsh(covariance / np.outer(sd, sd))[0] > 1e-12)
+    if family in ("gamma", "beta", "dirichlet", "von_mises"):
+        return not any(np.isinf(value).any() for value in params(family, mu, constant).values())
+    return family == "gaussian_mean" or bool(mu[0] > 0)
 
 
 def _shares(family: str, row: Array, n: float, mu: Array) -> tuple[Array, Array, float]:

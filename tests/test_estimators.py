@@ -25,8 +25,8 @@ def counts(rng, shape, missing=0.2):
 def test_worked_values():
     model, y = ew.Model("poisson", discount=0.5, data_weight=0.5, anchor=2), [1, np.nan, 4, 0]
     close(model.filter(y).mean, [1.5, 1.75, 2.583333, 1.678571], atol=1e-6)
-    close(model.predict(y).mean, [2, 1.75, 1.875, 2.35], atol=1e-6)
-    close(model.smooth(y).mean, [1.769231, 2, 2.1875, 1.678571], atol=1e-6)
+    close(model.predict(y).mean, [2, 1.75, 1.85, 2.371212], atol=1e-6)
+    close(model.smooth(y).mean, [1.769231, 2.02, 2.1875, 1.678571], atol=1e-6)
 
 
 def test_pandas_agrees_on_mean_and_variance(rng):

@@ -275,7 +275,9 @@ def test_far_anchored_predictions_are_least_squares(rng, steps):
         assert_allclose(found.coef[t], np.linalg.solve(x.T * (seen + spanned) @ x, pulled))
 
 
-def test_an_error_after_none_is_scored_as_impossible():
+def test_the_steps_up_to_the_first_error_are_not_scored():
     score = ew.Regression("gaussian", discount=0.9).score([0, 0, 0, 1, 0], np.ones(5))
-    assert score.per_step[2:4].tolist() == [np.inf, -np.inf]
-    assert score.total == -np.inf and score.n_scored == 3
+    assert np.isnan(score.per_step[:4]).all()
+    mean, variance = (1 / (0.9 ** np.arange(count)).sum() for count in (4, 3))
+    expected = -0.5 * (np.log(2 * np.pi * variance) + mean**2 / variance)
+    np.testing.assert_allclose([score.total, score.n_scored], [expected, 1])

@@ -40,6 +40,17 @@ def test_a_labelled_stream_with_dates_goes_on():
     close(estimate.variance, expected.var(bias=True)[rest.columns][50:])
 
 
+def test_a_stream_that_saw_gaps_starts_with_its_weight_as_the_full_weight():
+    """It took [1, NaN, 4] and [1, 3, NaN], at λ = α = 0.5 and an anchor of 2."""
+    stream = ew.load(FOLDER / "v1_stream_gaps.ewf")
+    mean, weight = np.array([31 / 12, 2.1]), np.array([1.5, 1.25])
+    first = 2 + (mean - 2) * weight / (weight + 1)
+    full = weight / 2 + 1
+    second = 2 + (first - 2) * full / (full + 1)
+    close(stream.forecast(2).mean, [first, second])
+    close(stream.update(np.full((2, 2), np.nan)).mean, [first, second])
+
+
 def test_an_ets_fit():
     forecast = ew.load(FOLDER / "v1_ets.ewf").forecast(5)
     assert forecast.mean.index[0] == pd.Timestamp("2026-01-01")

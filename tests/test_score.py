@@ -1,10 +1,11 @@
+import dask.array as da
 import numpy as np
 import pytest
 from scipy import integrate, stats
 
 import ewfast as ew
 
-from .cases import BY_NAME, by_reference
+from .cases import BY_NAME, CASES, by_reference
 
 close = np.testing.assert_allclose
 MODEL = ew.Model("poisson", discount=0.9, data_weight=0.7, anchor=2.0)
@@ -73,12 +74,43 @@ def test_start_scores_held_out_steps_only(rng):
         assert np.isnan(score.per_step[:20]).all() and (score.n_scored == 10).all()
 
 
-def test_no_prediction_is_not_counted_and_the_impossible_is_minus_infinity():
-    score = ew.Model("poisson", discount=0.5).score([0, 0, np.nan, 1])
-    np.testing.assert_array_equal(score.per_step, [np.nan, 0, np.nan, -np.inf])
-    assert (score.total, score.n_scored) == (-np.inf, 2)
-    assert ew.Model("gaussian", discount=0.5).score([1, 1, 2]).total == -np.inf
-    assert np.isnan(ew.Model("poisson", discount=0.5).score([0, 1], integrated=True).per_step).all()
+def test_a_start_on_the_edge_is_not_scored():
+    model = ew.Model("poisson", discount=0.5)
+    expected = stats.poisson.logpmf([2, 1, 3], [2 / 3, 10 / 7, 6 / 5])
+    close(model.score([0, 1, 2, 1, 3]).per_step, [np.nan, np.nan, *expected])
+    assert model.score([0, 0, np.nan, 1]).n_scored == 0
+    assert np.isnan(model.score([0, 1], integrated=True).per_step).all()
+
+
+def test_with_a_start_the_finite_steps_on_the_edge_are_scored():
+    score = ew.Model(ew.Categorical(3), discount=1).score([0, 1, 1, 0], start=1)
+    close(score.per_step, np.log([np.nan, np.nan, 1 / 2, 1 / 3]))
+
+
+def test_after_the_start_the_impossible_is_minus_infinity():
+    model, y = ew.Model("poisson", discount=1e-6), np.r_[1, np.zeros(80), 1]
+    stream = model.stream()
+    stream.advance(y[:-1])
+    assert model.score(y).total == stream.score(y[-1:]).total == -np.inf
+    assert ew.Model("poisson", discount=0.5, data_weight=0.5, anchor=0).score([1]).total == -np.inf
+
+
+@pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
+def test_the_start_is_left_out_as_in_a_fit_in_any_chunks(case, rng):
+    y, model = case.sample(rng, (40, 3), missing=0.1), ew.Model(case.family, discount=0.9)
+    y[:3, 0] = 0 if case.name in ("poisson", "gaussian_variance") else case.sample(rng, (2,))[0]
+    score = model.score(y, **case.sizes)
+    fit = ew.fit(y, case.family, discount=0.9, data_weight=1, **case.sizes)
+    assert np.isfinite(score.total).all() and (score.n_scored == fit.n_scored).all()
+    close(score.total, fit.loglik, rtol=1e-9)
+    close(
+        score.per_step[:8], by_reference("score", model, y[:8], case.constant, **case.sizes), 1e-6
+    )
+    stream = model.stream()
+    for t in range(8):
+        close(stream.score(y[t : t + 1], **case.sizes).per_step[0], score.per_step[t])
+        stream.advance(y[t : t + 1], **case.sizes)
+    close(model.score(da.from_array(y[:8], {0: 2}), **case.sizes).per_step, score.per_step[:8])
 
 
 def test_one_long_series_sums_its_blocks(rng):

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ewfast_kernels.stages.filter import filter_stage
+from ewfast_kernels.stages.filter import carrying_stage
 
 from ..core.observations import SMOOTH
 from ..core.parameters import Parameters
@@ -16,6 +16,7 @@ from ..ets.request import Request as EtsRequest
 from ..families import Family
 from ..fitting.request import Request, Settings
 from ..fitting.units import unit_for
+from ..model.gaps import NO_ROWS, gap_lengths, recorded
 from ..model.model import Model
 from ..model.state import State, uses_of
 from ..results.estimate import Estimate
@@ -26,7 +27,7 @@ from .columns import Columns, takes_vectors
 from .forms import unwrap_lazily
 from .graph import Parts
 from .lazy import Lazy
-from .pieces import Piece, without_series
+from .pieces import Piece, PieceData, without_series
 from .pooling import PartRequest, fit_parts, refuse_progress
 from .sweeps import Sweep
 from .tiling import LazyData, Tiling, same_series, whole_series
@@ -63,13 +64,21 @@ def _last_states(sweep: Sweep, parameters: Parameters) -> Parts:
     family, dynamics = without_series(data.family), parameters.dynamics
     light = Parameters(family, dynamics._replace(discount=ones, data_weight=ones), None)
     common = State(light, family, clock=data.clock, uses=uses_of(data))
-    ends = map(sweep.ends, (sweep.tiling.pieces(), sweep.states(filter_stage), sweep.operands))
+    carries = sweep.run(_advance, (), "state")[1]
+    ends = map(sweep.ends, (sweep.tiling.pieces(), carries, sweep.operands))
     return next(ends).map(partial(_state, common), *ends)
+
+
+def _advance(data: PieceData, operands: Arrays) -> None:
+    data.run(carrying_stage(data.family.kernel, data.timed), operands)
+    lengths = gap_lengths(data.family, data.after["state"])
+    data.after["gap_rows"] = recorded(data.before.get("gap_rows", NO_ROWS), data, lengths)
 
 
 def _state(common: State, piece: Piece, carry: Arrays, operands: Arrays) -> State:
     own, form = common.parameters.with_operands(operands), piece.as_past(None, piece.labels)
-    return replace(common, parameters=own, family=own.family, form=form, cells=carry["state"])
+    end = replace(common, cells=carry["state"], gap_rows=carry["gap_rows"])
+    return replace(end, parameters=own, family=own.family, form=form)
 
 
 def _spread(fit: Fit[Any], y: Any, axis: Any) -> Lazy:

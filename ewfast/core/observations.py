@@ -144,6 +144,8 @@ class Observations:
         grid, arrays = self.batch.grid, self.arrays | operands
         if "lead" in arrays:
             grid = grid._replace(lead=arrays.pop("lead"))
+        if "state" in arrays:  # a carried state may have more cells than this stage needs
+            arrays["state"] = arrays["state"][..., : stage.roles["state"].width]
         start = arrays["state"].copy("K") if self.timed and "state" in arrays else None  # its clock
         if not self.traverse(stage, grid, arrays, forgets=True):
             self.explain(operands["law"], start)
@@ -162,7 +164,7 @@ class Observations:
         memory = partial(self._memory, arrays["law"]) if forgets else None
         return dispatch.scan(stage, grid, arrays, progress, memory)
 
-    def _on_host(self, row: Any) -> np.ndarray:
+    def on_host(self, row: Any) -> np.ndarray:
         return row
 
     def _memory(self, law: np.ndarray) -> float:
@@ -177,15 +179,19 @@ class Observations:
         """Raise an error for the first bad value of the first series that has one."""
         self.arrays["y"] = self.batch.values
         spoilt = np.empty((*self.batch.grid.shape, 1))
-        operands = {"law": law, "spoilt": spoilt} | ({} if state is None else {"state": state})
-        stage = locator_stage(self.family.kernel, self.timed)
+        operands, stage = (
+            {"law": law, "spoilt": spoilt},
+            locator_stage(self.family.kernel, self.timed),
+        )
+        if state is not None:
+            operands["state"] = state[..., : stage.roles["state"].width]
         self.scan(stage, operands)
         series = int(np.argmax(spoilt.ravel() > 0))
         index, step = self.batch.locate(series, int(spoilt.flat[series]))
         at = {}
         for name, array in self.arrays.items():
             row = array[tuple(i % n for i, n in zip(index, array.shape, strict=False))]
-            at[name] = self._on_host(row).astype(float)
+            at[name] = self.on_host(row).astype(float)
         raise self.batch.bad_value(series, step, *self._cause(at, index, law))
 
     def _cause(self, at: Arrays, index: tuple[int, ...], law: np.ndarray) -> tuple[str, Any, str]:

@@ -11,6 +11,7 @@ from ..core.observations import SMOOTH, Observations
 from ..core.per_series import taken
 from ..core.status import WORDS
 from ..data import Batch, unwrap
+from ..model.gaps import regrouped_rows
 from ..model.model import Model
 from ..model.state import Chunk, State
 from ..results.estimate import Estimate, estimate
@@ -180,9 +181,10 @@ class FamilyFit(Fit[Y]):
             rows = [fit._last_state().cells.reshape(-1, end.cells.shape[-1]) for fit in fits]
             cells = gathered(rows, places).reshape(*form.grid.shape, end.cells.shape[-1])
             family = end.family.with_constants(estimates.parameters.family.constants)
-            end = replace(
-                end, parameters=estimates.parameters, family=family, form=form, cells=cells
-            )
+            tables, counts = [fit._last_state().gap_rows for fit in fits], list(map(len, rows))
+            gap_rows = regrouped_rows(tables, counts, np.arange(sum(counts))[places])
+            end = replace(end, parameters=estimates.parameters, family=family, form=form)
+            end = replace(end, cells=cells, gap_rows=gap_rows)
         return type(self)(estimates, self.method, self.pool, form, end)
 
     def __ewfast_save__(self) -> dict[str, Any]:

@@ -60,7 +60,7 @@ class DeviceObservations(Observations):
         arrays = {name: self._uploaded.get(id(array), array) for name, array in arrays.items()}
         return device.scan(stage, grid, arrays, progress, self.home.stream, self.home.allocate)
 
-    def _on_host(self, row: Any) -> np.ndarray:
+    def on_host(self, row: Any) -> np.ndarray:
         if not isinstance(row, DeviceArray):
             return row
         return np.array([device.download(row[k], self.home.stream) for k in range(len(row))])

@@ -195,6 +195,10 @@ class Regression(Discounted):
         variance = data.batch.empty(1, np.float64)
         stage = predictor_stage(data.family.kernel, data.timed)
         data.run(stage, {"y": squares, "law": law, "out": variance})
+        if (variance == 0).any():  # until the first error, the start is on the edge and not scored
+            undiscounted = np.empty_like(variance)
+            data.run(stage, {"y": squares, "law": np.ones(law.shape[-1]), "out": undiscounted})
+            variance[undiscounted == 0] = np.nan
         return variance
 
     def _estimate(

@@ -6,6 +6,7 @@ import numpy as np
 
 from ewfast_kernels.convex.location import TABLE_ROWS, location_kernel, pack_observed
 from ewfast_kernels.convex.quantile import quantiles
+from ewfast_kernels.recursion import DATA_WEIGHT
 
 from ..core.dispatch import runs_on
 from ..core.observations import SMOOTH, Observations, estimator_at
@@ -177,10 +178,15 @@ class MEstimator(Discounted):
 
 
 def _data_shares(data: Observations, operands: Arrays, lag: int) -> np.ndarray:
-    """The data's share of the weight: the closed-form estimate from ones, anchored at 0."""
-    kernel, shares = data.family.kernel, data.batch.empty(1, np.float64)
-    ones = np.where(np.isnan(data.batch.values), np.float32(np.nan), np.float32(1))
-    arrays = operands | {"y": ones, "anchor": np.zeros(1), "out": shares}
+    """The data's share of the weight, αN / ν: N and ν are sizes without the anchor and with it."""
     stage_for, own = estimator_at(lag)
-    data.run(stage_for(kernel, data.timed), arrays | own)
-    return shares
+    law, means = operands["law"], data.batch.empty(1, np.float64)
+    plain, sizes = law.copy(), [data.batch.empty(1, np.float64) for _ in range(2)]
+    plain[..., DATA_WEIGHT] = 1
+    for given, size in zip(({"law": plain}, operands), sizes, strict=True):
+        data.run(
+            stage_for(data.family.kernel, data.timed), given | own | {"out": means, "size": size}
+        )
+    alpha = data.batch.by_step(law[..., DATA_WEIGHT, None])
+    with np.errstate(invalid="ignore"):  # with no weight on the anchor, both may underflow
+        return np.where(alpha < 1, alpha * sizes[0] / sizes[1], 1.0)

@@ -10,7 +10,7 @@ from ewfast_kernels import threads
 from ewfast_kernels.recursion import CONSTANTS
 from ewfast_kernels.stages.simulate import simulator_stage
 from ewfast_kernels.traversal import cpu
-from ewfast_kernels.traversal.stage import Grid, Kind
+from ewfast_kernels.traversal.stage import Grid
 
 from ..data import Batch
 from ..families import Family, Point
@@ -19,13 +19,14 @@ from ..results.forecast import empirical_quantiles
 from ..support import checks
 from ..support.errors import InputError
 from ..support.types import Arrays
+from .gaps import Gaps
 from .simulation import seed_cell
 
 _BLOCK_VALUES = 1 << 18  # simulated at once by one thread
 
 
 class Predictive:
-    """The law of the steps after a filter's `state`: the source of a model's `Forecast`.
+    """The law of the steps after the data: the source of a model's `Forecast`.
 
     Every series uses the same random numbers, so its quantiles do not depend on its panel. Paths
     that are handed out are shuffled by series, which makes the series independent again.
@@ -36,6 +37,7 @@ class Predictive:
         family: Family,
         batch: Batch,
         operands: Arrays,
+        gaps: Gaps,
         cumulative: bool,
         n_paths: int,
         seed: int,
@@ -43,12 +45,17 @@ class Predictive:
         self._batch, grid = batch, batch.grid
         self.family, self.grid, self.cumulative, self.n_paths = family, grid, cumulative, n_paths
         self.seed, self.timed = seed_cell(seed), "times" in operands
-        self.operands = operands
+        self.operands, self.gaps = operands | {"state": gaps.start}, gaps
+        self.in_gap = gaps.lengths.reshape(grid.shape) > 0
+        state = gaps.start.copy("K")
+        if self.in_gap.any():
+            series = np.flatnonzero(self.in_gap)
+            own = _lanes(self._flat(self.operands), series, 1)
+            gaps.cross(own, series, 1, "expected")
+            state[self.in_gap] = own["state"]
         expected = np.empty((grid.n_steps, *grid.shape, family.width))
         stage = simulator_stage(family.kernel, self.timed, "expected")
-        if not cpu.scan(
-            stage, grid, operands | {"state": operands["state"].copy("K"), "out": expected}
-        ):
+        if not cpu.scan(stage, grid, operands | {"state": state, "out": expected}):
             raise InputError("{future_times} must not be earlier than the last time of the data")
         self.point = Point(family, expected, operands["law"][..., CONSTANTS:])
         self.sizes: Any = operands.get(
@@ -62,10 +69,13 @@ class Predictive:
         mean = self.family.mean_at(self.point)
         mean = mean * (self.sizes if mean.ndim == self.sizes.ndim else self.sizes[..., 0])
         mean = mean.cumsum(axis=0) if self.cumulative else mean
-        if self.family.mean_needs_paths and len(mean) > 1:
+        if self.family.mean_needs_paths and (len(mean) > 1 or self.in_gap.any()):
             self.family.check_constants()
-            averages = self._summarise(1, lambda paths, _: paths.mean(axis=-1, keepdims=True))
-            mean[1:] = self.family.forecast_mean(mean, averages[0])[1:]
+            averages = self._summarise(
+                1, lambda paths, _: paths.mean(axis=-1, keepdims=True), only_gaps=len(mean) == 1
+            )
+            simulated = self.family.forecast_mean(mean, averages[0])
+            mean[1:], mean[0, self.in_gap] = simulated[1:], simulated[0, self.in_gap]
         return mean
 
     def quantiles(self, chances: Sequence[float]) -> np.ndarray:
@@ -73,25 +83,25 @@ class Predictive:
         first = Point(self.family, self.point.cells[:1], self.point.constants)
         law = self.family.law_at(first, self.sizes[:1, ..., 0], None)
         exact = np.stack([law.quantile(np.float64(q)) for q in chances])
-        if self.grid.n_steps == 1:
+        if self.grid.n_steps == 1 and not self.in_gap.any():
             return exact
         centres = self.family.centres_at(self.point)
 
-        def summarise(paths: np.ndarray, series: slice) -> np.ndarray:
+        def summarise(paths: np.ndarray, series: np.ndarray) -> np.ndarray:
             if centres is not None:
                 near = centres.reshape(len(paths), -1, centres.shape[-1], 1)
                 paths = turned_toward(near[:, series], paths)
             return empirical_quantiles(paths, chances)
 
-        simulated = self._summarise(len(chances), summarise)
-        simulated[:, :1] = exact
+        simulated = self._summarise(len(chances), summarise, only_gaps=self.grid.n_steps == 1)
+        simulated[:, 0, ~self.in_gap] = exact[:, 0, ~self.in_gap]
         return simulated
 
     def paths(self) -> np.ndarray:
         self.family.check_constants()
         numbers = self._batch.numbers()
 
-        def shuffled(paths: np.ndarray, series: slice) -> np.ndarray:
+        def shuffled(paths: np.ndarray, series: np.ndarray) -> np.ndarray:
             for place, number in enumerate(numbers[series].tolist()):
                 order = np.random.default_rng([int(self.seed[0]), number]).permutation(self.n_paths)
                 paths[:, place] = paths[:, place][..., order]
@@ -109,7 +119,7 @@ class Predictive:
     def _log_density(self, actual: np.ndarray) -> np.ndarray:
         """Of each step's values alone: the average over paths of their one-step density."""
 
-        def average(densities: np.ndarray, series: slice) -> np.ndarray:
+        def average(densities: np.ndarray, series: np.ndarray) -> np.ndarray:
             top = densities.max(axis=-1, keepdims=True)
             shift = np.where(np.isfinite(top), top, 0)
             return shift + np.log(np.exp(densities - shift).mean(axis=-1, keepdims=True))
@@ -117,7 +127,19 @@ class Predictive:
         found = self._summarise(1, average, actual)[0].reshape(actual.shape[:-1])
         return np.where(np.isnan(actual).any(axis=-1), np.nan, found)
 
-    def _summarise(self, count: int, summary: Any, actual: np.ndarray | None = None) -> np.ndarray:
+    def _flat(self, operands: Arrays) -> Arrays:
+        """With one axis of series, which has length 1 in what they all share."""
+        shape, flat = self.grid.shape, {}
+        for name, array in operands.items():
+            steps = () if name in ("law", "anchor", "state") else (self.grid.n_steps,)
+            shared = math.prod(array.shape[len(steps) : -1]) == 1 and name != "state"
+            full = (*steps, *((1,) * len(shape) if shared else shape), array.shape[-1])
+            flat[name] = np.broadcast_to(array, full).reshape(*steps, -1, full[-1])
+        return flat
+
+    def _summarise(
+        self, count: int, summary: Any, actual: np.ndarray | None = None, only_gaps: bool = False
+    ) -> np.ndarray:
         """Turn each block's (steps, series, inputs, paths) into `count` values on the last axis.
 
         They come back on a first axis. Given `actual`, a block holds its log densities.
@@ -128,25 +150,18 @@ class Predictive:
             inputs, given, writes = 1, given | {"y": actual}, "densities"
         stage = simulator_stage(self.family.kernel, self.timed, writes)
         checks.fits_in_memory(8 * horizon * inputs * (count * n_series + self.n_paths), "the paths")
-        result = np.empty((count, horizon, n_series, inputs))
+        result = np.zeros((count, horizon, n_series, inputs))
         block = max(_BLOCK_VALUES // (horizon * inputs * self.n_paths), 1)
-        flat = {}
-        for name, array in given.items():
-            steps = (horizon,) if stage.roles[name].kind == Kind.READ else ()
-            shared = math.prod(array.shape[len(steps) : -1]) == 1 and name != "state"
-            full = (*steps, *((1,) * len(shape) if shared else shape), array.shape[-1])
-            flat[name] = np.broadcast_to(array, full).reshape(*steps, -1, full[-1]), shared
+        flat = self._flat(given)
+        wanted = np.flatnonzero(self.in_gap) if only_gaps else np.arange(n_series)
 
         def task(number: int) -> None:
-            series = slice(number * block, min((number + 1) * block, n_series))
-            size = series.stop - series.start
-            operands = {
-                name: array if shared else _repeated(array[..., series, :], self.n_paths)
-                for name, (array, shared) in flat.items()
-            }
+            series = wanted[number * block : (number + 1) * block]
+            size, operands = len(series), _lanes(flat, series, self.n_paths)
             planes = np.empty((inputs, horizon, size * self.n_paths))
             numbers = np.tile(np.arange(float(self.n_paths)), size)[:, None]
             operands |= {"out": np.moveaxis(planes, 0, -1), "seed": self.seed, "number": numbers}
+            self.gaps.cross(operands, series, self.n_paths, "draws")
             cpu.scan(stage, Grid(horizon, (size * self.n_paths,)), operands)
             paths = np.moveaxis(planes.reshape(inputs, horizon, size, self.n_paths), 0, 2)
             if self.cumulative:
@@ -154,11 +169,16 @@ class Predictive:
             with np.errstate(all="ignore"):
                 result[:, :, series] = np.moveaxis(summary(paths, series), -1, 0)
 
-        threads.for_each(task, -(-n_series // block))
+        threads.for_each(task, -(-len(wanted) // block))
         result = result.reshape(count, horizon, *shape, inputs)
         return result if self.family.is_vector else result[..., 0]
 
 
-def _repeated(array: np.ndarray, count: int) -> np.ndarray:
-    """Each series `count` times, side by side in memory."""
-    return np.repeat(array.swapaxes(-1, -2), count, axis=-1).swapaxes(-1, -2)
+def _lanes(flat: Arrays, series: np.ndarray, count: int) -> Arrays:
+    """Each of these series `count` times, side by side in memory."""
+    return {
+        name: array
+        if array.shape[-2] == 1 and name != "state"
+        else np.repeat(array[..., series, :].swapaxes(-1, -2), count, axis=-1).swapaxes(-1, -2)
+        for name, array in flat.items()
+    }

@@ -7,8 +7,8 @@ import numpy as np
 
 from ewfast_kernels.observe import CLOCK, CLOCK_SET
 from ewfast_kernels.recursion import CONSTANTS, LAST_SIZE, MEAN
-from ewfast_kernels.stages.common import state_width
-from ewfast_kernels.stages.filter import filter_stage
+from ewfast_kernels.stages.carry import places
+from ewfast_kernels.stages.filter import carrying_stage
 from ewfast_kernels.traversal import cpu
 from ewfast_kernels.traversal.stage import Grid
 
@@ -22,6 +22,7 @@ from ..results.forecast import DEFAULT_PATHS, MOST_PATHS, MOST_STEPS, Forecast
 from ..support import checks
 from ..support.errors import InputError
 from ..support.types import Arrays, Frame
+from .gaps import NO_ROWS, Gaps, gap_lengths, latest_totals, recorded
 from .predictive import Predictive
 from .simulation import steps_ahead
 
@@ -42,7 +43,7 @@ class Chunk(NamedTuple):
         operands = parameters.operands(batch)
         if batch.labels and parameters.shape and parameters.labels is None:
             parameters = parameters.with_columns({}, batch)  # they now stay with these labels
-        cells = batch.grid.zeros(state_width(data.family.kernel))
+        cells = batch.grid.zeros(places(data.family.kernel).width)
         return cls(parameters, data, operands | {"state": cells}, batch.labels)
 
 
@@ -57,6 +58,7 @@ class State:
     clock: Clock | None = None
     uses: frozenset[str] = frozenset()  # of exposure and times
     n_steps: int = 0
+    gap_rows: np.ndarray = field(default_factory=NO_ROWS.copy)  # see `gaps`
 
     @classmethod
     def before_data(cls, parameters: Parameters) -> "State":
@@ -81,7 +83,7 @@ class State:
         if checks.flag(cumulative, "cumulative") and not family.is_additive:
             raise ValueError(f"cumulative has no meaning for {family.name}")
         if family.has_totals and future_exposure is None:
-            sizes = {"totals": np.maximum(self.cells[None, ..., LAST_SIZE, None].round(), 1)}
+            sizes = {"totals": latest_totals(self.cells)}
         else:
             sizes = {}
         for name, value in ("exposure", future_exposure), ("times", future_times):
@@ -92,10 +94,11 @@ class State:
             if batch.calendar is None:
                 raise InputError("{future_times} needs data that came with times or dates")
             future_times = None  # they only date the steps
-        operands = self.parameters.operands(batch) | sizes | {"state": self.cells}
+        operands = self.parameters.operands(batch) | sizes
         operands |= steps_ahead(family, batch, self.clock, future_exposure, future_times, "future_")
         n_paths = checks.whole(n_paths, "n_paths", 1, MOST_PATHS)
-        source = Predictive(family, batch, operands, cumulative, n_paths, seed)
+        gaps = Gaps(family, self.cells, self.gap_rows, self.uses)
+        source = Predictive(family, batch, operands, gaps, cumulative, n_paths, seed)
         return Forecast(batch, source, level, history)
 
     def to_frame(self) -> Frame:
@@ -104,13 +107,17 @@ class State:
             raise ValueError("the stream has seen no data; call update first")
         operands = self.parameters.operands(self.form)
         started = self.cells[..., LAST_SIZE, None] > 0
-        cells = np.where(started, self.cells[..., MEAN:], operands.get("anchor", np.nan))
+        cells = np.where(
+            started,
+            self.cells[..., MEAN : MEAN + self.family.width],
+            operands.get("anchor", np.nan),
+        )
         point = Point(self.family, cells, operands["law"][..., CONSTANTS:])
         return self.form.series_table(columns_at(point))
 
     def through(self, chunk: Chunk) -> "State":
         """The state after a chunk, without the time and memory that its filter would take."""
-        chunk.data.run(filter_stage(chunk.data.family.kernel, chunk.data.timed), chunk.operands)
+        chunk.data.run(carrying_stage(chunk.data.family.kernel, chunk.data.timed), chunk.operands)
         return self.after(chunk)
 
     def prepare(self, y: Any, options: Any) -> Chunk:
@@ -123,7 +130,7 @@ class State:
         data = Observations(batch, own.family, unit, self.clock, components, **options)
         if past is None:
             return Chunk.first(own, data)
-        batch, width = data.batch, state_width(data.family.kernel)
+        batch, width = data.batch, places(data.family.kernel).width
         for name in uses_of(data) ^ self.uses:
             raise ValueError(f"{name} must come with every chunk of a stream, or with none")
         known, labels = (form.labels if form.grid.shape else None for form in (past, batch))
@@ -150,7 +157,7 @@ class State:
 
     def _check_same_series(self, data: Observations, known: Any, labels: Any) -> None:
         assert self.form is not None
-        shape = (*data.batch.grid.shape, state_width(data.family.kernel))
+        shape = (*data.batch.grid.shape, places(data.family.kernel).width)
         if known is not None and labels is not None:
             if len(known) != len(labels) or (known.find(labels) < 0).any():
                 raise ValueError(
@@ -186,6 +193,9 @@ class State:
         """The state once a stage has advanced the chunk's."""
         data, batch, state = chunk.data, chunk.data.batch, chunk.operands["state"]
         form = batch.as_past(self.form, chunk.labels)
+        gap_rows = self.gap_rows
+        if uses_of(data):
+            gap_rows = recorded(gap_rows, data, gap_lengths(data.family, state), chunk.rows)
         if batch.behind is not None and getattr(batch, "absent", None):
             _skip(data.family, chunk.operands, state, batch.behind)
         if chunk.states is not None:
@@ -196,20 +206,33 @@ class State:
                 steps[chunk.rows] = 0
                 times = data.arrays["times"] if data.timed else None
                 _skip(data.family, chunk.parameters.operands(form), state, steps, times=times)
+                if times is not None and times.shape[1] == 1:
+                    absent = np.flatnonzero(steps)
+                    lengths = gap_lengths(data.family, state[absent])
+                    gap_rows = recorded(gap_rows, data, lengths, absent, absent=True)
         clock = data.clock if batch.grid.n_steps else self.clock
         n_steps = self.n_steps + (batch.grid.n_steps if data.timed else batch.n_periods)
-        return State(chunk.parameters, data.family, form, state, clock, uses_of(data), n_steps)
+        return State(
+            chunk.parameters, data.family, form, state, clock, uses_of(data), n_steps, gap_rows
+        )
 
     def record(self) -> dict[str, Any]:
         """All but the parameters and the form, which the owner saves."""
         plain = {"family": self.family, "clock": self.clock, "n_steps": self.n_steps}
-        return plain | {"state": self.cells, "uses": sorted(self.uses)}
+        return plain | {"state": self.cells, "gap_rows": self.gap_rows, "uses": sorted(self.uses)}
 
     @classmethod
     def restored(cls, parameters: Parameters, form: Batch | None, record: Arrays) -> "State":
         clock, uses = record["clock"] and Clock(*record["clock"]), frozenset(record["uses"])
         return cls(
-            parameters, record["family"], form, record["state"], clock, uses, record["n_steps"]
+            parameters,
+            record["family"],
+            form,
+            record["state"],
+            clock,
+            uses,
+            record["n_steps"],
+            record["gap_rows"],
         )
 
 
@@ -247,7 +270,7 @@ def _skip(
         }
         arrays["y"] = np.full((1, 1, 1), value)
         arrays |= {} if times is None else {"times": times}
-        stage = filter_stage(family.kernel, times is not None)
+        stage = carrying_stage(family.kernel, times is not None)
         if len(rows) and not cpu.scan(stage, Grid(length, (len(rows),)), arrays):
             raise ValueError(f"a series cannot take absent rows as {value}: {family.support}")
         state[rows] = arrays["state"]

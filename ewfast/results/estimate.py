@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ewfast_kernels.recursion import CONSTANTS
+from ewfast_kernels.stages.filter import carrying_stage
 
 from ..core.observations import Observations, estimator_at
 from ..families import Point
@@ -39,7 +40,9 @@ class Estimate(Steps[Y]):
     def __init__(self, data: Observations, lag: int, operands: Arrays, out: Any = None) -> None:
         """Run the estimator. A `state` among the operands is advanced in place."""
         self.family = family = data.family
-        stage_for, own = estimator_at(lag)
+        stage_for, own = (
+            (carrying_stage, {}) if not lag and "state" in operands else estimator_at(lag)
+        )
         self._data, self._batch = data, data.batch
         self._stage, self._operands = stage_for(family.kernel, data.timed), _fresh(operands) | own
         dtype = np.float64 if family.needs_float64 else None

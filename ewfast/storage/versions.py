@@ -36,8 +36,19 @@ def _from_version_1(kind: str, record: dict[str, Any]) -> dict[str, Any]:
         case "fit":
             errors = {k: x if k == "anchor" else x[..., None] for k, x in record["errors"].items()}
             record |= {"errors": errors, "end": None}
+        case "stream":
+            record |= {"state": _widened(record["state"]), "gap_rows": np.empty((0, 4))}
         case "ets":
             record["start"]["structures"] = record["start"].pop("forms")
         case "regression" | "m_estimator":
             record["parameters"] = record.pop("model").parameters
     return record
+
+
+def _widened(state: np.ndarray) -> np.ndarray:
+    """A stream's state knew nothing of gaps, so it goes on as if it had seen none."""
+    if not state.shape[-1]:
+        return state
+    own = np.insert(state, 3, state[..., 2], axis=-1)  # the full weight is the weight
+    flags = np.broadcast_to([0.0, 1.0, 0.0], (*state.shape[:-1], 3))
+    return np.concatenate([own, flags, np.zeros_like(own)], axis=-1)

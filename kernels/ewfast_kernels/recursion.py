@@ -1,8 +1,12 @@
 """One step of the estimator. It knows neither the family nor where the numbers lie.
 
-The anchor acts as data: an observed step of size n adds weight n at the blend α·x + (1−α)·anchor,
-and a missing one adds (1−α)·n at the anchor. So the estimate is a single weighted mean, kept as a
-mean and a weight.
+The anchor acts as data: an observed step of size n adds weight n at the blend α·x + (1−α)·anchor.
+So the estimate is a single weighted mean, kept as a mean m and a weight D.
+
+A missing step adds (1−α)·n to D, and moves m to the step's prediction, as the process would on
+average. That takes A, the weight that the filter would have if no step had been missing:
+
+    prediction = anchor + ρ (m − anchor),    ρ = λA / (λA + (1−α) n)
 """
 
 from collections.abc import Callable
@@ -12,15 +16,15 @@ from typing import NamedTuple
 import numpy as np
 
 from .jit import inline
-from .moments import Layout, share_of
+from .moments import Layout, Share, share_of
 from .observe import CLOCK_WIDTH
-from .simd import Cells, Real, copy, skip, where
+from .simd import Cells, Mask, Real, copy, maximum, skip, where
 from .simd.elementary import SMALLEST
 
 # A law is a model's parameters, but for its anchor. A model with no anchor has an empty one.
 DISCOUNT, DATA_WEIGHT, CONSTANTS = range(3)
-# A state is the clock, the weight, the latest observed size (0 before the first), the mean.
-WEIGHT, LAST_SIZE, MEAN = range(CLOCK_WIDTH, CLOCK_WIDTH + 3)
+# A state is the clock, D, A (only with an anchor), the last observed size (0 at first) and m.
+WEIGHT, FULL_WEIGHT, LAST_SIZE, MEAN = range(CLOCK_WIDTH, CLOCK_WIDTH + 4)
 
 
 @inline
@@ -43,10 +47,17 @@ def evidence(total: Real, known: Real, law: Cells, state: Cells) -> Real:
     return where(state[LAST_SIZE] > 0.0, total, (1.0 - law[DATA_WEIGHT]) * size_or(known, 1.0))
 
 
+@inline
+def retain(retained: Real, share: Share, seen: Mask) -> Real:
+    """The product of ρ since the last observation, after a step that took `share`."""
+    kept = where(share[0], 0.0, 1.0) - share[1]
+    return where(seen, 1.0, maximum(retained * kept, 1e-100))
+
+
 class Recursion(NamedTuple):
     shrink: Callable[..., None]
-    absorb: Callable[..., None]
-    update: Callable[..., None]
+    advance: Callable[..., Share]
+    update: Callable[..., Share]
     report: Callable[..., None]
     predict: Callable[..., Real]
     finish: Callable[..., None]
@@ -64,20 +75,35 @@ def recursion(layout: Layout) -> Recursion:
             merge((heavier & (size > 0.0), where(size > 0.0, step, 0.0)), anchor, x, x)
 
     @inline
-    def absorb(old: Real, new: Real, size: Real, point: Cells, state: Cells) -> None:
-        """Add weight `new` at `point` to the state, whose own weight has decayed to `old`."""
-        state[WEIGHT] = old + new
-        state[LAST_SIZE] = where(size > 0.0, size, state[LAST_SIZE])
-        merge(share_of(old, new), skip(state, MEAN), point, skip(state, MEAN))
+    def advance(
+        old: Real,
+        decay: Real,
+        size: Real,
+        known: Real,
+        law: Cells,
+        anchor: Cells,
+        point: Cells,
+        state: Cells,
+    ) -> Share:
+        """A step that adds weight at `point`, once D has decayed to `old`. Returns its share."""
+        filler, last = size_or(known, state[LAST_SIZE]), state[LAST_SIZE]
+        new, rival = mass_of(size, filler, law, anchor, state), old
+        if len(anchor) > 0:
+            full = decay * state[FULL_WEIGHT]
+            rival = where(size > 0.0, old, full)
+            state[FULL_WEIGHT] = full + where(size > 0.0, size, where(last > 0.0, filler, 0.0))
+        state[WEIGHT], state[LAST_SIZE] = old + new, where(size > 0.0, size, last)
+        share = share_of(rival, new)
+        merge(share, skip(state, MEAN), point, skip(state, MEAN))
+        return share
 
     @inline
     def update(
         decay: Real, size: Real, known: Real, law: Cells, anchor: Cells, x: Cells, state: Cells
-    ) -> None:
+    ) -> Share:
         """One step of the filter. It overwrites x."""
         shrink(size, law, anchor, x)
-        new = mass_of(size, size_or(known, state[LAST_SIZE]), law, anchor, state)
-        absorb(decay * state[WEIGHT], new, size, x, state)
+        return advance(decay * state[WEIGHT], decay, size, known, law, anchor, x, state)
 
     @inline
     def report(mean: Cells, anchor: Cells, state: Cells, out: Cells) -> None:
@@ -90,11 +116,11 @@ def recursion(layout: Layout) -> Recursion:
         decay: Real, unseen: Real, law: Cells, anchor: Cells, state: Cells, out: Cells
     ) -> Real:
         """Write the estimate after missing steps of discounted size `unseen`; return its weight."""
-        old, new = decay * state[WEIGHT], (1.0 - law[DATA_WEIGHT]) * unseen
+        new = (1.0 - law[DATA_WEIGHT]) * unseen
         if len(anchor) > 0:
-            merge(share_of(old, new), skip(state, MEAN), anchor, out)
+            merge(share_of(decay * state[FULL_WEIGHT], new), skip(state, MEAN), anchor, out)
         report(out if len(anchor) > 0 else skip(state, MEAN), anchor, state, out)
-        return old + new
+        return decay * state[WEIGHT] + new
 
     @inline
     def finish(state: Cells, kept: Cells) -> None:
@@ -103,4 +129,4 @@ def recursion(layout: Layout) -> Recursion:
         for k in range(WEIGHT, MEAN + width):
             kept[k] = where(abs(state[k]) < SMALLEST, 0.0, state[k])
 
-    return Recursion(shrink, absorb, update, report, predict, finish)
+    return Recursion(shrink, advance, update, report, predict, finish)

@@ -29,7 +29,7 @@ from ..traversal.stage import Kind, Role, Stage, stage
 def summary_stage(family: Family, timed: bool, finds_edge: bool) -> Stage:
     """The state ends as the plain mean of the statistic and its total size."""
     width, n_law, n_state = family.layout.width, law_width(family), state_width(family)
-    step, (_, absorb, _, _, _, finish) = stepper(family, timed), recursion(family.layout)
+    step, (_, _, update, _, _, finish) = stepper(family, timed), recursion(family.layout)
     solve, log_kernel, solved = family.solve, family.log_kernel, family.solved
     n_totals = SQUARES + width
 
@@ -65,7 +65,7 @@ def summary_stage(family: Family, timed: bool, finds_edge: bool) -> Stage:
             for k in range(width):
                 found[VARIES] = where(seen & started & (x[k] != mean[k]), 1.0, found[VARIES])
                 found[SQUARES + k] += both * (x[k] - mean[k]) * (x[k] - mean[k])
-            absorb(now[WEIGHT], size, size, x, now)
+            update(1.0, size, size, given, local(y, 0), x, now)
         finish(now, state[0])
         copy(found, totals[0], n_totals)
         return not any_of(failed)

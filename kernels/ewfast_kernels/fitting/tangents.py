@@ -1,9 +1,9 @@
 """One step of the filter, with the derivatives ("tangents") of its prediction.
 
-Both halves of a step are weighted averages. With m the filter's mean, D its weight, a the anchor,
-x the statistic, n its size and u the size that the step is expected to have:
+Both halves of a step are weighted averages. With m, D and A as in `recursion`, a the anchor, x
+the statistic, n its size and u the size that the step is expected to have:
 
-    prediction   p = m + s (a − m)    s = (1−α) u / (λD + (1−α) u)
+    prediction   p = m + s (a − m)    s = (1−α) u / (λA + (1−α) u)
     update       m ← m + k (z − m)    k = n / (λD + n),    z = α x + (1−α) a
 
 and at a missing step m ← p. So, by λ or by α,
@@ -22,7 +22,8 @@ from ..moments import Layout, share_of
 from ..simd import Cells, Real, copy, fill, local, minimum, skip, spread, where
 
 # A state has these cells, then four vectors: m, the latest p, and m's tangents at that p.
-_WEIGHT, _WEIGHT_BY_DISCOUNT, _WEIGHT_BY_DATA, _LAST_SIZE, _ANCHOR_SHARE, _MEAN = range(6)
+_WEIGHT, _WEIGHT_BY_DISCOUNT, _WEIGHT_BY_DATA, _FULL, _FULL_BY_DISCOUNT = range(5)
+_LAST_SIZE, _ANCHOR_SHARE, _MEAN = range(5, 8)
 # A prediction has the anchor's share of it, then three vectors: p, ∂p/∂λ and ∂p/∂α.
 ANCHOR_SHARE, PREDICTION = range(2)
 
@@ -66,11 +67,12 @@ def differentiated(layout: Layout) -> tuple[Callable[..., None], Callable[..., t
 
         old, old_by_data = decay * state[_WEIGHT], decay * state[_WEIGHT_BY_DATA]
         old_by_discount = decay * state[_WEIGHT_BY_DISCOUNT] + decay_by_discount * state[_WEIGHT]
+        full = decay * state[_FULL]
+        full_by_discount = decay * state[_FULL_BY_DISCOUNT] + decay_by_discount * state[_FULL]
         expected = where((known == known) & (last > 0.0), known, last)
         drift = (1.0 - alpha) * expected
-        per_p, per_m = minimum(1.0 / (old + drift), 1e300), 1.0 / (old + size)
+        per_p, per_m = minimum(1.0 / (full + drift), 1e300), 1.0 / (old + size)
         s, k, kept = drift * per_p, size * per_m, old * per_m
-        s_by_data = (s - 1.0) * expected - s * old_by_data
 
         merge((False, s), mean, anchor, p)
         transport(by_discount, centre, p)
@@ -86,12 +88,12 @@ def differentiated(layout: Layout) -> tuple[Callable[..., None], Callable[..., t
             mean[i] = where(seen, z[i], p[i])
             by_s, by_old = per_p * pull[i], k * per_m * (pull[i] + alpha * surprise[i])
             if wanted[0]:
-                slope = (1.0 - s) * by_discount[i] - s * old_by_discount * by_s
+                slope = (1.0 - s) * by_discount[i] - s * full_by_discount * by_s
                 out[PREDICTION + width + i] = slope
                 by_discount[i] = where(
                     seen, kept * by_discount[i] - old_by_discount * by_old, slope
                 )
-            out[PREDICTION + 2 * width + i] = slope = (1.0 - s) * by_data[i] + s_by_data * by_s
+            out[PREDICTION + 2 * width + i] = slope = (1.0 - s) * (by_data[i] - expected * by_s)
             by_data[i] = where(
                 seen, kept * by_data[i] + (k * surprise[i] - old_by_data * by_old), slope
             )
@@ -104,6 +106,8 @@ def differentiated(layout: Layout) -> tuple[Callable[..., None], Callable[..., t
         state[_WEIGHT] = old + where(seen, size, drift)
         state[_WEIGHT_BY_DISCOUNT] = old_by_discount
         state[_WEIGHT_BY_DATA] = where(seen, old_by_data, old_by_data - expected)
+        state[_FULL] = full + where(seen, size, expected)
+        state[_FULL_BY_DISCOUNT] = full_by_discount
         state[_LAST_SIZE] = where(seen, size, last)
         return 1.0 - s, where(seen, kept, 1.0 - s), where(seen, k * alpha, 0.0)
 

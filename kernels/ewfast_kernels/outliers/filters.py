@@ -34,20 +34,22 @@ def linearise(
     rows: np.ndarray, start: int, rate: float, share: float, anchored: bool, f: np.ndarray
 ) -> None:
     """Fill in the filter and COUNT for the series that begins at `start`."""
-    weight, last_size = 0.0, 0.0
+    weight, full, last_size = 0.0, 0.0, 0.0  # D and A of `recursion`
     for t in range(f.shape[1]):
         size, known, started = rows[SIZE, start + t], rows[KNOWN, start + t], last_size > 0.0
-        old = unseen = 0.0
+        expected = 0.0
         if started:
-            old = weight * math.exp(rate * (rows[TIME, start + t - 1] - rows[TIME, start + t]))
-            unseen = (1.0 - share) * (known if known == known else last_size)
-        f[B, t] = old / (old + unseen) if unseen > 0.0 else 1.0 * started
+            decay = math.exp(rate * (rows[TIME, start + t - 1] - rows[TIME, start + t]))
+            weight, full = decay * weight, decay * full
+            expected = known if known == known else last_size
+        unseen = (1.0 - share) * expected
+        f[B, t] = full / (full + unseen) if unseen > 0.0 else 1.0 * started
         f[COUNT, t] = size if started or anchored else 0.0
         if size > 0.0:
-            weight, last_size = old + size, size
-            f[C, t], f[G, t] = old / weight, share * size / weight
+            f[C, t], f[G, t] = weight / (weight + size), share * size / (weight + size)
+            weight, full, last_size = weight + size, full + size, size
         else:
-            weight, f[C, t], f[G, t] = old + unseen, f[B, t], 0.0
+            weight, full, f[C, t], f[G, t] = weight + unseen, full + expected, f[B, t], 0.0
 
 
 @kernel

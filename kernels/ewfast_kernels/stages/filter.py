@@ -6,21 +6,29 @@ import numpy as np
 
 from ..families.base import Family
 from ..jit import inline
-from ..observe import CLOCK_WIDTH, discounter, stepper, tick
+from ..observe import CLOCK, CLOCK_WIDTH, discounter, stepper, tick
 from ..recursion import CONSTANTS, DISCOUNT, LAST_SIZE, MEAN, WEIGHT, evidence, recursion, size_or
 from ..simd import Cells, Real, Tile, any_of, copy, local, local_row, prefetch, skip, spread, where
 from ..traversal.stage import Kind, Role, Stage, stage
+from .carry import carrier, places
 from .common import estimate_roles, law_width, state_width
 
 
 @cache
-def filter_stage(family: Family, timed: bool, predicts: bool = False) -> Stage:
-    """The filter or, with `predicts`, the one-step predictor."""
+def filter_stage(
+    family: Family, timed: bool, predicts: bool = False, carries: bool = False
+) -> Stage:
+    """The filter or, with `predicts`, the one-step predictor. For `carries`, see `carry`."""
     width, n_law, n_state = family.layout.width, law_width(family), state_width(family)
     step, (rate_of, decay_over) = stepper(family, timed), discounter(timed)
     _, _, update, report, predict, finish = recursion(family.layout)
+    (before, after, finish_carry), n_carried = carrier(family), places(family).width
 
-    @stage(estimate_roles(family), cost=width)
+    @stage(
+        estimate_roles(family),
+        cost=width,
+        state=Role(Kind.STATE, n_carried if carries else n_state),
+    )
     def run(
         y: Tile,
         exposure: Tile,
@@ -36,10 +44,14 @@ def filter_stage(family: Family, timed: bool, predicts: bool = False) -> Stage:
         now = local_row(state, n_state)
         rate = rate_of(given[DISCOUNT])
         x = local(y, width)
+        carry = local_row(state, n_carried) if carries else now
         data, c, failed = (y, exposure, weights, times), skip(given, CONSTANTS), given[0] < 0.0
         for t in range(len(y)):
+            time = now[CLOCK]
             n, weight, known, elapsed, bad = step(data, t, c, now, x)
             failed |= bad
+            if carries:
+                before(weight > 0.0, times[t][0] if timed else time, time, now, carry)
             decay = decay_over(elapsed, rate)
             if len(out) > 0:
                 prefetch(out, t, width)
@@ -47,12 +59,16 @@ def filter_stage(family: Family, timed: bool, predicts: bool = False) -> Stage:
                 total = predict(decay, size_or(known, now[LAST_SIZE]), given, target, now, out[t])
                 if len(size) > 0:
                     size[t][0] = evidence(total, known, given, now)
-            update(decay, n * weight, known, given, target, x, now)
+            share = update(decay, n * weight, known, given, target, x, now)
+            if carries:
+                after(weight > 0.0, share, given, now, carry)
             if not predicts and len(out) > 0:
                 report(skip(now, MEAN), target, now, out[t])
                 if len(size) > 0:
                     size[t][0] = evidence(now[WEIGHT], known, given, now)
         finish(now, state[0])
+        if carries:
+            finish_carry(carry, state[0])
         return not any_of(failed)
 
     return run
@@ -60,6 +76,10 @@ def filter_stage(family: Family, timed: bool, predicts: bool = False) -> Stage:
 
 def predictor_stage(family: Family, timed: bool) -> Stage:
     return filter_stage(family, timed, True)
+
+
+def carrying_stage(family: Family, timed: bool) -> Stage:
+    return filter_stage(family, timed, False, True)
 
 
 # A run of unseen steps: how much it discounts, then the discounted total of its exposures, then

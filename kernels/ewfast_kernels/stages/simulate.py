@@ -1,12 +1,28 @@
-"""The model as a process: each step is drawn at its one-step prediction, then filtered."""
+"""The model as a process: each step is drawn at its one-step prediction, then filtered.
+
+With p the prediction, a draw x moves the mean to p + (x − p) α n / (λD + n). After complete data
+that is the filter's own step. After a gap it has the filter's gain, and keeps the expected path on
+the one that missing steps follow.
+"""
 
 from functools import cache
 
 import numpy as np
 
 from ..families.base import Family
+from ..moments import share_of
 from ..observe import discounter, tick
-from ..recursion import CONSTANTS, DISCOUNT, LAST_SIZE, recursion, size_or
+from ..recursion import (
+    CONSTANTS,
+    DATA_WEIGHT,
+    DISCOUNT,
+    FULL_WEIGHT,
+    LAST_SIZE,
+    MEAN,
+    WEIGHT,
+    recursion,
+    size_or,
+)
 from ..sampling import key_of
 from ..simd import Tile, any_of, copy, local, local_row, skip, spread, where
 from ..traversal.stage import Kind, Role, Stage, stage
@@ -23,7 +39,7 @@ def simulator_stage(family: Family, timed: bool, writes: str) -> Stage:
     neither, a step counts as much as the latest observation did.
     """
     width, n_law, n_state = family.layout.width, law_width(family), state_width(family)
-    _, _, update, _, predict, finish = recursion(family.layout)
+    (*_, predict, finish), merge = recursion(family.layout), family.layout.merge
     solve, draw, statistic = family.solve, family.draw, family.statistic
     rate_of, decay_over = discounter(timed)
     inputs, solved, log_kernel = family.inputs, family.solved, family.log_kernel
@@ -90,7 +106,12 @@ def simulator_stage(family: Family, timed: bool, writes: str) -> Stage:
             size = where(mean[0] == mean[0], size, 0.0)
             for k in range(width):
                 x[k] = where(size > 0.0, x[k], 0.0)
-            update(decay, size, known, given, target, x, now)
+            if len(totals) > 0:  # the anchor's pull is that of the step's true size
+                predict(decay, size, given, target, now, mean)
+            old, new = decay * now[WEIGHT], given[DATA_WEIGHT] * size
+            merge(share_of(old + (1.0 - given[DATA_WEIGHT]) * size, new), mean, x, skip(now, MEAN))
+            now[WEIGHT], now[FULL_WEIGHT] = old + size, decay * now[FULL_WEIGHT] + size
+            now[LAST_SIZE] = where(size > 0.0, size, now[LAST_SIZE])
         position[0][0] += len(out)
         finish(now, state[0])
         return not any_of(failed)

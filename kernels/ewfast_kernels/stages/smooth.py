@@ -1,5 +1,9 @@
 """The smoother: the filter, merged with the same recursion run backward from the next step.
 
+At a missing step, each pass gives its own prediction. The two are averaged by their weights D, each
+times the share of its last observed level that the pass has retained. So beside a long gap the
+near side counts alone, and the far side, which has drifted to the anchor, does not dilute it.
+
 Deep in a gap both sides' weights underflow, yet their ratio still decides the estimate. So here a
 faint weight is held as its logarithm, which is told apart by being negative.
 """
@@ -21,9 +25,11 @@ from ..recursion import (
     evidence,
     mass_of,
     recursion,
+    retain,
     size_or,
 )
 from ..simd import (
+    Cells,
     Real,
     Tile,
     any_of,
@@ -38,11 +44,13 @@ from ..simd import (
     spread,
     where,
 )
+from ..simd.elementary import SMALLEST
 from ..traversal.stage import Kind, Role, Stage, stage
-from .common import estimate_roles, law_width, state_width
+from .carry import places
+from .common import estimate_roles, law_width
 
 _FAINT = 1e-250
-# What the forward pass leaves for each step: the filter's weight, then the step's size (minus its
+# What the forward pass leaves for each step: its weight in the merge, the step's size (minus its
 # stand-in if it is missing, NaN if even that is unknown), then the two means, then with `times`
 # the time elapsed and its decay.
 _WEIGHT, _SIZE, _MEANS = range(3)
@@ -76,16 +84,38 @@ def _share_behind(ahead: Real, behind: Real) -> Share:
 
 @cache
 def smoother_stage(family: Family, timed: bool) -> Stage:
-    width, n_law, n_state = family.layout.width, law_width(family), state_width(family)
+    width, n_law = family.layout.width, law_width(family)
     step, (rate_of, decay_over) = stepper(family, timed), discounter(timed)
     merge = family.layout.merge
-    shrink, absorb, _, report, _, finish = recursion(family.layout)
+    shrink, advance, _, _, _, finish = recursion(family.layout)
     point_at, time_at = _MEANS + width, _MEANS + 2 * width
+    retained = places(family).retained
+    later_size, n_own = retained - 1, retained + 1  # only the backward state has that size
+
+    @inline
+    def take(
+        old: Real,
+        decay: Real,
+        size: Real,
+        known: Real,
+        law: Cells,
+        anchor: Cells,
+        point: Cells,
+        state: Cells,
+    ) -> Real:
+        """A step of either pass, once its weight has faded to `old`. Returns that in the merge."""
+        share = advance(maximum(old, 0.0), decay, size, known, law, anchor, point, state)
+        state[WEIGHT] = where(state[WEIGHT] > maximum(old, 0.0), state[WEIGHT], old)
+        if len(anchor) == 0:
+            return state[WEIGHT]
+        state[retained] = kept = retain(state[retained], share, size > 0.0)
+        return _fade(state[WEIGHT], kept, 1.0, kept)
 
     @stage(
         estimate_roles(family),
         cost=3 * width,
-        back=Role(Kind.BACK_STATE, n_state),
+        state=Role(Kind.STATE, n_own),
+        back=Role(Kind.BACK_STATE, n_own),
         trail=Role(Kind.SCRATCH, time_at + 2 * timed),
     )
     def run(
@@ -102,9 +132,9 @@ def smoother_stage(family: Family, timed: bool) -> Stage:
         trail: Tile,
     ) -> bool:
         given, target = local_row(law, n_law), local_row(anchor, width)
-        now = local_row(state, n_state)
+        now = local_row(state, n_own)
         rate = rate_of(given[DISCOUNT])
-        x = local(y, width)
+        x, later = local(y, width), local(y, width)
         data, c, failed = (y, exposure, weights, times), skip(given, CONSTANTS), given[0] < 0.0
         discount = given[DISCOUNT]
         for t in range(len(y)):
@@ -114,44 +144,52 @@ def smoother_stage(family: Family, timed: bool) -> Stage:
             decay = decay_over(elapsed, rate)
             filler = size_or(known, where(now[LAST_SIZE] > 0.0, now[LAST_SIZE], np.nan))
             old = _fade(now[WEIGHT], decay, elapsed, discount)
-            new = mass_of(n, filler, given, target, now)
             shrink(n, given, target, x)
-            absorb(maximum(old, 0.0), new, n, x, now)
-            now[WEIGHT] = where(new > 0.0, now[WEIGHT], old)
+            merged = take(old, decay, n, known, given, target, x, now)
             if len(out) > 0:
                 row = trail[t]
-                row[_WEIGHT], row[_SIZE] = now[WEIGHT], where(n > 0.0, n, -filler)
+                row[_WEIGHT], row[_SIZE] = merged, where(n > 0.0, n, -filler)
+                if len(size) > 0:
+                    size[t][0] = maximum(now[WEIGHT], 0.0)
                 copy(skip(now, MEAN), skip(row, _MEANS), width)
                 copy(x, skip(row, point_at), width)
                 if timed:
                     row[time_at + _ELAPSED], row[time_at + _DECAY] = elapsed, decay
         finish(now, state[0])
+        state[0][retained] = now[retained]
         if any_of(failed) or len(out) == 0:
             return not any_of(failed)
 
-        copy(back[0], now, n_state)
+        copy(back[0], now, n_own)
         if not timed:
             now[_ELAPSED], now[_DECAY] = spread(1.0, discount), discount
         for t in range(len(y) - 1, -1, -1):
             prefetch(out, t, width)
             row = trail[t]
-            old = _fade(now[WEIGHT], now[_DECAY], now[_ELAPSED], discount)
-            merge(_share_behind(row[_WEIGHT], old), skip(row, _MEANS), skip(now, MEAN), x)
-            n = maximum(spread(0.0, old), row[_SIZE])
-            new = mass_of(n, size_or(-row[_SIZE], now[LAST_SIZE]), given, target, now)
-            absorb(maximum(old, 0.0), new, n, skip(row, point_at), now)
-            now[WEIGHT] = where(new > 0.0, now[WEIGHT], old)
+            n, filler, decay = maximum(spread(0.0, discount), row[_SIZE]), -row[_SIZE], now[_DECAY]
+            known = where(filler == 0.0, 0.0, exposure[t][0] if len(exposure) > 0 else np.nan)
+            if len(size) > 0:
+                behind = decay * now[later_size]
+                own = mass_of(n, size_or(filler, now[LAST_SIZE]), given, target, now)
+                now[later_size] = behind + own
+                alone = evidence(behind + own, filler, given, now)  # before the first observation
+                size[t][0] = where(row[_WEIGHT] == 0.0, alone, size[t][0] + behind)
+            old = _fade(now[WEIGHT], decay, now[_ELAPSED], discount)
+            copy(skip(now, MEAN), later, width)
+            merged = take(old, decay, n, known, given, target, skip(row, point_at), now)
+            if len(target) > 0:
+                old = where(n > 0.0, old, merged)
+                for k in range(width):
+                    later[k] = where(n > 0.0, later[k], now[MEAN + k])
+            merge(_share_behind(row[_WEIGHT], old), skip(row, _MEANS), later, x)
+            has_data = (row[_WEIGHT] != 0.0) | (now[LAST_SIZE] > 0.0)
+            for k in range(width):
+                out[t][k] = where(has_data, x[k], target[k] if len(target) > 0 else np.nan)
             if timed:
                 now[_ELAPSED], now[_DECAY] = row[time_at + _ELAPSED], row[time_at + _DECAY]
-            # Before the first observation, the backward recursion is the whole estimate.
-            early = row[_WEIGHT] == 0.0
-            report(skip(now, MEAN), target, now, out[t])
-            for k in range(width):
-                out[t][k] = where(early, out[t][k], x[k])
-            if len(size) > 0:
-                alone = evidence(maximum(now[WEIGHT], 0.0), -row[_SIZE], given, now)
-                size[t][0] = where(early, alone, maximum(row[_WEIGHT], 0.0) + maximum(old, 0.0))
         finish(now, back[0])
+        back[0][retained] = now[retained]
+        back[0][later_size] = where(now[later_size] < SMALLEST, 0.0, now[later_size])
         return True
 
     return run

@@ -90,8 +90,17 @@ def scan(stage: Stage, grid: Grid, arrays: dict[str, np.ndarray], warm: int) -> 
         (backward, range(count, -1, -1), 1),
     ):
         here, there = (slice(1, None), slice(-1))[::-before]
-        if all(rows[name][there].tobytes() == guesses[name][here].tobytes() for name in names):
+        wrong = np.zeros(count + 1, bool)
+        for name in names:
+            differs = rows[name][there].view(np.int64) != guesses[name][here].view(np.int64)
+            wrong |= differs.reshape(count + 1, -1).any(axis=1)
+        if not wrong.any():
             continue
+        if wrong.sum() > count // LANES:  # gaps slow forgetting, but a whole block may be enough
+            for name in names:
+                guesses[name][here] = rows[name][there]
+            if not all(map(run_pieces, (0, 1, count + 1), (1, count + 1, count + 2))):
+                return False
         for piece in pieces:
             truth = {name: rows[name][piece + before] for name in names}
             if any(truth[name].tobytes() != guesses[name][piece].tobytes() for name in names):
