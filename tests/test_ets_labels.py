@@ -73,9 +73,10 @@ def test_updates_follow_labels_and_dates(frame):
         *(each.forecast(5).to_frame() for each in (updated, fit.apply(frame)))
     )
     close(fit.score(frame[37:], follows=True).total, fit.score(frame, start=37).total)
-    for chunk, message in (frame[36:], "already consumed"), (frame[38:], "next step is at 2019-04"):
-        with pytest.raises(ValueError, match=message):
-            fit.update(chunk)
+    with pytest.raises(ValueError, match="already consumed"):
+        fit.update(frame[36:])
+    with pytest.raises(ValueError, match="next step is at 2019-04"):
+        ets.fit(frame[:37]).update(frame[38:])
 
 
 @pytest.mark.parametrize("library", ["pandas", "polars"])

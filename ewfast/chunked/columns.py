@@ -9,6 +9,8 @@ import numpy as np
 
 from ..data import Aligned, unwrap
 from ..data.clock import read_times
+from ..ets.matching import in_seasons
+from ..ets.result import EtsFit
 from ..fitting.result import FamilyFit
 from ..model.model import Model
 from ..results.fit import Fit, form_of, regrouped
@@ -83,6 +85,9 @@ class Columns:
         if not same_series(self.batch, batch):
             raise ValueError("y must have the series of the fit, in order; or compute() the fit")
         batch = batch.with_components(self.batch.components) if self.batch.components else batch
+        batch = (
+            in_seasons(batch, sample.periods, self.batch) if isinstance(sample, EtsFit) else batch
+        )
         tiling = Tiling(batch, ((batch.grid.n_steps,), *self.chunks[1:]))
         parts = on_pieces(lazy.parts, name, arguments, tiling, y=tiling.filled())
         if not isinstance(parts.sample, Fit):

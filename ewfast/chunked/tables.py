@@ -33,9 +33,11 @@ class _SharedCalendar(LongTable):
 
     whole: _Survey
 
-    def _calendar(self, times: np.ndarray, freq: Any, *bounds: Bound | None) -> Calendar:
+    def _calendar(
+        self, times: np.ndarray, freq: Any, absent: Any, *bounds: Bound | None
+    ) -> Calendar:
         edges = (Bound(None, times) if len(times) else None for times in self.whole.bounds)
-        return super()._calendar(self.whole.times, freq, *edges)
+        return super()._calendar(self.whole.times, freq, absent, *edges)
 
 
 class _Layout(NamedTuple):

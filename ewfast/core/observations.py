@@ -95,8 +95,9 @@ class Observations:
             unit = unit(self) if callable(unit) else unit
             self.clock = clock.resumed(self.times) if clock else Clock.starting(self.times, unit)
             self.arrays["times"] = self.clock.read(self.times)
-        elif not callable(unit):
-            refuse_untimed(unit)
+        else:
+            refuse_untimed(None if callable(unit) else unit)
+            batch.refuse_ties()
 
     def _unwrap(self, y: Any, axis: Any, vector: bool) -> Batch:
         return unwrap(y, axis, vector)

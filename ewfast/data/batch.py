@@ -313,7 +313,8 @@ class Batch(Form):
 
     def without_values(self) -> Self:
         """What `future` and `wrap_series` need, without keeping the data alive."""
-        return self.replaced(values=np.empty((0, *self.values.shape[1:]), self.dtype))
+        values = np.empty((0, *self.values.shape[1:]), self.dtype)
+        return self.replaced(values=values, season_steps=None)
 
     def as_past(self, before: "Batch | None", labels: Labels | None) -> Self:
         """The form of a stream that had the form `before`, took this chunk and knows `labels`."""

@@ -2,21 +2,36 @@
 
 import datetime
 from collections.abc import Hashable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, fields, replace
+from functools import cached_property
 from importlib import import_module
-from typing import Any
+from typing import Any, NamedTuple
 
 import narwhals as nw
 import numpy as np
 
 from ..support import checks
 from ..support.errors import InputError
-from . import tables
+from . import spacing, tables, zones
 from .clock import as_temporal
 from .dates import Dates, are_numeral_dates, is_date, parse_dates
-from .frequency import DAY, Frequency
+from .frequency import DAY, Frequency, Reading
 
 MOST_PERIODS = 10**8
+_SHORTEST_SPARSE = np.timedelta64(15, "m")  # below this, sparse times are the stamps of events
+
+
+class Layout(NamedTuple):
+    """A calendar's times among all the periods of a frequency."""
+
+    places: np.ndarray  # each time's period, from 0
+    reading: Reading | None  # the times of any periods, unless the frequency is rough
+    misfit: int | None = None  # the first time that is not a period
+
+    @property
+    def has_gaps(self) -> bool:
+        return bool(self.places[-1] >= len(self.places))
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,7 +43,8 @@ class Calendar:
     library: str
     zone: str | None = None
     period: str | None = None  # `times` are the ordinals of pandas periods of this frequency
-    frequency: Frequency | None = None  # if the user stated it
+    frequency: Frequency | None = None
+    inferred: bool = False  # the frequency was not stated, but found by `regular`
 
     @classmethod
     def of_column(cls, column: tables.Column, name: Hashable, library: str) -> "Calendar":
@@ -42,6 +58,7 @@ class Calendar:
             return cls(periods.asi8, name, library, None, periods.freqstr, step)
         if tables.is_temporal(column):
             times, zone = tables.instants(column)
+            zone = zone if isinstance(zone, str | None) else zones.name_of(zone)
             return cls(times, name, library, zone)
         if column.dtype.is_numeric():
             times = tables.numbers(column, what)
@@ -62,10 +79,18 @@ class Calendar:
         if self.period:
             index = import_module("pandas").PeriodIndex.from_ordinals(self.times, freq=self.period)
             return nw.from_native(index.to_series(), series_only=True)
-        column = tables.new_column(self.times, self.library)
         if self.zone:
-            column = column.dt.replace_time_zone("UTC").dt.convert_time_zone(self.zone)
-        return column
+            return zones.zoned(self.times, self.zone, self.library)
+        return tables.new_column(self.times, self.library)
+
+    @cached_property
+    def wall(self) -> np.ndarray:
+        """The times as the local clock shows them. Periods, and numerals, are their first days."""
+        if self.period:
+            return self.column().to_native().dt.to_timestamp().to_numpy()
+        if self.zone:
+            return zones.to_wall(self.times, self.zone, self.library)
+        return _numeral_dates(self.times)
 
     def show(self, position: int) -> str:
         one = self.at(self.times[[position]]).column().to_list()[0]
@@ -84,84 +109,133 @@ class Calendar:
             return checks.real_array(array, name)
         times, zone, _ = read_dates(items.tolist() if items.dtype.kind == "U" else items, name)
         if self.zone and not (zone or getattr(items[0], "tzinfo", None)):
-            times = self._from_wall(times)
+            times = self._from_wall(times.astype(np.result_type(times, self.times)))
         return times.reshape(array.shape)
 
-    def _rezoned(self, times: np.ndarray, source: Any, target: Any) -> np.ndarray:
-        column = tables.new_column(times.astype(self.times.dtype), self.library)
-        moved = column.dt.replace_time_zone(source).dt.convert_time_zone(target)
-        return moved.dt.replace_time_zone(None).to_numpy()
+    def _from_wall(self, wall: np.ndarray) -> np.ndarray:
+        if self.zone:
+            return zones.from_wall(wall, self.zone, self.library)
+        return wall if wall.dtype.kind == self.times.dtype.kind else _numerals(wall, self.times[0])
 
-    def _from_wall(self, times: np.ndarray) -> np.ndarray:
-        return self._rezoned(times, self.zone, "UTC")
+    # Among all the periods of a frequency. Times must rise.
 
-    def _laid_out(self, frequency: Frequency, extra: int, gaps: bool) -> tuple[np.ndarray, Any]:
-        """Every period and `extra` more, and each time's place; or no periods, and a misfit."""
-        local = self.zone and frequency.follows_wall_clock
-        times = self._rezoned(self.times, "UTC", self.zone) if local else self.times
-        places, fitting = frequency.numbered(times), 0
-        if not gaps and places[-1] != len(times) - 1:
-            return times[:0], 0
-        if places[-1] >= MOST_PERIODS:
-            raise InputError(
-                f"freq gives {places[-1] + 1:,} periods from {self.show(0)} to {self.show(-1)}, "
-                f"and the limit is {MOST_PERIODS:,}; use a longer one, or {{absent:irregular}}"
+    def layout(self, frequency: Frequency) -> Layout:
+        """By the first reading of the frequency that has all these times, or else the nearest."""
+        misses = []
+        for local in frequency.follows_wall_clock if self.zone else [not frequency.is_number]:
+            times = self.wall if local and not self.period else self.times
+            if not frequency.suits(times):
+                raise InputError("{freq} does not suit times of type {kind}", kind=self.times.dtype)
+            places = frequency.numbered(times)
+            if frequency.unit == "about":
+                fits = spacing.keeps_to(frequency, times)
+                return Layout(places, None, None if fits.all() else int(fits.argmin()))
+            for reading in frequency.readings(times):
+                found = reading(places)
+                fits = found == times
+                if times.dtype.kind == "f":
+                    fits = abs(found - times) < 1e-3 * frequency.step
+                if times is not self.times:
+                    reading = _composed(self._from_wall, reading)
+                    fits = fits if fits.all() else fits | (reading(places) == self.times)
+                fits[1:] &= places[1:] > places[:-1]
+                if fits.all():
+                    return Layout(places, reading)
+                misses.append(int(fits.argmin()))
+        return Layout(places, None, max(misses))
+
+    def laid_out(self) -> Layout:
+        """The layout under this calendar's own frequency, which every time must keep to."""
+        assert self.frequency is not None
+        layout = self.layout(self.frequency)
+        if layout.misfit is not None:
+            message = (
+                "the time {when} is off the calendar that the earlier data showed; to state the "
+                "calendar, give {freq} from the start"
+                if self.inferred
+                else "the time {when} is not a whole number of periods after {first}; check "
+                "{freq}, or round the times"
             )
-        for periods in frequency.readings(times, places[-1] + 1 + extra):
-            if times.dtype.kind == "f":
-                fits = abs(periods[places] - times) < 1e-3 * frequency.step
-            else:
-                fits = periods[places] == times
-            fits[1:] &= places[1:] > places[:-1]
-            if fits.all():
-                periods[places] = times
-                same = periods.astype(times.dtype)
-                periods = same if (same == periods).all() else periods
-                return self._from_wall(periods) if local else periods, places
-            fitting = max(fitting, int(fits.argmin()))
-        return times[:0], fitting
+            raise InputError(message, when=self.show(layout.misfit), first=self.show(0))
+        if layout.places[-1] >= MOST_PERIODS:
+            raise InputError(
+                f"{{freq}} gives {layout.places[-1] + 1:,} periods from {self.show(0)} to "
+                f"{self.show(-1)}, and the limit is {MOST_PERIODS:,}; use a longer one, or "
+                "{absent:irregular}"
+            )
+        return layout
+
+    def _layouts(self, sparse: bool) -> Iterator[tuple[Frequency, Layout]]:
+        """The frequencies that these times keep to, from the fewest periods to the most."""
+        times = self.times if self.zone else self.wall
+        if len(self) > 1 and (times[1:] > times[:-1]).all():
+            for frequency in spacing.candidates(times, self.wall, sparse):
+                if (layout := self.layout(frequency)).misfit is None:
+                    yield frequency, layout
+
+    def regular(self, sparse: bool = False) -> "Calendar":
+        """With the frequency that the times show, if none is known, though periods may be absent.
+
+        With `sparse` most of them may be, as in a table of sales.
+        """
+        if self.frequency or len(self) < 2:
+            return self
+        frequency, layout = next(self._layouts(sparse), (None, None))
+        if layout is None or not spacing.is_dense(layout.places):
+            rough = spacing.rough(self.times if self.zone else self.wall)
+            if not sparse or (rough and 5 <= len(self) > 0.75 * self.layout(rough).places[-1]):
+                frequency = rough
+            elif frequency and frequency.is_duration and frequency.step < _SHORTEST_SPARSE:
+                frequency = None
+        return replace(self, frequency=frequency, inferred=frequency is not None)
+
+    def _dated(self, reading: Reading, periods: np.ndarray) -> np.ndarray:
+        times = reading(periods)
+        same = times.astype(self.times.dtype)
+        return same if (same == times).all() else times
 
     def filled(self) -> tuple["Calendar", np.ndarray]:
-        """With every period of the stated frequency, and the place of each of these times in it."""
+        """With every period of the frequency, and the place of each of these times in it."""
         if self.frequency is None or not len(self):
             return self, np.arange(len(self))
-        times, places = self._laid_out(self.frequency, 0, True)
-        if not len(times):
-            raise ValueError(
-                f"the time {self.show(places)} is not a whole number of periods after "
-                f"{self.show(0)}; check freq, or round the times"
-            )
-        return self.at(times), places
+        places, reading, _ = layout = self.laid_out()
+        if reading is None or not layout.has_gaps:
+            return self, np.arange(len(self))
+        times = self._dated(reading, np.arange(places[-1] + 1))
+        times[places] = self.times
+        times = np.unique(times) if self.zone else times  # an hour that the clocks skip is none
+        return self.at(times), times.searchsorted(self.times)
 
     def extended(self, extra: int) -> "Calendar | None":
-        """With `extra` more periods, if a frequency is stated or the times show one."""
-        for frequency in self._frequencies():
-            times, _ = self._laid_out(frequency, extra, frequency is self.frequency)
-            if len(times):
-                return self.at(np.concatenate([self.times, times[len(times) - extra :]]))
-        return None
+        """With `extra` more periods, if the frequency is known or the times are evenly spaced."""
+        steady = self if self.zone else self.at(zones.without_clock_changes(self.times))
+        if not (layout := steady._onward()) or layout.reading is None:
+            return None
+        ahead = self._dated(layout.reading, layout.places[-1] + 1 + np.arange(extra))
+        return self.at(np.concatenate([self.times, ahead]))
 
-    def _frequencies(self) -> Iterator[Frequency]:
-        if self.frequency and len(self):
-            yield self.frequency
-        elif len(self) > 1 and self.times[1] > self.times[0]:
-            step = self.times[1] - self.times[0]
-            if self.times.dtype.kind == "M":
-                days = round(step / DAY)
-                if days >= 26:
-                    yield Frequency("month", round(days / 30.44))
-                if days and self.zone:  # the clocks may have changed between the first two
-                    yield Frequency("fixed", days * DAY)
-            yield Frequency("fixed", step)
-            if self.times.dtype.kind == "M":
-                yield Frequency("business day", 1)
+    def _onward(self) -> Layout | None:
+        known = self.layout(self.frequency) if self.frequency and len(self) else None
+        if known and known.misfit is None:
+            return known
+        even = next((layout for _, layout in self._layouts(False) if not layout.has_gaps), None)
+        if even is None and len(self) > 1 and self.times.dtype.kind == "M":
+            even = self.layout(Frequency("business day", 1))
+        return None if even is None or even.misfit is not None or even.has_gaps else even
+
+    # Chunk by chunk
+
+    def is_like(self, other: "Calendar") -> bool:
+        """Whether both have one kind of times, so that they can be compared."""
+        kinds = [
+            (x.times.dtype.kind in "iuf" or x.times.dtype.kind, x.period, bool(x.zone))
+            for x in (self, other)
+        ]
+        return kinds[0] == kinds[1]
 
     def followed_by(self, chunk: "Calendar") -> "Calendar":
         """These times and those of a stream's next chunk, which must all be later."""
-        kinds = [
-            (x.times.dtype.kind in "iuf" or x.times.dtype.kind, x.period) for x in (self, chunk)
-        ]
-        if kinds[0] != kinds[1] or bool(self.zone) != bool(chunk.zone):
+        if not self.is_like(chunk):
             raise ValueError(
                 f"y has times such as {chunk.show(0)}, and the stream has {self.show(-1)}; use "
                 "one kind"
@@ -171,16 +245,39 @@ class Calendar:
                 f"y starts at {chunk.show(0)}, but the stream has already consumed the times up "
                 f"to {self.show(-1)}; pass only later rows"
             )
+        known = chunk if chunk.frequency and not chunk.inferred else self
         times = np.concatenate([self.times, chunk.times])
-        return replace(chunk, times=times, frequency=chunk.frequency or self.frequency)
+        return replace(chunk, times=times, frequency=known.frequency, inferred=known.inferred)
 
     def __ewfast_save__(self) -> dict[str, Any]:
-        return {field.name: getattr(self, field.name) for field in fields(self)}
+        record = {field.name: getattr(self, field.name) for field in fields(self)}
+        return record | {"frequency": self.frequency and self.frequency.record()}
 
     @classmethod
     def __ewfast_load__(cls, record: dict[str, Any]) -> "Calendar":
         frequency = record.pop("frequency")
-        return cls(**record, frequency=frequency and Frequency(*frequency))
+        return cls(**record, frequency=frequency and Frequency.restored(frequency))
+
+
+def _composed(outer: Reading, inner: Reading) -> Reading:
+    return lambda periods: outer(inner(periods))
+
+
+def _numeral_dates(times: np.ndarray) -> np.ndarray:
+    """The dates that numbers such as 202401 or 20240131 stand for, or else `times`."""
+    if times.dtype.kind in "iu" and len(times) and str(times[0])[:2] in ("19", "20"):
+        texts = list(map(str, times.tolist())) if len(str(times[0])) in (6, 8) else ["0"]
+        with suppress(InputError):
+            if are_numeral_dates(texts):
+                return parse_dates(texts, form="%Y%m%d"[: len(texts[0]) - 2]).times
+    return times
+
+
+def _numerals(dates: np.ndarray, like: int) -> np.ndarray:
+    months = dates.astype("M8[M]")
+    years, month = np.divmod(months.astype(np.int64), 12)
+    numerals = 100 * (years + 1970) + month + 1
+    return numerals if like < 10**6 else 100 * numerals + (dates - months) // DAY + 1
 
 
 def is_time(item: Any) -> bool:

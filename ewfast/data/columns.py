@@ -13,8 +13,8 @@ from ..support import checks
 from . import tables
 from .calendar import holds_times
 from .labels import Labels
+from .order import LONG_TABLES
 
-LONG_TABLES = "for a long table, use ew.Panel.from_long"
 _LONG = 1 << 10  # rows. A shorter column is copied sooner than Python finds its buffer.
 _MANY = 16  # columns. Fewer are cut into blocks of time, which needs one array.
 _AT_ONCE = 256  # column objects. Thousands alive together set off full garbage collections.

@@ -1,5 +1,6 @@
 """A panel's shape and labels, and the tables and messages that they name."""
 
+import copy
 import math
 from collections.abc import Mapping
 from importlib import import_module
@@ -9,7 +10,7 @@ import numpy as np
 
 from ewfast_kernels.traversal.stage import Grid
 
-from ..support.errors import BadValue
+from ..support.errors import BadValue, InputError
 from .labels import Labels
 
 if TYPE_CHECKING:
@@ -30,6 +31,11 @@ def load_tables() -> Any:
     return import_module(".tables", __package__)
 
 
+def load_seasons() -> Any:
+    """The module `seasons`, likewise."""
+    return import_module(".seasons", __package__)
+
+
 class Form:
     """The part of a `Batch` that does not depend on its values."""
 
@@ -37,6 +43,8 @@ class Form:
     labels: Labels | None = None  # of the series, in C order
     components: Labels | None = None  # of the inputs, for a vector family
     calendar: "Calendar | None" = None
+    season_steps: np.ndarray | None = None  # each period's number in a season, if rows will not do
+    tie: InputError | None = None  # if two rows have one time, which only `times` can allow
     library: str | None = None  # that the data came from
     ahead = False  # the steps are those of a forecast
     is_part = False  # of a panel that Dask holds, so results must not keep its values alive
@@ -45,6 +53,10 @@ class Form:
     def numbers(self) -> np.ndarray:
         """Each series' number in the whole panel, of which this may be a part."""
         return np.arange(math.prod(self.grid.shape))
+
+    def refuse_ties(self) -> None:
+        if self.tie:
+            raise copy.copy(self.tie)
 
     # Tables
 

@@ -54,6 +54,10 @@ class Labels:
     def __len__(self) -> int:
         return len(self.source)
 
+    def first(self, count: int) -> list[Any]:
+        """The first keys, without the cost of them all."""
+        return list(self.source[:count]) if library_of(self.source) else self.keys[:count]
+
     def find(self, wanted: "Labels") -> np.ndarray:
         """The position of each wanted label, or −1. Named parts match in any order and subset."""
         keys, names = wanted.keys, set(self.names)

@@ -9,7 +9,7 @@ import numpy as np
 
 from ewfast_kernels import grouping
 
-from ..support.errors import InputError, RepeatedRow
+from ..support.errors import InputError, Option, RepeatedRow
 from ..support.libraries import library_of
 from . import tables
 from .calendar import Calendar
@@ -17,7 +17,7 @@ from .events import Events
 from .frequency import Frequency
 from .labelled import by_label
 from .labels import Labels
-from .ragged import ABSENT_ADVICE, NO_EXPOSURE, Bound, Ragged
+from .ragged import ABSENT_ADVICE, NO_EXPOSURE, Bound, Ragged, with_absent
 from .staggered import filler, grid_of, stored
 
 MOST_ROWS = 2**31 - 1
@@ -136,7 +136,7 @@ class LongTable:
         codes, keys = grouping.factorize(as_keys.view(np.int64))
         distinct = keys.view(as_keys.dtype).astype(times.dtype)
         bounds = self.bound(start, "start"), self.bound(end, "end")
-        calendar = self._calendar(np.sort(distinct), freq, *bounds)
+        calendar = self._calendar(np.sort(distinct), freq, absent, *bounds)
         periods = np.searchsorted(calendar.times, distinct)
 
         low, high, counts, _ = self._survey(codes, periods)
@@ -205,7 +205,9 @@ class LongTable:
             labels, times = None, [given]
         return Bound(labels, self.stamps.read(times, name)) if len(times) else None
 
-    def _calendar(self, times: np.ndarray, freq: Any, *bounds: Bound | None) -> Calendar:
+    def _calendar(
+        self, times: np.ndarray, freq: Any, absent: Any, *bounds: Bound | None
+    ) -> Calendar:
         """The table's times and, with a frequency, all periods from the first start to the end."""
         frequency = self.stamps.frequency if freq is None else Frequency.read(freq)
         if self.stamps.period and freq is not None:
@@ -216,9 +218,10 @@ class LongTable:
             edge = extreme(bound.times)
             if not len(times) or (edge < times[0] if name == "start" else edge > times[-1]):
                 if frequency is None:
-                    raise ValueError(f"{name} lies outside the table's times, so give freq")
+                    message = "{name} lies outside the table's times, so give {freq}"
+                    raise InputError(message, name=Option(name))
                 times = np.union1d(times, [edge])
-        return replace(self.stamps, times=times, frequency=frequency).filled()[0]
+        return with_absent(replace(self.stamps, times=times, frequency=frequency), absent)[0]
 
     def as_events(self) -> Ragged:
         if self.stamps.period:

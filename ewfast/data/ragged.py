@@ -1,5 +1,6 @@
 """A long table as a ragged panel: the values of each series in a row, and their offsets."""
 
+from dataclasses import replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -39,6 +40,26 @@ class Bound(NamedTuple):
             return np.full(len(labels), periods[0])
         found = self.labels.find(labels)
         return np.where(found < 0, otherwise, np.append(periods, 0)[found])
+
+
+def with_absent(calendar: Calendar, absent: str | None) -> tuple[Calendar, np.ndarray]:
+    """As `Calendar.filled`. Once absent rows have a meaning, so have periods with no row at all."""
+    if absent is None:
+        return (calendar, np.arange(len(calendar))) if calendar.inferred else calendar.filled()
+    if absent == "missing" and calendar.inferred and calendar.frequency:
+        misfit = calendar.layout(calendar.frequency).misfit
+        calendar = calendar if misfit is None else replace(calendar, frequency=None)
+    calendar = calendar.regular(sparse=True)
+    if absent == "zero" and len(calendar) > 1:
+        filled, places = calendar.filled()
+        frequency = calendar.frequency
+        if frequency is None or (frequency.unit == "about" and calendar.laid_out().has_gaps):
+            raise InputError(
+                "the times are unevenly spaced, so {absent:zero} cannot tell which periods are "
+                "absent; round them, and give {freq}"
+            )
+        return filled, places
+    return calendar.filled()
 
 
 class Ragged(Staggered):
@@ -234,33 +255,43 @@ class Ragged(Staggered):
     def to_end(self) -> Self:
         if self.absent is None or not self.behind.any():
             return self
-        return self._widened(self.labels, self.calendar, 0, self.first, 0, 0)
+        own = np.arange(self.n_periods)
+        return self._widened(self.labels, self.calendar, own, self.first, 0, 0)
 
     def _widened(
-        self, labels: Labels, calendar: Calendar, shift: int, first: np.ndarray, low: Any, high: Any
+        self,
+        labels: Labels,
+        calendar: Calendar,
+        own: np.ndarray,
+        first: np.ndarray,
+        low: Any,
+        high: Any,
     ) -> Self:
-        """For `labels`, from `first` to the end of a calendar that starts `shift` periods earlier.
+        """For `labels`, from `first` to the end of a calendar that has these periods at `own`.
 
-        The new rows are zero from period `low` to before `high`, and missing elsewhere.
+        One at −1 holds none of the table's rows, and is dropped. The new rows are zero from period
+        `low` to before `high`, and missing elsewhere.
         """
-        grid, own = grid_of(len(calendar) - first), labels.find(self.labels)
+        grid, found = grid_of(len(calendar) - first), labels.find(self.labels)
         wider = self.replaced(grid=grid, labels=labels, calendar=calendar, first=first)
         checks.fits_in_memory(40.0 * wider.offsets[-1], "the panel with its absent rows")
-        moves = wider.offsets[own] - first[own] + self.first + shift - self.offsets[:-1]
-        rows = np.arange(len(self.values)) + np.repeat(moves, self.lengths)
+        series, periods = self.coordinates()
+        rows = (wider.offsets[:-1] - first)[found][series] + own[periods]
+        wider.places = rows if self.places is None else rows[self.places]
+        kept: Any = slice(None) if (own >= 0).all() else own[periods] >= 0
+        rows = rows[kept]
         series, periods = wider.coordinates()
         low, high = (np.broadcast_to(bound, len(labels))[series] for bound in (low, high))
         zero = (periods >= low) & (periods < high)
         zero[rows] = False
         if "exposure" in self.carried and zero.any():
             raise InputError(NO_EXPOSURE)
-        wider.values = stored(list(self.values.T), rows, len(series), np.nan)
+        wider.values = stored(list(self.values[kept].T), rows, len(series), np.nan)
         wider.values[zero] = 0
         wider.carried = {
-            name: stored([array[:, 0]], rows, len(series), filler(name, self.absent))
+            name: stored([array[kept, 0]], rows, len(series), filler(name, self.absent))
             for name, array in self.carried.items()
         }
-        wider.places = rows if self.places is None else rows[self.places]
         return wider
 
     def future(self, horizon: int, times: Any = None) -> Batch:
@@ -270,7 +301,11 @@ class Ragged(Staggered):
             if given.shape != (horizon,):
                 raise InputError("{future_times} must hold {count} times", count=horizon)
             return Horizon(self, horizon, self.calendar.at(given), 0)
-        return Horizon(self, horizon, self.calendar.extended(horizon), self.first + self.lengths)
+        calendar, ends = self.calendar, self.first + self.lengths
+        if self.behind.any():  # the periods after a series' end may be ones that the table lacks
+            calendar, places = calendar.filled()
+            ends = np.append(0, places + 1)[ends]
+        return Horizon(self, horizon, calendar.extended(horizon), ends)
 
     # For streams
 
@@ -281,25 +316,22 @@ class Ragged(Staggered):
         absent = self.absent or getattr(form, "absent", "missing")
         if not self.calendar:
             return self.replaced(absent=absent)
-        calendar, shift = self.calendar, 0
-        if form.calendar:
-            joined, places = form.calendar.followed_by(calendar).filled()
-            begin, own = places[len(form.calendar) - 1] + 1, places[len(form.calendar) :]
-            if own[-1] - own[0] >= len(own):
-                raise ValueError("y skips a period of the stream's freq; give from_long the same")
-            calendar, shift = joined.at(joined.times[begin:]), int(own[0] - begin)
+        calendar, own = self._after(form.calendar, absent)
+        starts = calendar.times.searchsorted(self.times.take(self.first, mode="clip"))
         labels, n_known = form.labels.joined(self.labels), len(form.labels)
         found = labels.find(self.labels)
         if absent is None:  # a series may end, as in one table, but not go on after a gap
-            skipped = np.pad(form.behind, (0, len(labels) - n_known))[found] + self.first + shift  # type: ignore[arg-type]
+            skipped = np.pad(form.behind, (0, len(labels) - n_known))[found] + starts  # type: ignore[arg-type]
             if (returns := (found < n_known) & (skipped > 0)).any():
                 label = self.labels.keys[returns.argmax()]
                 raise InputError(
                     "series {key!r} comes back after a gap; " + ABSENT_ADVICE, key=label
                 )
-            return self.replaced(calendar=calendar, first=self.first + shift)
+            if own[-1] - own[0] >= len(own):
+                raise InputError("y skips a period of the stream's {freq}; " + ABSENT_ADVICE)
+            return self.replaced(calendar=calendar, first=starts)
         first = np.zeros(len(labels), np.int64)
-        first[found] = self.first + shift
+        first[found] = starts
         first[:n_known] = 0
         low: Any = 0
         high: Any = len(calendar) if absent == "zero" else 0
@@ -307,7 +339,20 @@ class Ragged(Staggered):
             low = self.start.periods(calendar, labels, "left", low)
         if absent == "zero" and self.end:
             high = self.end.periods(calendar, labels, "right", high)
-        return self.replaced(absent=absent)._widened(labels, calendar, shift, first, low, high)
+        return self.replaced(absent=absent)._widened(labels, calendar, own, first, low, high)
+
+    def _after(self, past: Calendar | None, absent: str | None) -> tuple[Calendar, np.ndarray]:
+        """The periods from the end of `past` to this chunk's, and its own among them, or −1."""
+        given, own = self.calendar, np.arange(self.n_periods)
+        if not past:
+            return given, own
+        used = own
+        if given.inferred and self.places is not None:  # the longer history knows better
+            used = np.union1d(self.coordinates()[1][self.places], own[[0, -1]])
+        joined, places = with_absent(past.followed_by(given.at(given.times[used])), absent)
+        begin, own = places[len(past) - 1] + 1, np.full(len(own), -1)
+        own[used] = places[len(past) :] - begin
+        return joined.at(joined.times[begin:]), own
 
     def without_values(self) -> Self:
         grid, ends = Grid(0, self.grid.shape), self.first + self.lengths

@@ -72,8 +72,13 @@ def numbers(column: Column, name: str) -> np.ndarray:
     return checks.real_array(column.to_numpy(), name)
 
 
-def instants(column: Column) -> tuple[np.ndarray, str | None]:
-    """A column of dates or durations in NumPy, in UTC if it has a time zone, and that zone."""
+def instants(column: Column) -> tuple[np.ndarray, Any]:
+    """A column of dates or durations in NumPy, in UTC if it has a time zone, and that zone.
+
+    The zone is a name or, from pandas, a `tzinfo`.
+    """
+    if zone := _pandas_zone(column):
+        return column.to_native().dt.tz_convert(None).to_numpy(), zone
     zone = getattr(column.dtype, "time_zone", None)
     if zone:
         column = column.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
@@ -82,8 +87,13 @@ def instants(column: Column) -> tuple[np.ndarray, str | None]:
     return column.to_numpy(), zone
 
 
+def _pandas_zone(column: Column) -> Any:
+    """narwhals knows only the zones that have a plain name."""
+    return getattr(getattr(column.to_native(), "dtype", None), "tz", None)
+
+
 def is_temporal(column: Column) -> bool:
-    return column.dtype in (nw.Date, nw.Datetime, nw.Duration)
+    return column.dtype in (nw.Date, nw.Datetime, nw.Duration) or _pandas_zone(column) is not None
 
 
 def plain(column: Column, name: str) -> np.ndarray:

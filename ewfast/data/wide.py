@@ -14,13 +14,15 @@ from ewfast_kernels.traversal.plan import Columns
 from ewfast_kernels.traversal.stage import Grid
 
 from ..support.libraries import library_of
-from . import tables
+from . import order, tables
 from .batch import Batch
 from .calendar import Calendar, is_time
-from .columns import LONG_TABLES, frame_of_columns, read_columns, side_by_side
-from .frequency import frequency_named
+from .columns import frame_of_columns, read_columns, side_by_side
+from .frequency import Frequency
 from .labelled import by_label
 from .labels import Labels
+
+_KEY_COLUMNS = 8  # ids and times come first in a table that has more columns
 
 
 class Wide(Batch):
@@ -59,14 +61,28 @@ class Wide(Batch):
         elif index is not None:
             batch.calendar = calendar_of(index, library)
         if ordered:
-            if dates is not None or not _rises(index):
-                check_order(batch.calendar)
-            _check_not_stacked(index)
+            batch._check_rows(index if dates is None else None, names)
             if dates is not None and dates.name == "ds" and names and "unique_id" in names.keys:
-                raise ValueError(f"y has the columns 'unique_id' and 'ds'; {LONG_TABLES}")
+                raise ValueError(f"y has the columns 'unique_id' and 'ds'; {order.LONG_TABLES}")
         batch.library, batch.index, batch.dates, batch.time_place = library, index, dates, place
         batch.labels, batch.components = (None, names) if vector else (names, None)
         return batch
+
+    def _check_rows(self, index: Any, names: Labels | None) -> None:
+        if self.calendar is not None:
+            self.tie = None if _rises(index) else order.first_tie(self.calendar)
+            return
+        if index is not None:
+            order.check_index(index)
+        if names is not None and len(names) > 1 and not self.axis:
+            for place, name in enumerate(names.first(_KEY_COLUMNS)):
+                if order.is_time_name(name):
+                    order.check_years(name, self._column(place))
+
+    def _column(self, place: int) -> np.ndarray:
+        if self._columns is not None:
+            return self._columns.buffers[place]
+        return self.values[:, place, 0] if self.grid.shape else self.values[:, place]
 
     @classmethod
     def _of_values(cls, values: Any, axis: Any, vector: bool) -> Self:
@@ -251,7 +267,8 @@ def calendar_of(index: Any, library: str = "pandas") -> Calendar | None:
             with suppress(TypeError, ValueError):  # names, such as the season 2012-13
                 return _calendar_of_values(index, library)
         return None
-    frequency = frequency_named(getattr(index, "freqstr", None) or "")
+    offset = getattr(index, "freq", None)
+    frequency = Frequency.of_offset(offset) if offset is not None and offset.n > 0 else None
     if _in_numpy(dtype, "iumM") and not index.hasnans:
         return Calendar(index.values, name, library, frequency=frequency)
     return replace(_calendar_of_values(index, library), frequency=frequency)
@@ -269,28 +286,8 @@ def _in_numpy(dtype: Any, kinds: str) -> bool:
 
 def _rises(index: Any) -> bool:
     """pandas remembers this, which is quicker than comparing the times."""
-    return index is not None and index.dtype.kind == "M" and index.is_monotonic_increasing
-
-
-def check_order(calendar: Calendar | None) -> None:
-    if calendar is not None and (back := calendar.times[1:] < calendar.times[:-1]).any():
-        row = int(back.argmax())
-        raise ValueError(
-            f"y goes back in time at position {row + 1}, from {calendar.show(row)} to "
-            f"{calendar.show(row + 1)}; sort it by time or, {LONG_TABLES}"
-        )
-
-
-def _check_not_stacked(index: Any) -> None:
-    """Under a MultiIndex of ids and dates, one series would run on into the next."""
-    if index is not None and index.nlevels > 1:
-        for level in range(index.nlevels):
-            times = index.get_level_values(level).rename(None)
-            if calendar_of(times) and not (times.is_unique and times.is_monotonic_increasing):
-                raise ValueError(
-                    f"y's index {list(index.names)} has dates that repeat or go back; if it holds "
-                    f"several series, unstack it or, {LONG_TABLES}"
-                )
+    is_plain = index is not None and index.dtype.kind in "iufmM"
+    return is_plain and index.is_monotonic_increasing and index.is_unique
 
 
 def rows_at(wanted: Calendar, given: Calendar, name: str) -> Any:

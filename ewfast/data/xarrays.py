@@ -7,12 +7,12 @@ from typing import Any, Self
 import numpy as np
 
 from ..support.libraries import library_of
-from . import tables
+from . import order, tables
 from .batch import Batch
 from .form import move_axis
 from .labelled import by_label
 from .labels import Labels
-from .wide import calendar_of, check_order
+from .wide import calendar_of
 
 
 class XarrayBatch(Batch):
@@ -37,7 +37,10 @@ class XarrayBatch(Batch):
         batch.library, batch.coords = "xarray", dict(y.coords.variables)
         if time in y.indexes:
             batch.calendar = calendar_of(y.indexes[time])
-            check_order(batch.calendar)
+            if batch.calendar is None:
+                order.check_index(y.indexes[time])
+            else:
+                batch.tie = order.first_tie(batch.calendar)
         if vector and (last := others.pop()) in y.indexes:
             batch.components = Labels.of_dimensions(y, [last])
         if any(dim in y.indexes for dim in others):

@@ -15,7 +15,7 @@ from ..support import checks
 from ..support.progress import progress_bar
 from ..support.types import Values, Y
 from .blocks import BLOCK_VALUES, Series, read
-from .matching import origins_of
+from .matching import in_seasons, origins_of
 from .request import Request
 from .result import EtsFit
 from .selection import FIGURES, Selection, nanoseconds, no_models
@@ -112,6 +112,7 @@ def fit(
 
 
 def fit_request(batch: Batch, request: Request, progress: bool | None) -> EtsFit[Any]:
+    batch = in_seasons(batch, request.periods)
     cycles, lengths, width = (
         Cycles.of(request.periods),
         lengths_of(batch),

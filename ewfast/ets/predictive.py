@@ -47,7 +47,11 @@ class Predictive:
         analytic: bool,
         n_paths: int,
         seed: int | None,
+        steps: np.ndarray | None = None,
     ) -> None:
+        """`steps` has each series' step at each date, where the clock skips or repeats some."""
+        self._steps = steps
+        self._n_steps = batch.grid.n_steps if steps is None else int(steps.max(initial=0)) + 1
         self._cycles, self._models, self._batch, self._grid = cycles, models, batch, batch.grid
         self._cumulative, self._analytic, self._n_paths = cumulative, analytic, n_paths
         self._seed = seed_cell(seed)[0]
@@ -60,8 +64,8 @@ class Predictive:
 
     def _mean(self, cumulative: bool) -> np.ndarray:
         def of_block(series: slice, out: np.ndarray) -> None:
-            models = taken(self._models, series)
-            out[0] = (self._moments(models, cumulative)[0] * models.weights[:, None]).sum(axis=-1)
+            weights = self._models.weights[series, None]
+            out[0] = (self._moments(series, cumulative)[0] * weights).sum(axis=-1)
 
         return self._gather(1, self._models.weights.shape[1], of_block)[0]
 
@@ -70,14 +74,14 @@ class Predictive:
 
         def of_block(series: slice, out: np.ndarray) -> None:
             models = taken(self._models, series)
-            means, spreads = self._moments(models, self._cumulative)
+            means, spreads = self._moments(series, self._cumulative)
             for chance, plane in zip(chances, out, strict=True):
                 normal_quantiles(models.weights, means, spreads, _standard_score(chance), plane)
             unknown = np.isnan(spreads).any(axis=-1) | (not self._analytic)
             needy = np.flatnonzero(unknown.any(axis=1) & ~np.isnan(models.sigmas[:, 0]))
             for first in range(0, len(needy), per_draw):
                 some = needy[first : first + per_draw]
-                paths = self._draw(taken(models, some), np.zeros_like(some))
+                paths = self._draw(series.start + some, np.zeros_like(some))
                 drawn = np.moveaxis(empirical_quantiles(paths, chances), -1, 0)
                 out[:, some] = np.where(unknown[some], drawn, out[:, some])
 
@@ -95,21 +99,29 @@ class Predictive:
         numbers = self._batch.numbers()
 
         def of_block(series: slice, out: np.ndarray) -> None:
-            out[:] = np.moveaxis(self._draw(taken(self._models, series), numbers[series]), -1, 0)
+            out[:] = np.moveaxis(self._draw(series, numbers[series]), -1, 0)
 
         return self._gather(self._n_paths, self._n_paths, of_block)
 
-    def _moments(self, models: Mixtures, cumulative: bool) -> np.ndarray:
+    def _moments(self, series: slice, cumulative: bool) -> np.ndarray:
+        models = taken(self._models, series)
         n_series, n_members = models.weights.shape
-        found = np.empty((2, n_series, self._grid.n_steps, n_members))
-        moments(self._cycles, models, cumulative, *found)
+        found = np.empty((2, n_series, self._n_steps, n_members))
+        moments(self._cycles, models, cumulative and self._steps is None, *found)
+        if self._steps is not None:
+            found = np.take_along_axis(found, self._steps[None, series, :, None], axis=2)
+            if cumulative:  # the spread of a total of chosen steps is left to simulation
+                found[0], found[1] = found[0].cumsum(axis=1), np.nan
         return found
 
-    def _draw(self, models: Mixtures, numbers: np.ndarray) -> np.ndarray:
-        checks.fits_in_memory(8 * self._grid.n_steps * self._n_paths, "the paths")
-        paths = np.empty((len(numbers), self._grid.n_steps, self._n_paths))
+    def _draw(self, series: slice | np.ndarray, numbers: np.ndarray) -> np.ndarray:
+        checks.fits_in_memory(8 * self._n_steps * self._n_paths, "the paths")
+        models = taken(self._models, series)
+        paths = np.empty((len(numbers), self._n_steps, self._n_paths))
         scratch = matrix(3, max(self._n_paths, LANES * models.rows.shape[-1]))
         forward.simulate(self._cycles, models, self._seed, numbers, scratch, paths)
+        if self._steps is not None:
+            paths = np.take_along_axis(paths, self._steps[series, :, None], axis=1)
         return np.cumsum(paths, axis=1, out=paths) if self._cumulative else paths
 
     def _gather(

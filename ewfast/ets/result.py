@@ -22,7 +22,7 @@ from ..support import checks
 from ..support.types import Levels, PerSeriesResult, Y
 from .blocks import BLOCK_VALUES, Series, read
 from .components import Components
-from .matching import check_origins, continuation
+from .matching import check_origins, continuation, in_seasons, n_steps_in, steps_ahead
 from .predictive import Predictive, taken
 from .request import PLACES
 from .selection import information
@@ -146,7 +146,8 @@ class EtsFit(Fit[Y]):
         batch = self._form.future(checks.whole(horizon, "horizon", 1, MOST_STEPS))
         n_paths = checks.whole(n_paths, "n_paths", 1, MOST_PATHS)
         options = checks.flag(cumulative, "cumulative"), intervals == "analytic", n_paths, seed
-        source = Predictive(self._cycles, self._end, batch, *options)
+        steps = steps_ahead(self._form, batch, self.periods)
+        source = Predictive(self._cycles, self._end, batch, *options, steps)
         return Forecast(batch, source, level, self._history)
 
     def simulate(
@@ -201,7 +202,7 @@ class EtsFit(Fit[Y]):
         if batch.labels is not None:
             batch.labels.check_distinct()
         self._follow(batch, moved)
-        rows, gaps = self._end.rows.copy(), _later(self._end.gaps, batch.n_periods)
+        rows, gaps = self._end.rows.copy(), _later(self._end.gaps, n_steps_in(batch))
         rows[places], gaps[places] = moved.rows, moved.gaps
         labels = self._form.labels if self._form.grid.shape else batch.labels
         form = batch.as_past(self._form, labels or batch.labels)
@@ -211,11 +212,11 @@ class EtsFit(Fit[Y]):
     def _matched(self, batch: Batch, follows: bool) -> tuple[Batch, np.ndarray, Mixtures]:
         """The batch, the numbers of its series in the fit, and a copy of their models before it."""
         if follows:
-            batch, between = continuation(self._form, batch)
+            batch, between = continuation(self._form, batch, self.periods)
             models = self._end._replace(gaps=_later(self._end.gaps, between))
             places = self._places(batch)
             return batch, places, taken(models, places)
-        places = self._places(batch)
+        batch, places = in_seasons(batch, self.periods, self._form), self._places(batch)
         if "origin" in self._figures:
             fitted = self._figures["status"][places] != Status.EMPTY
             check_origins(batch, self._figures["origin"][places], fitted)
@@ -233,7 +234,7 @@ class EtsFit(Fit[Y]):
             trace, own = np.full(shape, np.nan), taken(models, block.series)
             forward.follow(block.values, block.offsets, self._cycles, own, trace)
             if out is not None:
-                block.store(trace[:, columns].T, out)
+                block.store(block.by_row(trace)[:, columns].T, out)
 
         threads.for_each(task, len(blocks))
 

@@ -9,6 +9,9 @@ import numpy as np
 from ..core.dispatch import runs_on
 from ..core.observations import Observations
 from ..data import Aligned, Batch, unwrap
+from ..data.form import load_seasons
+from ..ets.matching import in_seasons
+from ..ets.request import read_periods
 from ..families import Family, family_of
 from ..fitting.fit import FitOptions, fit, is_ets
 from ..fitting.problem import Problem
@@ -54,11 +57,12 @@ class Backtest:
     """
 
     def __init__(
-        self, batch: Batch, origins: list[int], horizon: int, level: Any, trials: list[Trial]
+        self, batch: Batch, origins: list[int], rows: np.ndarray, level: Any, trials: list[Trial]
     ) -> None:
+        """`rows` has the period of the data at each origin and step, or −1 if there is none."""
+        horizon = rows.shape[1]
         self.origins, self.horizon, self.fits = origins, horizon, [trial.fit for trial in trials]
-        self._batch, self._n_periods = batch.without_values(), batch.n_periods
-        self.level = level
+        self._batch, self._rows, self.level = batch.without_values(), rows, level
 
         def stacked(parts: Iterable[np.ndarray]) -> np.ndarray:
             return np.stack([_padded(part, horizon) for part in parts])
@@ -105,8 +109,8 @@ class Backtest:
         batch, n_series = self._batch, math.prod(self._batch.grid.shape)
         trial, step, series = np.indices((len(self.origins), self.horizon, n_series)).reshape(3, -1)
         origin = np.array(self.origins)[trial]
-        kept = origin + step < self._n_periods
-        name, times = batch.time_column((origin + step)[kept])
+        kept = self._rows[trial, step] >= 0
+        name, times = batch.time_column(self._rows[trial, step][kept])
         keys = {key: column[series[kept]] for key, column in batch.series_columns().items()}
         keys |= {name: times, "origin": origin[kept], "horizon": step[kept] + 1}
         arrays = {name: getattr(self, name) for name in ("actual", "mean", "error", "log_score")}
@@ -137,6 +141,14 @@ def _read_origins(origins: Any, n_periods: int) -> list[int]:
         raise ValueError("origins is empty")
     whole = (checks.whole(origin, "origins", 1 - n_periods, n_periods - 1) for origin in given)
     return [checks.whole(origin % n_periods, "origins", 1) for origin in whole]
+
+
+def _rows_ahead(places: np.ndarray, origins: list[int], horizon: int) -> np.ndarray:
+    """For a `Backtest`, given each row's place among all periods."""
+    reached = np.maximum.accumulate(places)
+    wanted = reached[np.array(origins)[:, None] - 1] + 1 + np.arange(horizon)
+    rows = reached.searchsorted(wanted)
+    return np.where(reached.take(rows, mode="clip") == wanted, rows, -1)
 
 
 def _filled(times: np.ndarray) -> np.ndarray:
@@ -222,16 +234,22 @@ def backtest(
         8.0 * n_arrays * len(starts) * horizon * math.prod(batch.grid.shape), "the backtest"
     )
 
-    trials = []
+    places = np.arange(batch.n_periods)
+    if data is None and batch.calendar and (periods := read_periods(given.get("period", 1))):
+        batch = in_seasons(batch, periods)
+        places = load_seasons().places(batch.calendar)
+    trials, rows = [], _rows_ahead(places, starts, horizon)
     with progress_bar(len(starts), "origins", progress) as advance:
-        for origin in starts:
+        for origin, coming in zip(starts, rows, strict=True):
             if data is None:
                 earlier, later = Arrays(), Arrays()
-                actual = batch.dense()[origin : origin + horizon]
+                coming = coming[: max(places[-1] - places[origin - 1], 1)]
+                actual = batch.dense()[coming].astype(batch.dtype)
+                actual[coming < 0] = np.nan
             else:
                 earlier, later, actual = _split(data, origin, horizon)
             fitted = fit(batch.steps(origin), family, progress=False, **given, **earlier)
             trials.append(_trial(fitted, actual, batch.dtype, ahead | later))
             if advance:
                 advance(1)
-    return Backtest(batch, starts, horizon, ahead["level"], trials)
+    return Backtest(batch, starts, rows, ahead["level"], trials)

@@ -96,11 +96,7 @@ def times_of(batch: Batch, number: int, count: int, first_step: int = 0) -> np.n
     if calendar is None:
         return first_step + np.arange(count)
     own = calendar.at(calendar.times[batch.period_of(number, 0) + np.arange(count)])
-    if calendar.period:
-        return own.column().to_native().dt.to_timestamp().to_numpy()
-    if calendar.zone:
-        return own.column().dt.replace_time_zone(None).to_numpy()
-    return plottable(own.times)
+    return plottable(own.wall)
 
 
 def plottable(times: np.ndarray) -> np.ndarray:

@@ -1,0 +1,113 @@
+"""Rows must be the steps of one series, oldest first. Where their labels say otherwise, refuse."""
+
+import re
+from typing import Any
+
+import numpy as np
+
+from ..support.errors import TIMES, InputError
+from .calendar import Calendar, is_time, read_dates
+from .zones import without_clock_changes
+
+LONG_TABLES = "for a long table, use ew.Panel.from_long"
+_TIME_NAME = re.compile(
+    r"(?i)t|ds|time|timestamp|(.*[ _])?(date|year)([ _].*)?|step|period"
+    r"|quarter|month|week|day|hour|minute"
+)
+
+
+def is_time_name(name: Any) -> bool:
+    """Whether numbers under this name are meant as times."""
+    return isinstance(name, str) and bool(_TIME_NAME.fullmatch(name))
+
+
+def _are_years(numbers: np.ndarray) -> bool:
+    whole = numbers.dtype.kind in "iu" or (numbers % 1 == 0).all()
+    return bool(len(numbers) and whole and numbers.min() >= 1500 and numbers.max() <= 2200)
+
+
+def first_tie(calendar: Calendar) -> InputError | None:
+    """Refuse times that go back. The error for two rows at one time is left to the caller."""
+    times = calendar.times
+    if (times[1:] > times[:-1]).all():
+        return None
+    times = times if calendar.zone else without_clock_changes(times)
+    if (back := times[1:] < times[:-1]).any():
+        row = int(back.argmax())
+        raise ValueError(
+            f"y goes back in time at position {row + 1}, from {calendar.show(row)} to "
+            f"{calendar.show(row + 1)}; sort it by time or, {LONG_TABLES}"
+        )
+    if not (tied := times[1:] == times[:-1]).any():
+        return None
+    return InputError(
+        "y has several rows at {when}, from position {row}; {advice} or, if they are events of one "
+        "series, give {times}",
+        when=calendar.show(int(tied.argmax())),
+        row=int(tied.argmax()),
+        advice=LONG_TABLES,
+        times=TIMES,
+    )
+
+
+def check_index(index: Any) -> None:
+    """For a pandas index that is no calendar."""
+    if index.nlevels > 1:
+        _check_not_stacked(index)
+    elif index.dtype.kind in "iuf" and not index.is_monotonic_increasing:
+        numbers = index.to_numpy(float, na_value=np.nan)
+        falls = index.name is not None or index.is_monotonic_decreasing
+        if is_time_name(index.name) or (falls and _are_years(numbers)):
+            name = "" if index.name is None else f" {index.name!r}"
+            raise ValueError(
+                f"y's index{name} goes back in time; sort it, drop it if it is not the time or, "
+                + LONG_TABLES
+            )
+
+
+def check_years(name: Any, numbers: np.ndarray) -> None:
+    """A column of numbers is a series, but years that go back show that the rows are no steps."""
+    if (numbers[1:] < numbers[:-1]).any() and _are_years(numbers):
+        raise ValueError(
+            f"y's column {name!r} goes back in time; sort the rows by it, drop it if it is not "
+            f"the time or, {LONG_TABLES}"
+        )
+
+
+def _check_not_stacked(index: Any) -> None:
+    """Several levels are one series if one of them rises at every row, or if all are times."""
+    levels = [index.get_level_values(number) for number in range(index.nlevels)]
+    varying = [level for level in levels if level.nunique() > 1]
+    times = [level for level in varying if _holds_times(level)]
+    if not times:
+        if not varying or any(level.is_unique for level in varying):
+            return
+    elif any(_rises(level, strictly=True) for level in times) or (
+        len(times) == len(varying) and index.is_unique and _spells_one_time(times)
+    ):
+        return
+    raise ValueError(
+        f"y's index {list(index.names)} has times that repeat or go back; if it holds several "
+        f"series, unstack it or, {LONG_TABLES}"
+    )
+
+
+def _holds_times(level: Any) -> bool:
+    if level.dtype.kind in "iuf":
+        return is_time_name(level.name) or _are_years(level.to_numpy(float, na_value=np.nan))
+    return level.dtype.kind in "mM" or is_time_name(level.name) or is_time(level[0])
+
+
+def _rises(level: Any, strictly: bool) -> bool:
+    if isinstance(level[0], str) and is_time(level[0]):
+        level = type(level)(read_dates(level.tolist(), "y's index").times)
+    return bool(level.is_monotonic_increasing and (level.is_unique or not strictly))
+
+
+def _spells_one_time(levels: list[Any]) -> bool:
+    """As a year and a month do. Names of months and days have no order that pandas knows."""
+    ordered = [level for level in levels if not isinstance(level[0], str) or is_time(level[0])]
+    if not (ordered and ordered[0] is levels[0] and _rises(ordered[0], strictly=False)):
+        return False
+    keys = [ordered[0].factorize()[0], *(x.factorize(sort=True)[0] for x in ordered[1:])]
+    return bool((np.diff(np.lexsort(keys[::-1])) == 1).all())
