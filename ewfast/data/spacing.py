@@ -44,7 +44,7 @@ def _steps(times: np.ndarray, wall: np.ndarray, sparse: bool) -> Iterator[Freque
             yield Frequency("half month", 1)
         if days.all():
             yield Frequency("fixed", _common_step(days, [7, 1], sparse) * DAY)
-    tick = np.timedelta64(1, np.datetime_data(times.dtype))
+    tick = np.ones((), gaps.dtype)[()]
     usual = [int(x / tick) for x in (7 * DAY, DAY, *_ROUND_DURATIONS) if x >= tick]
     step = max(_common_step(x, usual, False) for x in (gaps, np.diff(wall)))
     yield Frequency("fixed", step * tick)

@@ -44,6 +44,7 @@ def steps_ahead(form: Batch, future: Batch, periods: tuple[int, ...]) -> np.ndar
     if not (periods and form.calendar and future.calendar):
         return None
     horizon = np.arange(future.grid.n_steps)
+    first: Any
     if form.behind is None:
         calendar, first = form.calendar.followed_by(future.calendar), len(form.calendar)
     else:
@@ -115,7 +116,7 @@ def continuation(form: Batch, batch: Batch, periods: tuple[int, ...]) -> tuple[B
         batch = _numbered(batch, calendar, numbers[len(past) :] - reached[len(past)])
         return batch, reached[len(past)] - reached[len(past) - behind]
     expected = form.future(1).calendar if form.behind is None else None
-    if expected and expected.times[0] != batch.calendar.times[0]:
+    if expected and batch.calendar and expected.times[0] != batch.calendar.times[0]:
         raise ValueError(
             f"y starts at {batch.calendar.show(0)}, but the fit's next step is at "
             f"{expected.show(0)}; add rows of NaN for the steps between"
