@@ -60,3 +60,87 @@ def test_the_integrated_law_of_many_trials(a, b):
         np.testing.assert_allclose(estimate.sf(count, **options), masses[count + 1 :].sum(), 1e-4)
     share = estimate.quantile(0.9, integrated=True, exposure=1e13) / 1e13
     np.testing.assert_allclose(share, stats.beta.ppf(0.9, a, b), 1e-6)
+
+
+# The values from here on are integrals of the densities, found by mpmath at 45 digits.
+
+
+@pytest.mark.parametrize(
+    ("mean", "count", "above", "mirrored", "below"),
+    [
+        (9e7, 90_047_434, 2.8722634e-7, 89_952_565, 2.8597283e-7),
+        (3e6, 3_010_392, 1.0065305e-9, 2_989_607, 9.6562931e-10),
+        (1e12, 1_000_020_000_000, 2.7572703e-89, 999_980_000_000, 2.7499827e-89),
+    ],
+)
+def test_poisson_tails_at_large_means(mean, count, above, mirrored, below):
+    estimate = ew.Model("poisson", discount=1).filter([mean])
+    np.testing.assert_allclose(
+        [estimate.sf(count), estimate.cdf(mirrored)], [[above], [below]], 1e-6
+    )
+    assert estimate.quantile(below * (1 - 1e-6)) == mirrored
+    if above > 1e-10:
+        assert estimate.quantile(1 - above * (1 + 1e-6)) == count
+
+
+@pytest.mark.parametrize(
+    ("count", "trials", "band"),
+    [
+        (1000, 1e9, [9.3897305e-7, 1.0629211e-6]),
+        (1000, 87_300, [0.010759537, 0.01217117]),
+        (3, 1e15, [6.1867212e-16, 7.2246877e-15]),
+        (2e5, 1e13, [1.9912443e-8, 2.0087747e-8]),
+    ],
+)
+def test_bands_of_rare_successes(count, trials, band):
+    binomial = ew.Model("binomial", discount=1).filter([count], exposure=trials)
+    np.testing.assert_allclose(np.ravel(binomial.interval(95)), band, 1e-6)
+    multinomial = ew.Model("multinomial", discount=1).filter([[trials - count, count]])
+    np.testing.assert_allclose(np.array(multinomial.interval(95))[:, 0, 1], band, 1e-6)
+
+
+def test_other_far_tails():
+    rare = ew.Model("binomial", discount=1).filter([1000], exposure=1e12)
+    np.testing.assert_allclose(rare.sf(1200), 3.8849395e-10, 1e-6)
+    nearly_poisson = ew.Model(ew.NegativeBinomial(1e9), discount=1).filter([1000])
+    np.testing.assert_allclose(nearly_poisson.cdf(800), 3.2299546e-11, 1e-6)
+    wide = ew.Model(ew.NegativeBinomial(2), discount=1).filter([1e9])
+    np.testing.assert_allclose(wide.sf(5e10), 3.7572771e-42, 1e-6)
+    band = ew.Model("poisson", discount=1).filter([9e7]).interval(99.9999)
+    np.testing.assert_allclose(np.ravel(band) - 9e7, [-46398.515, 46413.8], 1e-6)
+
+
+@pytest.mark.parametrize(
+    ("kappa", "offset", "above"),
+    [
+        (60, 1, 6.3391375e-14),
+        (20, 3, 1.1420306e-18),
+        (1e6, 0.008, 6.222089e-16),
+        (0.5, 3.1, 3.7759082e-3),
+    ],
+)
+def test_von_mises_tails(kappa, offset, above):
+    anchor = {"direction": 0, "concentration": kappa}
+    estimate = ew.Model("von_mises", discount=1, data_weight=0, anchor=anchor).filter([0.0])
+    np.testing.assert_allclose([estimate.sf(offset), estimate.cdf(-offset)], above, 1e-6)
+    np.testing.assert_allclose(estimate.quantile(above), -offset, 1e-6)
+
+
+def test_far_tails_of_the_integrated_law_of_many_trials():
+    n, a, b = 20_000, 3e3, 7e3
+    estimate = ew.Model("binomial", discount=1).filter([a], exposure=a + b)
+    for count in 7_000, 8_000:  # 9 and 18 deviations out
+        expected = stats.betabinom.pmf(np.arange(count + 1, n + 1), n, a, b).sum()
+        np.testing.assert_allclose(estimate.sf(count, integrated=True, exposure=n), expected, 1e-6)
+
+
+@pytest.mark.parametrize("family", ["poisson", ew.NegativeBinomial(0.3), "binomial"], ids=str)
+def test_quantiles_invert_the_tails_at_every_scale(family, rng):
+    trials = np.ceil(10 ** rng.uniform(0, 14, (1, 300)))
+    y = trials * rng.beta(0.1, 0.1, trials.shape)
+    estimate = ew.Model(family, discount=1).filter(y, exposure=trials)
+    for q in 1e-12, 0.025, 0.5, 0.975:
+        count = estimate.quantile(q)
+        assert (estimate.cdf(count) >= q * (1 - 1e-9)).all() and (estimate.cdf(count - 1) < q).all()
+    lower, upper = estimate.interval(95)
+    assert (lower <= upper).all()

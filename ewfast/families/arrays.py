@@ -15,5 +15,13 @@ def matrix(*rows: tuple[Any, ...]) -> np.ndarray:
     return cells.reshape(*cells.shape[:-1], len(rows), len(rows))
 
 
+def others(values: np.ndarray) -> np.ndarray:
+    """For each value, the sum of the rest. Subtracting it from the total would lose a small one."""
+    sums = np.zeros(values.shape)
+    sums[..., 1:] = values[..., :-1].cumsum(axis=-1)
+    sums[..., :-1] += values[..., :0:-1].cumsum(axis=-1)[..., ::-1]
+    return sums
+
+
 def diagonal(values: np.ndarray) -> np.ndarray:
     return np.where(np.eye(values.shape[-1], dtype=bool), values[..., None], 0.0)

@@ -6,11 +6,11 @@ import numpy as np
 
 from ewfast_kernels.families import binomial, multinomial, negative_binomial, poisson
 
-from . import count_laws
-from .arrays import diagonal
+from . import count_laws, incomplete
+from .arrays import others
 from .base import Family
 from .definition import Params, Point
-from .laws import Law, scipy_law, special
+from .laws import Law, special
 from .vector import VectorFamily
 
 
@@ -46,7 +46,7 @@ class Poisson(Family):
         return count_laws.negative_binomial(size * point[0], n * point[0])
 
     def band_at(self, point: Point, size: np.ndarray, q: float) -> np.ndarray:
-        return scipy_law("gamma", size * point[0], scale=1 / size).quantile(q)
+        return incomplete.gamma_quantile(size * point[0], q) / size
 
 
 class NegativeBinomial(Family):
@@ -93,14 +93,14 @@ class NegativeBinomial(Family):
         return {"r": (start, 1e-12 * scale, 1e8 * scale)}
 
 
-def _successes(p: np.ndarray, n: np.ndarray, size: np.ndarray | None) -> Law:
+def _successes(p: np.ndarray, rest: np.ndarray, n: np.ndarray, size: np.ndarray | None) -> Law:
     if size is None:
-        return count_laws.binomial(n, p)
-    return count_laws.beta_binomial(n, size * p, size * (1 - p))
+        return count_laws.binomial(n, p, rest)
+    return count_laws.beta_binomial(n, size * p, size * rest)
 
 
-def _chance_band(p: np.ndarray, size: np.ndarray, q: float) -> np.ndarray:
-    return scipy_law("beta", size * p, size * (1 - p)).quantile(q)
+def _chance_band(p: np.ndarray, rest: np.ndarray, size: np.ndarray, q: float) -> np.ndarray:
+    return incomplete.beta(size * p, size * rest).quantile(q)
 
 
 class Binomial(Family):
@@ -130,10 +130,10 @@ class Binomial(Family):
         return point[0] * (1 - point[0])
 
     def law_at(self, point: Point, n: np.ndarray, size: np.ndarray | None) -> Law:
-        return _successes(point[0], n, size)
+        return _successes(point[0], 1 - point[0], n, size)
 
     def band_at(self, point: Point, size: np.ndarray, q: float) -> np.ndarray:
-        return _chance_band(point[0], size, q)
+        return _chance_band(point[0], 1 - point[0], size, q)
 
     def log_density_at(self, y: np.ndarray, n: Any, theta: np.ndarray) -> np.ndarray:
         """By the rarer outcome, whose chance keeps its digits."""
@@ -149,6 +149,14 @@ class Bernoulli(Binomial):
     takes_exposure = needs_exposure = False
     is_binary = True
     kernel = binomial.BERNOULLI
+
+    def law_at(self, point: Point, n: np.ndarray, size: np.ndarray | None) -> Law:
+        p = (
+            point[0]
+            if size is None
+            else np.where(size * point[0] * (1 - point[0]) > 0, point[0], np.nan)
+        )
+        return count_laws.bernoulli(p, 1 - p)
 
 
 class Multinomial(VectorFamily):
@@ -178,16 +186,18 @@ class Multinomial(VectorFamily):
         return {"p": special().softmax(theta, axis=-1)}
 
     def variance_at(self, point: Point) -> np.ndarray:
-        return point.cells * (1 - point.cells)
+        return point.cells * others(point.cells)
 
     def information_at(self, point: Point) -> np.ndarray:
-        return diagonal(point.cells) - point.cells[..., None] * point.cells[..., None, :]
+        p, same = point.cells, np.eye(self.size, dtype=bool)
+        return p[..., None] * np.where(same, others(p)[..., None], -p[..., None, :])
 
     def law_at(self, point: Point, n: np.ndarray, size: np.ndarray | None) -> Law:
-        return _successes(point.cells, n[..., None], None if size is None else size[..., None])
+        size = None if size is None else size[..., None]
+        return _successes(point.cells, others(point.cells), n[..., None], size)
 
     def band_at(self, point: Point, size: np.ndarray, q: float) -> np.ndarray:
-        return _chance_band(point.cells, size[..., None], q)
+        return _chance_band(point.cells, others(point.cells), size[..., None], q)
 
     def contains(self, cells: np.ndarray) -> np.ndarray:
         return super().contains(cells) & (abs(cells.sum(axis=-1) - 1) < 1e-6)
@@ -224,15 +234,7 @@ class Categorical(Multinomial):
         return (y == np.arange(self.size)) + 0 * y
 
     def law_at(self, point: Point, n: np.ndarray, size: np.ndarray | None) -> Law:
-        p, labels = point.cells, np.arange(self.size)
+        p = point.cells
         if size is not None:  # integrating changes nothing, if the law is proper
             p = np.where((size[..., None] * p > 0).all(axis=-1, keepdims=True), p, np.nan)
-
-        def chance(y: Any, side: Any) -> np.ndarray:
-            return np.where(y == y, (p * side(labels, y[..., None])).sum(axis=-1), np.nan)
-
-        return Law(
-            lambda y: chance(y, np.less_equal),
-            lambda y: chance(y, np.greater),
-            lambda q: (p.cumsum(axis=-1)[..., :-1] < q - 1e-13).sum(axis=-1) + 0 * p[..., 0],
-        )
+        return count_laws.labels(p)

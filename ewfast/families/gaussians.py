@@ -15,6 +15,7 @@ from ewfast_kernels.families import (
 from ewfast_kernels.families.base import LARGEST_ROOT
 
 from ..support import checks
+from . import incomplete
 from .arrays import stacked
 from .base import Family
 from .definition import Params, Point
@@ -100,7 +101,7 @@ class GaussianVariance(Family):
         return scipy_law("t", size + 2, scale=np.sqrt(size * point[0] / (size + 2)))
 
     def band_at(self, point: Point, size: np.ndarray, q: float) -> np.ndarray:
-        return scipy_law("invgamma", size / 2 + 1, scale=size * point[0] / 2).quantile(q)
+        return size * point[0] / 2 / incomplete.gamma_quantile(size / 2 + 1, q, -1)
 
     def observed_as(self, statistic: np.ndarray, y: np.ndarray, constants: np.ndarray) -> Any:
         return np.copysign(np.sqrt(statistic), y)

@@ -1,5 +1,6 @@
-"""Distribution functions over arrays of parameters, mostly SciPy's."""
+"""Distribution functions over arrays of parameters."""
 
+import math
 from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
@@ -8,8 +9,9 @@ import numpy as np
 
 from ewfast_kernels import threads
 
-_PIECE = 1 << 15  # values per task
-_FEW = 200
+from .roots import Function, first_count
+
+_PIECE = 1 << 14  # values per task
 
 
 class Law(NamedTuple):
@@ -25,37 +27,54 @@ def special() -> Any:
     return scipy.special
 
 
-def _threaded(function: Callable[..., Any], *arguments: Any) -> np.ndarray:
-    """An elementwise function that releases the GIL, on all threads if there is much to do."""
-    arrays = np.broadcast_arrays(*arguments)
-    if arrays[0].size < 2 * _PIECE:
-        return np.asarray(function(*arguments))
-    result, settings = np.empty(arrays[0].shape), np.geterr()
+def threaded(function: Function, *arguments: Any) -> np.ndarray:
+    """An elementwise function, in float64. It runs in pieces, which fit a cache, on all threads."""
+    given = [np.asarray(argument, np.float64) for argument in arguments]
+    shape = np.broadcast_shapes(*(array.shape for array in given))
+    if math.prod(shape) <= _PIECE:
+        with np.errstate(all="ignore"):
+            return function(*given) + np.zeros(shape)
+    flat = [x.reshape(()) if x.size == 1 else np.broadcast_to(x, shape).ravel() for x in given]
+    result = np.empty(shape)
 
     def task(number: int) -> None:
         piece = slice(number * _PIECE, (number + 1) * _PIECE)
-        with np.errstate(**settings):
-            result.reshape(-1)[piece] = function(*(array.flat[piece] for array in arrays))
+        with np.errstate(all="ignore"):
+            result.reshape(-1)[piece] = function(*(x[piece] if x.ndim else x for x in flat))
 
     threads.for_each(task, -(-result.size // _PIECE))
     return result
 
 
-def _count_quantile(law: Any, q: Any, *shapes: Any) -> np.ndarray:
-    """Try the Cornish-Fisher guess and its neighbours before SciPy's much slower search."""
-    q, *rest = np.broadcast_arrays(q, *shapes)
-    shapes = tuple(rest)
-    if q.size < _FEW:
-        return np.maximum(law.ppf(q, *shapes), 0)  # SciPy puts the 0 quantile below the support
-    mean, variance, skew = law.stats(*shapes, moments="mvs")
-    z = special().ndtri(q)
-    guess = np.floor(mean + np.sqrt(variance) * (z + (z * z - 1) * skew / 6) + 0.5).clip(0)
-    enough = law.cdf(guess, *shapes) >= q
-    other = np.where(enough, guess - 1, guess + 1)
-    settled = ((law.cdf(other, *shapes) >= q) != enough) & (guess < 1e15)
-    found = np.where(enough, guess, other)
-    found[~settled] = np.maximum(law.ppf(*(x[~settled] for x in (q, *shapes))), 0)
-    return found
+def count_law(cdf: Function, sf: Function, moments: Callable[..., Any], *shapes: Any) -> Law:
+    """From functions of the shapes: the tails at whole counts, and mean, variance and skewness."""
+
+    def chance(tail: Function, below_zero: float, y: Any, *shapes: Any) -> np.ndarray:
+        value = tail(np.floor(np.clip(y, 0, 1e305)), *shapes)
+        return np.where(y < 0, below_zero + 0 * value, value)
+
+    def quantile(q: Any, *shapes: Any) -> np.ndarray:
+        mean, variance, skew = moments(*shapes)
+        z, deviation = special().ndtri(q), np.sqrt(variance)
+        # The guess is Wilson and Hilferty's, kept within Cantelli's bounds.
+        tilt = (z - skew / 6) * (skew / 6)
+        z = (z - skew / 6) * (1 + tilt * (1 + tilt / 3))
+        offset = deviation * np.clip(z, -np.sqrt((1 - q) / q), np.sqrt(q / (1 - q)))
+        guess = np.floor(np.clip(mean + np.where(abs(offset) < np.inf, offset, 0) + 0.5, 0, 1e305))
+        guess = np.where(q == 1, mean + np.inf, guess * (q > 0))
+        stride = 1 + np.where(deviation < np.inf, deviation / 64, mean)
+        return first_count(q, cdf, sf, guess, stride, *shapes)
+
+    return Law(
+        lambda y: threaded(partial(chance, cdf, 0), y, *shapes),
+        lambda y: threaded(partial(chance, sf, 1), y, *shapes),
+        lambda q: threaded(quantile, q, *shapes),
+    )
+
+
+def at_most(law: Law, largest: Any) -> Law:
+    """A count law whose 1 quantile is `largest`."""
+    return law._replace(quantile=lambda q: np.minimum(law.quantile(q), largest))
 
 
 def scipy_law(name: str, *shapes: Any, scale: Any = 1.0) -> Law:
@@ -63,10 +82,13 @@ def scipy_law(name: str, *shapes: Any, scale: Any = 1.0) -> Law:
 
     law = getattr(scipy.stats, name)
     if isinstance(law, scipy.stats.rv_discrete):
-        methods = law.cdf, law.sf, partial(_count_quantile, law)
-    else:
-        methods, shapes = (law.cdf, law.sf, law.ppf), (*shapes, 0.0, scale)
-    return Law(*(lambda x, method=method: _threaded(method, x, *shapes) for method in methods))  # type: ignore[misc]
+        counts = count_law(law.cdf, law.sf, partial(law.stats, moments="mvs"), *shapes)
+        return at_most(counts, law.support(*shapes)[1])
+    return Law(
+        lambda y: threaded(law.cdf, y, *shapes, 0.0, scale),
+        lambda y: threaded(law.sf, y, *shapes, 0.0, scale),
+        lambda q: threaded(law.ppf, q, *shapes, 0.0, scale),
+    )
 
 
 def or_point(law: Law, collapsed: Any, point: Any) -> Law:

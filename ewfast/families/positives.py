@@ -6,6 +6,7 @@ import numpy as np
 
 from ewfast_kernels.families import exponential, gamma, pareto
 
+from . import incomplete
 from .arrays import matrix, stacked
 from .base import Family
 from .definition import Params, Point
@@ -46,7 +47,7 @@ class Exponential(Family):
         return scipy_law("lomax", size + 1, scale=size * point[0])
 
     def band_at(self, point: Point, size: np.ndarray, q: float) -> np.ndarray:
-        return scipy_law("invgamma", size + 1, scale=size * point[0]).quantile(q)
+        return size * point[0] / incomplete.gamma_quantile(size + 1, q, -1)
 
 
 class Pareto(Exponential):
@@ -120,9 +121,7 @@ class Gamma(Family):
 
     def law_at(self, point: Point, n: np.ndarray, size: np.ndarray | None) -> Law:
         shape = point.params["shape"]
-        return or_point(
-            scipy_law("gamma", shape, scale=point[1] / shape), shape == np.inf, point[1]
-        )
+        return or_point(incomplete.gamma(shape, point[1] / shape), shape == np.inf, point[1])
 
     def band_at(self, point: Point, size: np.ndarray, q: float) -> np.ndarray:
         return np.maximum(super().band_at(point, size, q), 0)

@@ -6,10 +6,11 @@ import numpy as np
 
 from ewfast_kernels.families import dirichlet
 
-from .arrays import diagonal, stacked
+from . import incomplete
+from .arrays import diagonal, others, stacked
 from .base import Family
 from .definition import Params, Point
-from .laws import Law, normal, or_point, scipy_law, special
+from .laws import Law, normal, or_point, special
 from .vector import VectorFamily
 
 
@@ -42,25 +43,27 @@ class _Shares(Family):
 
     def variance_at(self, point: Point) -> np.ndarray:
         _, total, mean = self._parts(point)
-        return self._own(mean * (1 - mean) / (total + 1))
+        return self._own(mean * others(mean) / (total + 1))
 
     def information_at(self, point: Point) -> np.ndarray:
         each, total, _ = self._parts(point)
         return diagonal(special().polygamma(1, each)) - special().polygamma(1, total)[..., None]
 
     def law_at(self, point: Point, n: np.ndarray, size: np.ndarray | None) -> Law:
-        each, total, mean = self._parts(point)
-        law = scipy_law("beta", self._own(each), self._own(total - each))
+        each, _, mean = self._parts(point)
+        law = incomplete.beta(self._own(each), self._own(others(each)))
         return or_point(law, self._own(each) == np.inf, self._own(mean))
 
     def band_at(self, point: Point, size: np.ndarray, q: float) -> np.ndarray:
         """The delta method, with ψ'' inverted as a diagonal less a constant."""
         each, total, mean = self._parts(point)
         own = 1 / special().polygamma(1, each)
-        both = own.sum(axis=-1, keepdims=True)
-        shared = (own - mean * both) ** 2 / (1 / special().polygamma(1, total) - both)
-        variance = (own * (1 - 2 * mean) + mean**2 * both + shared) / total**2
-        variance = np.where(total > 1e10, mean * (1 - mean) / total, variance) / size[..., None]
+        rest, apart = others(mean), others(own)
+        shared = (own * rest - mean * apart) ** 2 / (
+            1 / special().polygamma(1, total) - own - apart
+        )
+        variance = (own * rest**2 + mean**2 * apart + shared) / total**2
+        variance = np.where(total > 1e10, mean * rest / total, variance) / size[..., None]
         return self._own(normal(mean, variance).quantile(q).clip(0, 1))
 
     def contains(self, cells: np.ndarray) -> np.ndarray:
@@ -96,7 +99,7 @@ class Beta(_Shares):
     """A share strictly between 0 and 1, with moving `a` and `b`."""
 
     name = "beta"
-    support = "values strictly between 0 and 1"
+    support = "values strictly between 0 and 1 (divide percentages by 100)"
     space = "E[log y] and E[log(1 − y)], as from ew.Beta().anchor(a=..., b=...)"
     kernel = dirichlet.BETA
 

@@ -11,7 +11,8 @@ from ..simd import Cells, Mask, Real, Word, any_of, atan2, log, sincos, spread, 
 from ..special import LOG_2PI, bessel_ratio, log_i0_scaled
 from .base import ROUNDING, Family, or_point_mass
 
-LARGEST_ANGLE = 1e12  # beyond it, floats are too far apart to hold an angle
+# Half a turn past [0, 2π], which leaves room for quantiles. Beyond it lie degrees or hours.
+LARGEST_ANGLE = 3 * math.pi
 DIRECTION, KAPPA, COS, SIN, ALONG, ACROSS = range(6)
 
 
