@@ -77,56 +77,105 @@ def test_an_intercept_alone_is_the_closed_form(rng, family, method):
     assert_allclose(found[7:], expected[7:], rtol=1e-8, atol=1e-40)
 
 
-def test_seat_belt_law(real_data):
+@pytest.mark.parametrize("family", ["gaussian", "poisson"])
+def test_seat_belt_law(real_data, family):
     _, drivers, _, _, kms, petrol, _, law = real_data("seatbelts").T
-    x = np.column_stack([np.ones(192), np.log(petrol), law])
-    coef = ew.Regression("poisson", discount=0.98).filter(drivers, x, exposure=kms).coef
-    assert np.isnan(coef[law == 0]).all()
-    weights = kms * 0.98 ** np.arange(192)[::-1]
-    assert_allclose(coef[-1], glm("poisson", drivers / kms, x, weights), atol=1e-8)
+    x, model = (
+        np.column_stack([np.ones(192), np.log(petrol), law]),
+        ew.Regression(family, discount=0.98),
+    )
+    fit, without = model.filter(drivers, x), model.filter(drivers, x[:, :2])
+    assert np.isfinite(fit.mean).all() and np.isnan(fit.coef[:169, 2]).all()
+    assert_allclose(fit.coef[:169, :2], without.coef[:169], rtol=1e-7)
+    assert np.flatnonzero(np.isnan(model.predict(drivers, x).mean)).tolist() == [0, 1, 169]
+    if family == "poisson":
+        weights, coef = (
+            kms * 0.98 ** np.arange(192)[::-1],
+            model.filter(drivers, x, exposure=kms).coef,
+        )
+        assert_allclose(coef[-1], glm("poisson", drivers / kms, x, weights), atol=1e-8)
+
+
+@pytest.mark.parametrize("anchored", [False, True])
+@pytest.mark.parametrize("place", [0, 2, 3])
+@pytest.mark.parametrize("family", FAMILIES)
+def test_a_redundant_covariate_spoils_only_its_own_dependence(rng, family, place, anchored):
+    x = design(rng, 120, 3)
+    y, options = draw(rng, family, x)
+    y = with_gaps(rng, y)
+    extra = np.stack([0 * x[:, 0, 0], 7 * x[:, 1, 0], 0.3 - 1.7 * x[:, 2, 1]], axis=1)
+    involved = np.array([[0, 0, 0], [1, 0, 0], [1, 1, 0]], bool)  # with each series' extra one
+    wider = np.insert(x, place, extra, axis=-1)
+    small, large = (
+        ew.Regression(
+            family, discount=0.95, **({"data_weight": 0.8, "anchor": a} if anchored else {})
+        )
+        for a in (ANCHOR, np.insert(ANCHOR, place, 0))
+    )
+    for method in LAGS:
+        expected, found = (
+            run(*pair[:1], method, y, pair[1], **options) for pair in [(small, x), (large, wider)]
+        )
+        assert_allclose(found.mean[20:], expected.mean[20:], rtol=1e-7, atol=1e-9)
+        coef = np.insert(np.where(involved, np.nan, expected.coef), place, np.nan, axis=-1)
+        assert_allclose(found.coef[20:], coef[20:], atol=1e-7)
+    totals = (model.score(y, each, **options).total for model, each in [(small, x), (large, wider)])
+    assert_allclose(*totals, rtol=1e-5)
 
 
 @pytest.mark.parametrize("family", FAMILIES)
-def test_collinear_covariates_and_too_few_rows_give_nan(rng, family):
-    x = design(rng, 300)
-    x[:200, 2] = 0.3 - 1.7 * x[:200, 1]
-    x[1] = x[0]
-    y, options = draw(rng, family, x)
-    model = ew.Regression(family, discount=0.9)
-    coef = model.filter(y, x, **options).coef
-    assert np.isnan(coef[:200]).all() and np.isfinite(coef[205:]).all()
-    repeated = design(rng, 2)[[0, 0, 1, 0, 1]]
-    cut = {name: value[:5] for name, value in options.items()}
-    assert np.isnan(model.filter(np.full(5, 2.0), repeated, **cut).coef).all()
-    assert np.isnan(model.smooth(np.full(5, 2.0), repeated, **cut).coef).all()
+def test_nan_exactly_where_the_rows_do_not_span(rng, family):
+    x = rng.choice([0, 0, 0, 1, 1, -2], (9, 40, 5)) * np.array([1, 1e-6, 0.1, 3e7, 1])
+    x[:, ::2, 0] = 1
+    options = {"exposure": 5} if family == "binomial" else {}
+    fit = ew.Regression(family, discount=0.9).predict(rng.uniform(1, 4, (9, 40)), x, **options)
+    x = x / np.array([1, 1e-6, 0.1, 3e7, 1])
+    for t, series in np.ndindex(8, 40):
+        seen, asked = x[: t + 1, series], np.vstack([np.eye(5), x[t + 1, series]])
+        spanned = abs(asked - asked @ np.linalg.pinv(seen, 1e-9) @ seen).max(axis=1) < 1e-9
+        found = np.append(fit.coef[t + 1, series], fit.mean[t + 1, series])
+        assert_array_equal(np.isfinite(found), spanned, str((t, series)))
 
 
-def test_separated_data_give_nan(rng):
+def test_separated_rows_get_their_limit_and_the_rest_their_fit(rng):
     x = design(rng, 120)
     y = 1.0 * (x[:, 1] > 0.2)
     y[80:] = rng.random(40) < 0.5
-    coef = ew.Regression("bernoulli", discount=0.97).filter(y, x).coef
-    assert np.isnan(coef[:80]).all() and abs(coef[100:]).max() < 10
+    fit = ew.Regression("bernoulli", discount=0.97).filter(y, x)
+    assert np.isnan(fit.coef[:80]).all() and abs(fit.coef[100:]).max() < 10
+    assert_array_equal(fit.mean[:80], y[:80])
 
     x[:, 2] = np.arange(120) % 2  # one group has no count until step 81
-    counts = (1.0 + rng.poisson(2, 120)) * ((x[:, 2] == 0) | (np.arange(120) > 80))
-    coef = ew.Regression("poisson", discount=0.97).filter(counts, x).coef
-    assert np.isnan(coef[:81]).all() and np.isfinite(coef[81:]).all()
+    unseen = (x[:, 2] == 1) & (np.arange(120) < 81)
+    counts, model = (1.0 + rng.poisson(2, 120)) * ~unseen, ew.Regression("poisson", discount=0.97)
+    for method in model.filter, model.predict:
+        fit, rest = method(counts, x), method(np.where(unseen, np.nan, counts), x[:, :2])
+        assert np.isnan(fit.coef[:81, 2]).all() and np.isfinite(fit.coef[82:]).all()
+        assert_allclose(fit.coef[8:81, :2], rest.coef[8:81], atol=1e-7)
+        assert_allclose(fit.mean[8:81], np.where(unseen, 0, rest.mean)[8:81], rtol=1e-7)
+    scored = np.isfinite(model.score(counts, x).per_step)
+    assert_array_equal(scored[8:], ~np.isinf(fit.natural[8:]))
 
 
 @pytest.mark.parametrize("family", ["bernoulli", "poisson"])
-def test_nan_exactly_where_a_linear_program_finds_no_maximum(rng, family):
-    x = design(rng, 14, 30)
+def test_limits_are_where_a_linear_program_finds_them(rng, family):
+    x = design(rng, 12, 16)
     x[:, ::2] = x[:, ::2].round()  # ties make the separation partial
-    y = 1.0 * (rng.random((14, 30)) < 0.35)
-    coef = ew.Regression(family, discount=0.9).filter(y, x).coef
+    y = 1.0 * (rng.random((12, 16)) < 0.35)
+    fit = ew.Regression(family, discount=0.9).filter(y, x)
     for t, series in np.ndindex(y.shape):
         rows, ones = x[: t + 1, series], y[: t + 1, series] > 0
-        # A direction in which no row's likelihood falls, and some row's rises.
+        # The directions in which no row's likelihood falls.
         rising = np.vstack([rows[ones], -rows[ones if family == "poisson" else []], -rows[~ones]])
-        best = optimize.linprog(-rising.sum(axis=0), -rising, np.zeros(len(rising)), bounds=(-1, 1))
-        exists = np.linalg.matrix_rank(rows) == 3 and best.fun > -1e-9
-        assert np.isfinite(coef[t, series]).all() == exists, (t, series)
+
+        def moves(v, rising=rising):
+            best = optimize.linprog(-v, -rising, np.zeros(len(rising)), bounds=(-1, 1))
+            return best.fun < -1e-9
+
+        fixed = [not (moves(v) or moves(-v)) for v in np.eye(3)]
+        assert_array_equal(np.isfinite(fit.coef[t, series]), fixed, str((t, series)))
+        assert np.isinf(fit.natural[t, series]) == moves(rows[-1] if ones[-1] else -rows[-1])
+    assert np.isfinite(fit.mean).all()
 
 
 @pytest.mark.parametrize("place", [1, 2])
@@ -148,6 +197,17 @@ def test_a_faded_dummy_keeps_its_coefficient(rng, family, recent, place):
         # However faint the old rows are, the gradient over them alone is 0.
         errors = weights * (y - n * MEANS[family](x @ coef))
         assert_allclose(errors[old] @ 0.8 ** np.arange(3, -1, -1), 0, atol=1e-7, err_msg=str(t))
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_means_outlast_a_dummy_that_fades_into_the_intercept(rng, family):
+    x = design(rng, 500)
+    y, options = draw(rng, family, x)
+    x = np.column_stack([x, np.arange(500) >= 20])
+    model = ew.Regression(family, discount=0.8)
+    expected, found = model.filter(y, x, **options), model.filter(y, x[:, [1, 0, 3, 2]], **options)
+    assert np.isnan(found.coef[200:, 1:3]).all()
+    assert_allclose(found.mean[30:], expected.mean[30:], rtol=1e-6, equal_nan=False)
 
 
 @pytest.mark.parametrize("family", FAMILIES)

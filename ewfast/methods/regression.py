@@ -31,7 +31,7 @@ _LINKS: dict[Any, int] = {"identity": newton.IDENTITY, "log": newton.LOG, "logit
 class Coefficients(Steps[Y]):
     """A regression for every step of every series. Results have the shape and labels of `y`.
 
-    Where the data do not determine the coefficients, all of them are NaN.
+    A coefficient that the data do not determine is NaN, and so is a mean that needs it.
     """
 
     mean = Column()
@@ -177,6 +177,7 @@ class Regression(Discounted):
         self.family.check_constants()
         data = self.parameters.observe(y, options)
         theta = self._estimate(data, x, 1, None, np.float64)[1][..., None]
+        theta[np.isinf(theta)] = np.nan  # separated data claim a certainty that they cannot have
         values, weights = data.arrays["y"], np.float64(data.arrays.get("weights", 1))
         with np.errstate(all="ignore"):
             if self.family.link == "identity":

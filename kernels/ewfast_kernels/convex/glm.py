@@ -5,21 +5,24 @@ import math
 import numpy as np
 
 from ..jit import inline, kernel
+from ..least_squares import is_free
 from ..simd import LANES, copy
 from ..stages.rows import KNOWN, SIZE, TIME, VALUE
 from .newton import (
     COVARIATES,
     DOWN,
     FOUND,
+    LIMIT,
     LOGIT,
     LOST,
     UNBOUNDED,
     UP,
     WORK_ROWS,
     Span,
+    left_out,
     maximise,
     moments,
-    rises_forever,
+    set_aside,
 )
 from .windows import HIGH, LOW, MASS, MIDDLE, WHEN, nearest, weigh, widest
 
@@ -66,6 +69,7 @@ def _search(
     system: np.ndarray,
     step: np.ndarray,
     coef: np.ndarray,
+    free: np.ndarray,
     spare: np.ndarray,
 ) -> int:
     """From `coef` if it is `warm`, and otherwise, or failing that, from 0."""
@@ -73,13 +77,33 @@ def _search(
         if 3 * (inner[2] - inner[1]) < 2 * span[2]:
             # The rows that weigh most bring the search so close that one full pass ends it.
             copy(coef, spare, len(coef))
-            if maximise(link, table, inner, work, system, step, coef, _ROUGH) != FOUND:
+            if maximise(link, table, inner, work, system, step, coef, free, _ROUGH) != FOUND:
                 copy(spare, coef, len(coef))
-        status = maximise(link, table, span, work, system, step, coef, _CLOSE)
-        if status != LOST:
+        status = maximise(link, table, span, work, system, step, coef, free, _CLOSE)
+        # A row that is far off a warm start can look as if it said nothing.
+        if status == UNBOUNDED or (status == FOUND and not left_out(span, work, free)):
             return status
     coef.fill(0.0)
-    return maximise(link, table, span, work, system, step, coef, _CLOSE)
+    return maximise(link, table, span, work, system, step, coef, free, _CLOSE)
+
+
+@kernel
+def _limit(
+    x: np.ndarray,
+    table: np.ndarray,
+    span: Span,
+    work: np.ndarray,
+    free: np.ndarray,
+    gap: np.ndarray,
+) -> float:
+    """xᵀβ is ±∞ if it differs from a separated row's by an estimable amount, and else unknown."""
+    for j in range(span[2] - 1, -1, -1):
+        if work[LIMIT, j] != 0.0:
+            for k in range(len(x)):
+                gap[k] = x[k] - table[COVARIATES + k, span[0] + j]
+            if not is_free(gap, len(x), free):
+                return work[LIMIT, j]
+    return np.nan
 
 
 @kernel
@@ -149,12 +173,13 @@ def regress(
     """Write the coefficients and then xᵀβ. `anchors` are NaN where there are none."""
     p = len(x)
     system, step, coef, spare = np.zeros((p, p + 1)), np.zeros(p), np.zeros(p), np.zeros(p)
+    free, escape, row = np.zeros(2 * p), np.zeros(p), np.zeros(p)
     for piece in range(len(pieces)):
         series, start, stop = pieces[piece, 0], pieces[piece, 1], pieces[piece, 2]
         rate, share = rates[series], data_weights[series]
         first, last = bounds[series, 0], bounds[series, 1]
         work = np.zeros((WORK_ROWS, widest(windows, start, stop) + max(lag, 0) + 2 * LANES))
-        status, solved = LOST, -1
+        status, solved, separated, span = LOST, -1, False, (0, 0, 0)
         for t in range(start, stop):
             low, middle, high = windows[t, LOW], windows[t, MIDDLE], windows[t, HIGH]
             # Beyond the observations, the anchor reaches only as far as this step.
@@ -164,6 +189,7 @@ def regress(
             if lag > 0 and share < 1.0:
                 middle = high = own[t, 1]
             if empty:
+                free.fill(0.0)
                 for k in range(p):
                     coef[k] = anchors[series, k]
             elif not (solved == high == middle and share == 1.0):
@@ -176,15 +202,38 @@ def regress(
                     mass = (1.0 - share) * size * math.exp(-rate * age)
                     for side in range(2):
                         work[side, column - low] = mass * table[_ANCHOR + side, column]
-                span = low, 0, high - low
-                if not (status == UNBOUNDED and rises_forever(table, span, work, step)):
-                    inner = _inner(table, low, middle, high, time, near, rate)
+                span, inner = (
+                    (low, 0, high - low),
+                    _inner(table, low, middle, high, time, near, rate),
+                )
+                if separated:  # most likely in the same direction as before
+                    work[LIMIT] = 0.0
+                    separated = set_aside(table, span, work, escape)
+                for _ in range(p + 1):  # each separation takes a dimension from the rest
                     status = _search(
-                        status == FOUND, link, table, span, inner, work, system, step, coef, spare
+                        status == FOUND,
+                        link,
+                        table,
+                        span,
+                        inner,
+                        work,
+                        system,
+                        step,
+                        coef,
+                        free,
+                        spare,
                     )
+                    if not (status == UNBOUNDED and set_aside(table, span, work, step)):
+                        break
+                    if not separated:
+                        copy(step, escape, p)
+                    separated = True
                 if status != FOUND:
                     coef.fill(np.nan)
                 solved = high if high == middle else -1
             for k in range(p):
-                out[k, t] = coef[k]
+                row[k], out[k, t] = x[k, t], np.nan if free[p + k] else coef[k]
             out[p, t] = _dot(x, t, coef)
+            if is_free(row, p, free):
+                limited = separated and status == FOUND
+                out[p, t] = _limit(row, table, span, work, free, spare) if limited else np.nan

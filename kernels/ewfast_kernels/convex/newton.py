@@ -2,7 +2,8 @@
 
 `work` holds the window's discounted masses. UP is the total of the responses; DOWN is that of the
 failures for a logit link, and else of the sizes. Steps are measured by how far they move any
-row's xᵀβ, so nothing depends on the units of x.
+row's xᵀβ, so nothing depends on the units of x. `free` says what the rows leave undetermined, as in
+`least_squares`.
 """
 
 import math
@@ -11,19 +12,19 @@ import numpy as np
 
 from .. import least_squares
 from ..jit import inline, kernel
-from ..simd import LANES, Real, exp, maximum, minimum, spread, where
+from ..simd import LANES, Real, copy, exp, maximum, minimum, spread, where
 from .vectors import columns, largest, total
 from .windows import MASS
 
 IDENTITY, LOG, LOGIT = range(3)
-UP, DOWN, _RESIDUAL, _CURVATURE, _MOVE, WORK_ROWS = range(6)
+UP, DOWN, _RESIDUAL, _CURVATURE, _MOVE, LIMIT, WORK_ROWS = range(7)
 COVARIATES = MASS + 2  # their first row in the table
 FOUND, UNBOUNDED, LOST = range(3)
 
 _MOST_STEPS = 200
 _WELL_POSED = 1e-7  # the least relative pivot at which the normal equations will do
 _LONGEST = 32.0
-_UNRESISTED = 1e-11
+_UNRESISTED, _CARRIED, _SUSPECT = 1e-11, 1e-7, 1e-4  # moves of a row, relative to the longest
 
 Span = tuple[int, int, int]  # the table's column for the first of `work`, and a range of the latter
 
@@ -101,11 +102,13 @@ def _normal_equations(table: np.ndarray, span: Span, work: np.ndarray, system: n
 
 
 @inline
-def _eliminate(system: np.ndarray, step: np.ndarray) -> bool:
+def _eliminate(system: np.ndarray, step: np.ndarray, free: np.ndarray) -> bool:
     """Solve the normal equations in place, unless they are too near singular to be trusted."""
     p = len(step)
     for k in range(p):
-        step[k] = system[k, k]
+        absent = system[k, k] == 0.0  # as a dummy is before its first 1
+        free[k], free[p + k] = least_squares.free_move(k, 0.0) if absent else 0.0, absent
+        step[k] = system[k, k] = 1.0 if absent else system[k, k]
     for k in range(p):
         if not system[k, k] > max(_WELL_POSED * step[k], 1e-240):
             return False
@@ -122,29 +125,53 @@ def _eliminate(system: np.ndarray, step: np.ndarray) -> bool:
 
 
 @kernel
-def _rotate(table: np.ndarray, span: Span, work: np.ndarray, step: np.ndarray) -> None:
-    """Newton's step by rotations: slower, but accurate for nearly collinear or faded rows."""
+def _least_squares(
+    table: np.ndarray, span: Span, work: np.ndarray, step: np.ndarray, free: np.ndarray
+) -> bool:
+    """Newton's step by rotations, and whether it is one of many."""
     p = len(step)
     factor, row, sizes = np.zeros(least_squares.factor_width(p)), np.zeros(p + 1), np.zeros(p)
     for j in range(span[1], span[2]):
-        if work[_CURVATURE, j] > 1e-300:
+        # A row that is far off its fit has next to no curvature, but its pull must count.
+        weight = max(work[_CURVATURE, j], 1e-12 * abs(work[_RESIDUAL, j]))
+        if weight > 1e-300:
             for k in range(p):
                 row[k] = table[COVARIATES + k, span[0] + j]
-            row[p] = work[_RESIDUAL, j] / work[_CURVATURE, j]
-            least_squares.absorb(work[_CURVATURE, j], row, sizes, p, factor)
-    least_squares.solve(factor, p, step)
+            row[p] = work[_RESIDUAL, j] / weight
+            least_squares.absorb(weight, row, sizes, p, factor)
+    least_squares.find_free(factor, p, free)
+    return least_squares.solve(factor, p, step)
+
+
+@kernel
+def _rotate(
+    table: np.ndarray, span: Span, work: np.ndarray, step: np.ndarray, free: np.ndarray
+) -> None:
+    """Slower than the normal equations, but accurate for nearly collinear or faded rows.
+
+    Rows too faint to determine their own xᵀβ would only add noise, so they are left out.
+    """
+    if _least_squares(table, span, work, step, free):
+        row, faint = np.zeros(len(step)), False
+        for j in range(span[1], span[2]):
+            for k in range(len(step)):
+                row[k] = table[COVARIATES + k, span[0] + j]
+            if work[_CURVATURE, j] > 0.0 and least_squares.is_free(row, len(step), free):
+                work[_CURVATURE, j], work[_RESIDUAL, j], faint = 0.0, 0.0, True
+        if faint:
+            _least_squares(table, span, work, step, free)
 
 
 @inline
 def _measure(
-    table: np.ndarray, span: Span, work: np.ndarray, step: np.ndarray
+    table: np.ndarray, span: Span, work: np.ndarray, step: np.ndarray, by_curvature: bool
 ) -> tuple[float, float]:
     """The step's largest move of xᵀβ, and the largest that some row resists in the end."""
     longest = resisted = spread(0.0, columns(work, 0)[UP])
     for j in range(span[1], span[2], LANES):
         cells = columns(work, j)
-        move = where(cells[DOWN] + abs(cells[UP]) > 0.0, _predictor(table, span[0] + j, step), 0.0)
-        cells[_MOVE] = move
+        counts = (cells[_CURVATURE] if by_curvature else cells[DOWN] + abs(cells[UP])) > 0.0
+        cells[_MOVE] = move = where(counts, _predictor(table, span[0] + j, step), 0.0)
         longest = maximum(longest, abs(move))
         resists = where(move > 0.0, cells[DOWN], cells[UP]) > 0.0
         resisted = maximum(resisted, where(resists, abs(move), 0.0))
@@ -152,10 +179,53 @@ def _measure(
 
 
 @kernel
-def rises_forever(table: np.ndarray, span: Span, work: np.ndarray, step: np.ndarray) -> bool:
-    """Whether `step`, from a search that ended UNBOUNDED, still shows that there is no maximum."""
-    longest, resisted = _measure(table, span, work, step)
-    return resisted < _UNRESISTED * longest
+def _escapes(
+    table: np.ndarray, span: Span, work: np.ndarray, step: np.ndarray, still: float
+) -> bool:
+    """Whether the objective rises for ever along `step`, once that holds the quiet rows still.
+
+    Those are the rows that it moves by less than `still`. If so, `step` becomes that direction.
+    """
+    p = len(step)
+    for j in range(span[1], span[2]):
+        quiet = work[DOWN, j] + abs(work[UP, j]) > 0.0 and abs(work[_MOVE, j]) <= still
+        work[_CURVATURE, j], work[_RESIDUAL, j] = quiet, -work[_MOVE, j] * quiet
+    direction = np.zeros(p)
+    _least_squares(table, span, work, direction, np.zeros(2 * p))
+    for k in range(p):
+        direction[k] += step[k]
+    longest, resisted = _measure(table, span, work, direction, False)
+    if rises := longest > 0.5 and resisted < _UNRESISTED * longest:
+        copy(direction, step, p)
+    else:
+        _measure(table, span, work, step, False)
+    return rises
+
+
+@inline
+def left_out(span: Span, work: np.ndarray, free: np.ndarray) -> bool:
+    """Whether the latest step left something undetermined, and took no account of some row."""
+    unknown = found = False
+    for k in range(len(free)):
+        unknown |= free[k] != 0.0
+    for j in range(span[1], span[2] if unknown else 0):
+        found |= work[_CURVATURE, j] == 0.0 and work[DOWN, j] + abs(work[UP, j]) > 0.0
+    return found
+
+
+@kernel
+def set_aside(table: np.ndarray, span: Span, work: np.ndarray, direction: np.ndarray) -> bool:
+    """If the objective rises for ever in this direction, take out the rows that it separates.
+
+    In the limit they are fitted exactly, and say nothing of the rest. LIMIT gets their xᵀβ.
+    """
+    longest, resisted = _measure(table, span, work, direction, False)
+    if not resisted < _UNRESISTED * longest:
+        return False
+    for j in range(span[1], span[2]):
+        if abs(work[_MOVE, j]) > _CARRIED * longest:
+            work[UP, j], work[DOWN, j], work[LIMIT, j] = 0.0, 0.0, work[_MOVE, j] * np.inf
+    return True
 
 
 @kernel
@@ -167,6 +237,7 @@ def maximise(
     system: np.ndarray,
     step: np.ndarray,
     coef: np.ndarray,
+    free: np.ndarray,
     close: float,
 ) -> int:
     """Move `coef` to the maximum. It ends with a step below `close`, and half its square away."""
@@ -174,15 +245,17 @@ def maximise(
     for _ in range(_MOST_STEPS):
         _evaluate(link, table, span, work, coef, 0.0)
         _normal_equations(table, span, work, system)
-        if not _eliminate(system, step):
-            _rotate(table, span, work, step)
+        if not _eliminate(system, step, free):
+            _rotate(table, span, work, step, free)
         for k in range(len(step)):
             if not math.isfinite(step[k]):
                 return LOST
-        longest, resisted = _measure(table, span, work, step)
+        longest, resisted = _measure(table, span, work, step, True)
         length = 1.0
         if link != IDENTITY and longest > 0.9:
-            if resisted < _UNRESISTED * longest:
+            if resisted < _UNRESISTED * longest or (
+                resisted < _SUSPECT * longest and _escapes(table, span, work, step, 100 * resisted)
+            ):
                 return UNBOUNDED
             # The first length is sure to rise. It doubles while the slope there is still upward.
             length = math.log1p(longest) / longest

@@ -8,7 +8,7 @@ import numpy as np
 from .. import least_squares
 from ..families.gaussian_mean import FAMILY
 from ..jit import inline
-from ..least_squares import absorb, discount, merge, solve
+from ..least_squares import absorb, discount, find_free, is_free, merge, solve
 from ..observe import data_roles, discounter, stepper, tick
 from ..recursion import CONSTANTS, DATA_WEIGHT, DISCOUNT, LAST_SIZE, MEAN, WEIGHT, mass_of, size_or
 from ..simd import (
@@ -59,14 +59,26 @@ def _wait(decay: Real, elapsed: Real, state: Cells) -> None:
     state[_IDLE] += elapsed
 
 
-@inline
-def _report(factor: Cells, started: Mask, x: Cells, anchor: Cells, p: int, out: Cells) -> Real:
-    """Write the coefficients, which are the anchor before any data, and return xᵀβ."""
-    solve(factor, p, out)
-    if len(anchor) > 0:
+@cache
+def _reporter(p: int) -> Callable[..., Real]:
+    n_free = 2 * p
+
+    @inline
+    def report(factor: Cells, started: Mask, x: Cells, anchor: Cells, out: Cells) -> Real:
+        """Write the coefficients, which are the anchor before any data, and return xᵀβ."""
+        ambiguous = solve(factor, p, out)
         for k in range(p):
-            out[k] = where(started, out[k], anchor[k])
-    return dot(x, out, p)
+            out[k] = where(started, out[k], anchor[k] if len(anchor) > 0 else np.nan)
+        natural = dot(x, out, p)
+        if any_of(ambiguous):
+            free = local(x, n_free)
+            find_free(factor, p, free)
+            natural = where(started & is_free(x, p, free), np.nan, natural)
+            for k in range(p):
+                out[k] = where(started & (free[p + k] > 0.0), np.nan, out[k])
+        return natural
+
+    return report
 
 
 @inline
@@ -103,7 +115,7 @@ def _updater(p: int) -> Callable[..., None]:
 @cache
 def regression_stage(p: int, timed: bool, lag: int) -> Stage:
     """The filter (`lag` 0), the predictor `lead` + 1 steps ahead (1) or the smoother (−1)."""
-    step, update = stepper(FAMILY, timed), _updater(p)
+    step, update, report = stepper(FAMILY, timed), _updater(p), _reporter(p)
     rate_of, decay_over = discounter(timed)
     width, n_cells = _FACTOR + least_squares.factor_width(p), p + 1
     smooths, predicts = lag < 0, lag > 0
@@ -164,13 +176,11 @@ def regression_stage(p: int, timed: bool, lag: int) -> Stage:
                             zero, where(counts, now[LAST_SIZE], 0.0), given, target, now
                         )
                         update(unseen, zero, zero, x[ahead], given, target, other)
-                natural[t][0] = _report(
-                    skip(other, _FACTOR), started, x[t + lead], target, p, out[t]
-                )
+                natural[t][0] = report(skip(other, _FACTOR), started, x[t + lead], target, out[t])
             update(mass_of(n, filler, given, target, now), n, value[0], x[t], given, target, now)
             if not (smooths or predicts):
                 started = now[LAST_SIZE] > 0.0
-                natural[t][0] = _report(skip(now, _FACTOR), started, x[t], target, p, out[t])
+                natural[t][0] = report(skip(now, _FACTOR), started, x[t], target, out[t])
             if smooths and len(out) > 0:
                 left = trail[t]
                 left[_SIZE], left[_FILLER], left[_VALUE] = n, filler, value[0]
@@ -195,7 +205,7 @@ def regression_stage(p: int, timed: bool, lag: int) -> Stage:
             discount(maximum(exp(minimum(ahead, 0.0)), _FAINTEST), p, other)
             decay = maximum(exp(minimum(-ahead, 0.0)), _FAINTEST)
             merge(skip(now, _FACTOR), decay, row, sizes, p, other)
-            natural[t][0] = _report(other, ~(early & late), x[t], target, p, out[t])
+            natural[t][0] = report(other, ~(early & late), x[t], target, out[t])
             update(where(early, 0.0, mass), n, left[_VALUE], x[t], given, target, now)
             _wait(decay_over(left[_ELAPSED], rate), left[_ELAPSED], now)
         _keep(now, back[0], width)
