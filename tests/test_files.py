@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from ewfast.cli.files import Style, read_table, write_table
+from ewfast.cli.files import Style, read_table, read_times, write_table
 
 from .conftest import DATA
 
@@ -82,7 +82,6 @@ SAVED = {
     "units": f"{HEADER}\n,kg,m2\n{BODY}",
     "empty rows": CLEAN.replace("\n2024-01-08", "\n\n  \n,,\n2024-01-08") + ",,\n\n",
     "empty columns": "".join(f",{line},,\n" for line in CLEAN.splitlines()),
-    "short row": CLEAN.replace("1350.25,", "1350.25"),
     "long row": CLEAN.replace("0.125", "0.125,,"),
     "note below": CLEAN + "\nSource: our tills\n",
 }
@@ -92,8 +91,8 @@ SAVED = {
 def test_a_saved_file_reads_as_the_clean_one(read, content):
     table = read(content)
     assert table.names == ["date", "north", "Zürich"]
-    assert table.kind(1) == table.kind(2) == "numbers"
-    assert table.times(0)[0].to_pylist() == DAYS
+    assert table.kinds([1, 2]) == {1: "numbers", 2: "numbers"}
+    assert read_times(table, [0])[0].to_pylist() == DAYS
     np.testing.assert_array_equal(table.numbers([1, 2]), VALUES)
 
 
@@ -102,7 +101,6 @@ def test_what_is_left_out_or_assumed_is_said(read):
         ("cp1252", "--encoding"),
         ("title", "skipped line 1 above the data, and took the names from line 3"),
         ("note below", "skipped line 7"),
-        ("short row", "end early, such as line 3"),
     ]:
         with pytest.warns(UserWarning, match=note):
             read(SAVED[name])
@@ -159,7 +157,7 @@ def test_a_dash_is_zero_or_missing_as_told(read):
 )
 def test_dates(read, form):
     table = read(column(day.strftime(form) for day in DAYS))
-    assert table.times(0)[0].to_pylist() == DAYS
+    assert read_times(table, [0])[0].to_pylist() == DAYS
 
 
 @pytest.mark.parametrize(
@@ -181,18 +179,18 @@ def test_dates(read, form):
     ],
 )
 def test_other_times(read, cells, last, monthly):
-    times, only_months = read(column(cells)).times(0)
+    times, only_months = read_times(read(column(cells)), [0])
     assert (times[1].as_py(), only_months) == (last, monthly)
 
 
 def test_doubtful_and_impossible_dates(read):
     text = column(["01/01/2024", "01/02/2024"])
     with pytest.raises(ValueError, match=r"line 3.*%d/%m/%Y or --date-format %m/%d/%Y"):
-        read(text).times(0)
-    assert read(text, date_format="%d/%m/%Y").times(0)[0][1].as_py() == dt.date(2024, 2, 1)
+        read_times(read(text), [0])
+    assert read_times(read(text, date_format="%d/%m/%Y"), [0])[0][1].as_py() == dt.date(2024, 2, 1)
     for cells in ["13/01/2024", "31/02/2024"], ["13/01/2024", "01/14/2024"]:
         with pytest.raises(ValueError, match="line 3, which is not a date like '13/01/2024'"):
-            read(column(cells)).times(0)
+            read_times(read(column(cells)), [0])
 
 
 def test_ids_stay_text(read):
@@ -209,7 +207,7 @@ def test_other_encodings_by_name(read):
     text = CLEAN.replace("north", "север").replace("ü", "u")
     assert read(text.encode("cp1251"), encoding="cp1251").names[1] == "север"
     with pytest.raises(ValueError, match="--encoding"):
-        read(text.encode("utf-16-le"))
+        read(b"y\n\x81\x8d\n1\n")
 
 
 @pytest.mark.parametrize(
@@ -225,6 +223,7 @@ def test_other_encodings_by_name(read):
         (CLEAN.replace("12040", "12,040"), "line 5 has 4 cells.*--separator"),
         ("y\n1,5\n2,5\n", "line 2 has 2 cells.*--decimal"),
         (CLEAN.replace(",3\n", ',"3\n'), "line 2 has a stray or unclosed"),
+        (CLEAN.replace("1350.25,", "1350.25"), "line 3 has 2 cells.*--pad"),
         (b"PK\x03\x04...", "workbook"),
     ],
 )
@@ -234,22 +233,24 @@ def test_refusals(read, content, message):
 
 
 def test_options_settle_the_refusals(read):
-    assert len(read(BODY, header=0)) == 4
-    assert len(read(f"{HEADER}\nday,kg,m\n{BODY}", header=1)) == 4
+    assert len(read(BODY, header=[0])) == 4
+    assert len(read(f"{HEADER}\nday,kg,m\n{BODY}", header=[1])) == 4
     assert read("y\n1,5\n2,5\n", decimal=",").numbers([0]).tolist() == [[1.5], [2.5]]
+    short = read(CLEAN.replace("1350.25,", "1350.25"), pad=True)
+    np.testing.assert_array_equal(short.numbers([1, 2]), VALUES)
     totals = CLEAN + "Total,13601.5,3.125\n"
     with pytest.raises(ValueError, match=r"'Total' on line 6.*--footer"):
-        read(totals).times(0)
-    assert read(totals, footer=1).times(0)[0].to_pylist() == DAYS
+        read_times(read(totals), [0])
+    assert read_times(read(totals, footer=1), [0])[0].to_pylist() == DAYS
 
 
 def test_a_bad_first_row_is_reported_and_not_skipped(read):
     with pytest.raises(ValueError, match="'about 1200' on line 2"):
         read(CLEAN.replace("1200.5", "about 1200")).numbers([1, 2])
     with pytest.raises(ValueError, match="'2024-O1-01' on line 2"):
-        read(CLEAN.replace("2024-01-01", "2024-O1-01")).times(0)
+        read_times(read(CLEAN.replace("2024-01-01", "2024-O1-01")), [0])
     with pytest.raises(ValueError, match="is empty on line 2"):
-        read(CLEAN.replace("2024-01-01", "")).times(0)
+        read_times(read(CLEAN.replace("2024-01-01", "")), [0])
 
 
 def test_a_line_number_counts_every_line(read):
@@ -273,7 +274,7 @@ def test_numbers_can_be_names(read):
 def test_a_row_per_series(read):
     table = read("sku,2024-01,2024-02,2024-03\n007,1,2,3\nB,4,,6\n").transposed()
     assert table.names[1:] == ["007", "B"]
-    assert table.times(0)[0][2].as_py() == dt.date(2024, 3, 1)
+    assert read_times(table, [0])[0][2].as_py() == dt.date(2024, 3, 1)
     np.testing.assert_array_equal(table.numbers([1, 2]).T, [[1, 2, 3], [4, np.nan, 6]])
 
 
@@ -284,9 +285,9 @@ def test_compressed_text_and_parquet(read, tmp_path):
     pq.write_table(pa.table(columns), tmp_path / "any.name")
     table = read_table(tmp_path / "any.name", Style())
     assert table.labels(0)[0].to_pylist() == ["007", "7"]
-    assert table.times(1)[0].to_pylist() == DAYS[:2]
+    assert read_times(table, [1])[0].to_pylist() == DAYS[:2]
     np.testing.assert_array_equal(table.numbers([2]).T, [[np.nan, 2]])
-    with pytest.raises(ValueError, match="--separator is for text"):
+    with pytest.raises(ValueError, match="--separator has no meaning"):
         read_table(tmp_path / "any.name", Style(separator=";"))
 
 
@@ -302,14 +303,16 @@ def test_the_periods_of_pandas_are_dates(read, freq):
     index = pd.period_range("2023-11-05 07:00", periods=3, freq=freq, name="when")
     table = read(pd.DataFrame({"y": [1, 2, 3]}, index).to_parquet())
     assert table.names == ["when", "y"]
-    assert list(map(pd.Timestamp, table.times(0)[0].to_pylist())) == list(index.to_timestamp())
+    assert list(map(pd.Timestamp, read_times(table, [0])[0].to_pylist())) == list(
+        index.to_timestamp()
+    )
 
 
 @pytest.mark.parametrize("index", [pd.Index([5, 9, 10]), pd.RangeIndex(2001, 2004, name="year")])
 def test_the_index_of_pandas_is_the_first_column(read, index):
     table = read(pd.DataFrame({"y": [1, 2, 3]}, index).to_parquet())
     assert table.names == [index.name or "", "y"]
-    assert table.times(0)[0].to_pylist() == list(index)
+    assert read_times(table, [0])[0].to_pylist() == list(index)
 
 
 @pytest.mark.skipif(not DATA.is_dir(), reason="the real data sets are not distributed")
@@ -323,10 +326,11 @@ def test_the_index_of_pandas_is_the_first_column(read, index):
 )
 def test_files_as_published(name, rows, first, last):
     table = read_table(DATA / "raw" / name, Style())
-    values = table.numbers([i for i in range(1, len(table.names)) if table.kind(i) == "numbers"])
+    kinds = table.kinds(range(1, len(table.names)))
+    values = table.numbers([i for i, kind in kinds.items() if kind == "numbers"])
     assert len(table) == rows
     np.testing.assert_equal(values[0, 0], first)
-    assert (table.times(0)[0][-1].as_py(), values[-1, 0]) == last
+    assert (read_times(table, [0])[0][-1].as_py(), values[-1, 0]) == last
 
 
 def test_written_text_runs_as_no_formula(tmp_path):

@@ -12,7 +12,7 @@ from importlib.abc import MetaPathFinder
 from ..support.errors import InputError
 from .parser import UsageError, parse, spelt
 
-_FILES = "pyarrow", "charset_normalizer"
+_FILES = "pyarrow", "charset_normalizer", "python_calamine"
 
 
 def script() -> int:

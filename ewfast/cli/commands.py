@@ -15,11 +15,10 @@ import pyarrow as pa
 import ewfast as ew
 
 from ..data import Batch, unwrap
-from ..data.calendar import read_dates
 from ..families import family_of
 from ..support import checks
 from ..support.writing import replacing
-from .data import Data, number_or_text
+from .data import Data
 from .files.writing import check_destination, write_table
 from .parser import UsageError, given, refuse
 
@@ -48,6 +47,8 @@ def _check_destinations(options: Namespace) -> None:
     for path in map(Path, outputs.values()):
         if not path.parent.is_dir():
             raise ValueError(f"cannot write {path}: the folder {path.parent} does not exist")
+        if any(os.path.samestat(x.stat(), y) for x in path.resolve().parents for y in inputs):
+            raise ValueError(f"{path} would be in the folder that is read; name another place")
         with suppress(FileNotFoundError):
             if any(os.path.samestat(path.stat(), source) for source in inputs):
                 raise ValueError(f"{path} is an input, and is never written over; name another")
@@ -125,7 +126,7 @@ def _draw(options: Namespace, result: Any, **keywords: Any) -> None:
 
 def _estimate(options: Namespace) -> None:
     model = _loaded(options) if options.load else _stated_model(options)
-    data = Data(options, _family_of(model))
+    data = Data(options, _family_of(model), compact=True)
     estimate = getattr(model, options.command)(data.y, **given(options, "steps"), **data.sizes)
     usual = "variance" if estimate.family.picture == "spread" else "mean"
     batch = unwrap(data.y, None, estimate.family.is_vector)
@@ -139,7 +140,10 @@ def _estimate(options: Namespace) -> None:
     for q in options.quantile or ():
         results[f"quantile_{q:g}"] = estimate.quantile(q, integrated=options.integrated)
     _draw(options, estimate, **given(options, "level"))
-    write_table(data.in_kind(results), options.output, data.monthly)
+    table, monthly = data.in_kind(results), data.monthly
+    del data, batch, estimate
+    pa.default_memory_pool().release_unused()
+    write_table(table, options.output, monthly)
 
 
 def _shown(estimate: ew.Estimate[Any], batch: Batch, name: str, integrated: bool) -> Any:
@@ -151,7 +155,7 @@ def _shown(estimate: ew.Estimate[Any], batch: Batch, name: str, integrated: bool
     if name == "lower_tail":
         return estimate.cdf(batch, integrated=integrated)
     if name == "upper_tail":  # P(Y ≥ y), which for a count includes y itself
-        below = batch.replaced(values=np.nextafter(batch.values, -np.inf))
+        below = batch.replaced(values=np.nextafter(batch.values, -np.inf, dtype=float))
         return estimate.sf(below, integrated=integrated)
     checks.choice(name, "--show", dict.fromkeys([*own, *estimate.params, "observed", *_TAILS]))
     return estimate.params[name]
@@ -197,8 +201,7 @@ def _future(options: Namespace, data: Data) -> dict[str, Any]:
             flag = "--" + name.replace("_", "-")
             raise UsageError(f"{flag} has {len(values)} values for --horizon {options.horizon}")
         if name == "future_times":
-            dated = data.y.calendar is not None and data.y.calendar.times.dtype.kind == "M"
-            values = read_dates(values, name).times if dated else list(map(number_or_text, values))
+            values = list(map(data.time, values))
         array = np.resize(values, options.horizon)
         future[name] = array[:, None] if data.y.grid.shape else array
     return future

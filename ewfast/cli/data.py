@@ -1,5 +1,6 @@
 """A file as the `y` of a call, and results under the file's labels."""
 
+import datetime
 import warnings
 from argparse import Namespace
 from contextlib import suppress
@@ -10,20 +11,39 @@ import pyarrow as pa
 
 from ..data import Batch, Labels, opened, tables
 from ..data.calendar import Calendar
+from ..data.dates import BadDate, parse_dates
 from ..data.panel import Panel
 from ..data.wide import Wide
+from ..data.zones import without_clock_changes
 from ..families import Family
 from ..support.errors import RepeatedRow
 from .columns import Columns
-from .files import Style, Table, read_table
-from .files.dates import is_date
+from .files import Style, Table, read_table, read_times
+from .files.times import optional_times
+from .files.writing import Result
+from .files.zones import in_zone
 from .parser import given
+from .timing import check_first, check_not_a_part
+
+_TELL_APART = (
+    ". Repeat {id} or {time} if a column tells them apart; give {zone} if clocks went back"
+)
+
+
+class _Matrix(Wide):
+    """Its results per step stay in one array. An Arrow column for each series takes kilobytes."""
+
+    def wrap(self, array: Any) -> Any:
+        return array if self.grid.shape and array.ndim == 2 else super().wrap(array)
 
 
 class Data:
-    """`y` and `sizes` are the arguments of a call. `monthly` says that the file names no days."""
+    """`y` and `sizes` are the arguments of a call. `monthly` says that the file names no days.
 
-    def __init__(self, options: Namespace, family: Family | None) -> None:
+    With `compact`, values that float32 holds exactly, such as counts, are kept in it.
+    """
+
+    def __init__(self, options: Namespace, family: Family | None, compact: bool = False) -> None:
         vector = family is not None and family.is_vector
         table = read_table(options.file, Style(**given(options, *Style._fields)))
         if skipped := {table.find(name, "--skip") for name in options.skip or ()}:
@@ -31,148 +51,173 @@ class Data:
                 raise ValueError("--skip leaves no column")
             table = table.only([i for i in range(len(table.names)) if i not in skipped])
         if options.transpose:
+            for column, kind in table.kinds(range(1, len(table.names))).items():
+                if kind != "numbers":
+                    name = table.title(column)
+                    raise ValueError(f"{name!r} is not a step, with numbers; give --skip {name!r}")
             table = table.transposed()
-        elif _has_time_across(table):
-            raise ValueError("the columns are named by dates; give --transpose")
         columns, blank = Columns.of(table, options), table.blank_rows()
-        if columns.time is not None:
+        if columns.time:
             table = table.without_rows(blank)
         elif len(blank) and len(table.names) > 1:
             place = table.place(blank[0])
             warnings.warn(f"empty rows, such as {place}, count as missing steps", stacklevel=2)
-        self._table, self._columns = table, columns
+        self._columns, self._series = columns, list(map(table.title, columns.values))
         self._rank: np.ndarray | None = None  # of each row in time, if they are out of order
-        self._keys: dict[int, pa.Array] = {}
-        self.monthly = False
-        for column in columns.ids:
-            labels, codes = table.labels(column)
-            self._keys[column] = labels.take(codes)
-        if columns.time is not None:
-            self._keys[columns.time], self.monthly = table.times(columns.time)
-        elif columns.caption is not None:
-            self._keys[columns.caption] = table.columns[columns.caption].combine_chunks()
+        self._keys: dict[int, pa.Array] = {}  # the ids, and the time or the caption, by column
+        self._names = {column: table.title(column) for column in [0, *columns.ids]}
+        self.monthly, self._date_format = False, options.date_format
+        self._read_keys(table, options)
         self.sizes: dict[str, Any] = {}
         is_long = columns.ids or given(options, "absent", "freq", "start", "end")
-        self.y = self._panel(options) if is_long else self._wide(vector, options.time is not None)
+        self.y = self._panel(table, options) if is_long else self._wide(table, options, vector)
         if vector and family and family.picture == "share" and not options.value:
             _refuse_sizes_among_shares(table, columns.values, self.y.values)
         calendar = self.y.calendar
-        is_steps = calendar is not None and len(calendar) > 2 and options.absent != "irregular"
-        if is_steps and calendar and calendar.extended(1) is None:
+        is_uneven = calendar is not None and len(calendar) > 2 and calendar.extended(1) is None
+        if (is_uneven or calendar is None) and not columns.ids:
+            _refuse_unnamed_ids(table, columns.others)
+        if is_uneven and options.absent != "irregular":
             warnings.warn(
-                "the times are unevenly spaced, and each counts as one step; to count the gaps, "
-                "give --freq and --absent",
+                "the times are unevenly spaced, and a model with no season counts each as one "
+                "step; to count the gaps, give --absent",
                 stacklevel=2,
             )
+        del table
+        pa.default_memory_pool().release_unused()
+        if compact and not is_long:
+            with np.errstate(over="ignore"):
+                narrow = self.y.values.astype(np.float32)
+            if not (narrow < self.y.values).any() and not (narrow > self.y.values).any():
+                self.y = self.y.replaced(values=narrow)  # results keep the dtype of the batch
 
-    @property
-    def _time_name(self) -> str:
-        assert self._columns.time is not None
-        return self._table.names[self._columns.time] or "time"
+    def _read_keys(self, table: Table, options: Namespace) -> None:
+        columns, series = self._columns, np.zeros(len(table), np.int64)
+        for column in columns.ids:
+            labels, codes = table.labels(column)
+            self._keys[column], series = labels.take(codes), series * len(labels) + codes
+        if columns.time:
+            first, *parts = columns.time
+            times, self.monthly = read_times(table, columns.time)
+            if not parts:
+                check_not_a_part(table, first, times, bool(columns.ids))
+            with table.placing(columns.time):
+                self._keys[first] = in_zone(times, series, options.zone) if options.zone else times
+            self._names[first] = "time" if parts else table.names[first] or "time"
+        elif columns.caption is not None:
+            self._keys[columns.caption] = table.cells([columns.caption])
 
-    def _key_name(self, column: int) -> str:
-        return self._time_name if column == self._columns.time else self._table.title(column)
-
-    def _wide(self, vector: bool, time_is_stated: bool) -> Batch:
-        table, columns, calendar = self._table, self._columns, None
+    def _wide(self, table: Table, options: Namespace, vector: bool) -> Batch:
+        columns, calendar = self._columns, None
         order: Any = slice(None)
-        if columns.time is not None:
-            times: Any = tables.column_of(self._keys[columns.time])
-            calendar = Calendar.of_column(times, self._time_name, "pyarrow")
-            if not (calendar.times[1:] > calendar.times[:-1]).all():
+        if columns.time:
+            times: Any = tables.column_of(self._keys[columns.time[0]])
+            name = self._names[columns.time[0]]
+            calendar = Calendar.of_column(times, name, "pyarrow")
+            steady = calendar.times if calendar.zone else without_clock_changes(calendar.times)
+            if not (steady[1:] > steady[:-1]).all():
                 order = np.argsort(calendar.times, kind="stable")
                 calendar, self._rank = calendar.at(calendar.times[order]), np.argsort(order)
                 if (tied := calendar.times[1:] == calendar.times[:-1]).any():
                     at = int(tied.argmax())
                     raise ValueError(
-                        f"{self._time_name!r} is {calendar.show(at)} on {table.place(order[at])} "
-                        f"and on {table.place(order[at + 1])}; give --id if a column names the "
-                        "series, or else --absent irregular or --no-time"
+                        f"{name!r} is {calendar.show(at)} on {table.place(order[at])} and on "
+                        f"{table.place(order[at + 1])}; give --id if a column names the series, "
+                        "--time for each column with a part of the time, --zone if the clocks "
+                        "went back, or else --absent irregular or --no-time"
                     )
                 is_dates = calendar.times.dtype.kind == "M"
-                if not (time_is_stated or is_dates or (np.diff(order) == -1).all()):
+                if not (options.time or is_dates or (np.diff(order) == -1).all()):
                     raise ValueError(
-                        f"{self._time_name!r} is named like the time, but is not in order; give "
-                        "--time to sort by it, or --no-time if it is a series"
+                        f"{name!r} looks like the time, but is not in order; give --time to sort "
+                        "by it, or --no-time if it is a series"
                     )
         numbers = table.numbers([*columns.values, *columns.sizes.values()])[order]
         values, sizes = np.split(numbers, [len(columns.values)], axis=1)
-        if columns.time is None:
-            _note_counter(values[:, 0], table.title(columns.values[0]), len(columns.values))
+        if not (columns.time or options.no_time or options.value) and len(self._series) > 1:
+            check_first(values[:, 0], self._series[0], vector)
         if vector:
             _require_all_components(table, columns.values, values)
-        for role, size in zip(columns.sizes, sizes.T, strict=True):
+        for role, size in zip(columns.sizes, sizes.T.copy(), strict=True):
             self.sizes[role] = size if vector else size[:, None]
-        names = Labels(list(map(table.title, columns.values)), library="pyarrow")
-        return Wide.of_array(values, 0, vector).replaced(
+        names = Labels(self._series, library="pyarrow")
+        return _Matrix.of_array(values, 0, vector).replaced(
             calendar=calendar, library="pyarrow", **{"components" if vector else "labels": names}
         )
 
-    def _panel(self, options: Namespace) -> Batch:
-        table, columns, title = self._table, self._columns, self._table.title
+    def _panel(self, table: Table, options: Namespace) -> Batch:
+        columns, title = self._columns, table.title
         numeric = [*columns.values, *columns.sizes.values()]
-        long = {title(i): self._keys[i] for i in columns.ids}
-        long |= dict(zip(map(title, numeric), table.numbers(numeric).T, strict=True))
-        long[self._time_name] = self._keys[columns.time or 0]
+        long = dict(zip(map(title, numeric), table.numbers(numeric).T, strict=True))
+        long |= {self._names[column]: keys for column, keys in self._keys.items()}
         keywords = given(options, "absent", "freq", "start", "end")
-        for role in keywords.keys() & ("freq", "start", "end"):
+        if options.freq:
+            keywords["freq"] = _number_or_text(options.freq)
+        for role in keywords.keys() & ("start", "end"):
             if role in columns.bounds:
                 keywords[role] = title(columns.bounds[role])
-                long[keywords[role]] = table.optional_times(columns.bounds[role])
+                long[keywords[role]] = optional_times(table, columns.bounds[role])
             else:
-                keywords[role] = number_or_text(keywords[role])
+                keywords[role] = self.time(keywords[role])
         try:
             panel = Panel.from_long(
                 pa.table(long),
                 id=list(map(title, columns.ids)) or None,
-                time=self._time_name,
-                value=list(map(title, columns.values)),
+                time=self._names[columns.time[0]],
+                value=self._series,
                 **{role: title(column) for role, column in columns.sizes.items()},
                 **keywords,
             )
         except RepeatedRow as error:
             where = " and ".join(map(table.place, error.fields["rows"]))
-            raise RepeatedRow(error.template, **error.fields | {"where": where}) from None
+            template = error.template + _TELL_APART
+            raise RepeatedRow(template, **error.fields | {"where": where}) from None
         return opened(panel)
 
-    def in_kind(self, results: dict[str, Any]) -> pa.Table:
+    def time(self, text: str) -> Any:
+        """A time in an option, for the calendar to read. It may be in the file's own format."""
+        if not any(pa.types.is_temporal(self._keys[i].type) for i in self._columns.time[:1]):
+            return _number_or_text(text)
+        try:
+            times, zone, _ = parse_dates([text], form=self._date_format)
+        except BadDate:
+            times, zone, _ = parse_dates([text], "the option")
+        return times[0].astype("M8[us]").item().replace(tzinfo=datetime.UTC) if zone else times[0]
+
+    def in_kind(self, results: dict[str, Any]) -> Result:
         """The file's rows, with their ids and times. A lone result takes the file's headers."""
-        names, arrays = [], []
-        for quantity, result in results.items():
-            if not isinstance(result, pa.Table):
-                values = self._columns.values
-                result = pa.table(
-                    {self._table.title(values[0]) if len(values) == 1 else quantity: result}
-                )
-            result = result if self._rank is None else result.take(self._rank)
-            lone = len(results) == 1
-            names += [
-                n if lone or n == quantity else f"{n}_{quantity}" for n in result.column_names
-            ]
-            arrays += result.columns
         keys = sorted(self._keys)
-        return pa.table(
-            [*(self._keys[i] for i in keys), *arrays],
-            [*(self._key_name(i) for i in keys), *names],
-        )
+        names, arrays = [self._names[i] for i in keys], [self._keys[i] for i in keys]
+        for quantity, result in results.items():
+            if isinstance(result, pa.Table):
+                own, columns = result.column_names, result.columns
+            else:
+                is_per_series = isinstance(result, np.ndarray) or len(self._series) == 1
+                own, columns = self._series if is_per_series else [quantity], [result]
+            names += [x if len(results) == 1 or x == quantity else f"{x}_{quantity}" for x in own]
+            for column in columns:
+                is_rows = self._rank is None
+                arrays.append(column if is_rows else np.asarray(column)[self._rank])
+        return Result(names, arrays)
 
 
-def number_or_text(text: str) -> Any:
+def _number_or_text(text: str) -> Any:
     for kind in int, float:
         with suppress(ValueError):
             return kind(text)
     return text
 
 
-def _has_time_across(table: Table) -> bool:
-    width = len(table.names)
-    mostly_dates = sum(bool(is_date(name)) for name in table.names) > max(width / 2, 1)
-    return mostly_dates and all(table.kind(column) != "dates" for column in range(width))
-
-
-def _note_counter(first: np.ndarray, name: str, count: int) -> None:
-    if count > 1 and len(first) > 4 and (np.diff(first) == 1).all():
-        warnings.warn(f"{name!r} counts up by 1; if it is the time, give --time", stacklevel=2)
+def _refuse_unnamed_ids(table: Table, columns: list[int]) -> None:
+    """Where times do not repeat, only a column of a few names shows that series are mixed."""
+    for column in columns:
+        if table.is_text(column) and not table.is_blank(column).any():
+            name = table.title(column)
+            if 1 < len(table.labels(column)[0]) <= len(table) / 2:
+                raise ValueError(
+                    f"{name!r} could name the series of each row; give --id {name!r}, or --skip "
+                    f"{name!r} if all the rows belong together"
+                )
 
 
 def _require_all_components(table: Table, columns: list[int], values: np.ndarray) -> None:

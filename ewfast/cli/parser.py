@@ -3,6 +3,7 @@
 import argparse
 import codecs
 import re
+import zoneinfo
 from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
@@ -77,6 +78,13 @@ def encoding(text: str) -> str:
         raise ValueError(text) from None
 
 
+def zone(text: str) -> str:
+    try:
+        return zoneinfo.ZoneInfo(text).key
+    except (LookupError, OSError):
+        raise ValueError(text) from None
+
+
 def count(text: str) -> int:
     if int(text) < 0:
         raise ValueError(text)
@@ -111,7 +119,7 @@ def _add_model(parser: argparse.ArgumentParser, command: str) -> None:
 def _add_columns(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("the columns").add_argument
     add("--id", action="append", metavar="COL", help="names the series of a long table; repeatable")
-    add("--time", metavar="COL", help="by default the column of dates, or one such as year or t")
+    add("--time", action="append", metavar="COL", help="by default that of dates; repeat for parts")
     add("--no-time", action="store_true", help="the rows are the steps, in the file's order")
     add("--value", action="append", metavar="COL", help="by default all of numbers; repeatable")
     add("--skip", action="append", metavar="COL", help="a column to leave out; repeatable")
@@ -130,7 +138,10 @@ def _add_style(parser: argparse.ArgumentParser) -> None:
     add("--separator", type=separator, metavar="X", help="a character, tab or space")
     add("--decimal", choices=(".", ","), metavar="X", help="the decimal mark: . or ,")
     add("--date-format", metavar="X", help="as for strptime, such as %%d/%%m/%%Y")
-    add("--header", type=count, metavar="LINE", help="the line of the names, or 0 for none")
+    add("--zone", type=zone, metavar="NAME", help="of the local clock, such as Europe/Berlin")
+    add("--sheet", metavar="NAME", help="of a workbook that has several")
+    add("--header", type=_list_of(count), metavar="LINE", help="of the names: 3, 1,2 or 0 for none")
+    add("--pad", action="store_true", help="rows may leave out their last cells")
     add("--footer", type=count, metavar="N", help="leave out the last N rows that are not empty")
     add("--missing", action="append", metavar="TEXT", help="marks a missing value; repeatable")
     add("--zero", action="append", metavar="TEXT", help="stands for 0; repeatable")
@@ -170,7 +181,7 @@ def _add_result(parser: argparse.ArgumentParser, command: str) -> None:
 def _parser() -> argparse.ArgumentParser:
     parser = _Parser(
         prog="ewfast",
-        description="Exponentially weighted estimates and forecasts for CSV and Parquet files.",
+        description="Exponentially weighted estimates and forecasts for CSV, Excel and Parquet.",
         epilog="example: ewfast filter sales.csv --family poisson --discount 0.9",
     )
     parser.add_argument("--version", action="version", version=f"ewfast {__version__}")
@@ -180,7 +191,7 @@ def _parser() -> argparse.ArgumentParser:
         _add_model(command, name)
         _add_result(command, name)
         if name != "study":
-            command.add_argument("file", help="CSV or Parquet, wide or long; - is standard input")
+            command.add_argument("file", help="CSV, Excel, Parquet or a folder of it; - is stdin")
             _add_columns(command)
             _add_style(command)
     return parser
@@ -196,7 +207,8 @@ def spelt(option: Option) -> str:
         return f"ewfast {option.name}"
     if not any(hasattr(parse([command, "-"]), option.name) for command in ("predict", "forecast")):
         return str(option)
-    return f"--{option.name.replace('_', '-')} {option.value}".strip()
+    value = repr(option.value) if " " in option.value else option.value
+    return f"--{option.name.replace('_', '-')} {value}".strip()
 
 
 def given(options: argparse.Namespace, *names: str) -> dict[str, Any]:

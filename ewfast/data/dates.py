@@ -93,10 +93,10 @@ def parse_dates(texts: Any, name: str = "the time", form: str | None = None) -> 
     except _Unread as unread:
         index, reason, forms = unread.args
         options = {
-            f"form{i}": Option("date_format", form, f"it as dates, parsed with {form!r}")
+            f"form{i}": Option("date_format", form, f"a column parsed with {form!r}")
             for i, form in enumerate(forms)
         }
-        reason += " give " * bool(forms) + " or ".join(f"{{{key}}}" for key in options)
+        reason += " or ".join(f"{{{key}}}" for key in options)
         template = "{name} holds {text!r}, " + reason
         raise BadDate(
             template, name=name, text=str(texts[index]), index=index, reason=reason, **options
@@ -162,6 +162,8 @@ def _any_dates(texts: list[str], form: str | None) -> Dates:
         if not form:
             distinct = [_plain(day) for day in distinct]
         forms = [form] if form else _numeral_forms(distinct) or _forms(distinct[0])
+        if forms == ["%Y.%m"] and any(".0" in day for day in distinct):
+            distinct = [day.ljust(7, "0") for day in distinct]  # 2021.1 after 2021.09 is October
         stamps, chosen = _read_all(distinct, forms)
         if not form and re.fullmatch(r"%b\W*%y", chosen):
             _check_not_days(stamps, chosen)
@@ -220,7 +222,7 @@ def _read_all(texts: list[str], forms: list[str]) -> tuple[list[dt.datetime], st
     readings = {form: list(_leading(texts, form)) for form in forms}
     if (most := max(map(len, readings.values()), default=0)) < len(texts):
         like = f" like {texts[0]!r}".replace("{", "{{").replace("}", "}}") if most else ""
-        reason = f"which is not a date{like}; correct it or, with its own format,"
+        reason = f"which is not a date{like}; correct it, or give its format, as in "
         raise _Unread(most, reason, ["%d/%m/%Y"])
     (form, times), *rivals = [
         (form, _in_one_century(times) if "%y" in form else times)
@@ -232,7 +234,7 @@ def _read_all(texts: list[str], forms: list[str]) -> tuple[list[dt.datetime], st
         is_rare = rival.startswith("%y") and max(others) - min(others) >= max(times) - min(times)
         if others != times and not is_rare:
             at = next(i for i in range(most) if times[i] != others[i])
-            reason = f"which could be {times[at]:%d %B %Y} or {others[at]:%d %B %Y};"
+            reason = f"which could be {times[at]:%d %B %Y} or {others[at]:%d %B %Y}; give "
             raise _Unread(at, reason, [form, rival])
     return times, form
 
@@ -265,7 +267,7 @@ def _check_not_days(months: list[dt.datetime], form: str) -> None:
     pairs = list(pairwise(months))
     is_daily = sum(a.month == b.month for a, b in pairs) > sum(a.year == b.year for a, b in pairs)
     if is_daily and all(1 <= month.year % 100 <= 31 for month in months):
-        reason = "which could be a day without its year; add the year or, if it is a month,"
+        reason = "which could be a day without its year; add the year or, if it is a month, give "
         raise _Unread(0, reason, [form])
 
 
@@ -278,7 +280,7 @@ def _with_clocks(days: np.ndarray, clocks: Sequence[str]) -> Dates:
     for text in distinct:
         parts = _CLOCK.fullmatch(text or "0:00")
         if not parts or int(parts[1]) > (12 if parts[5] else 24):
-            reason = "whose time of day cannot be read; correct it or, with its own format,"
+            reason = "whose time of day cannot be read; correct it, or give its format, as in "
             raise _Unread(clocks.index(text), reason, ["%Y-%m-%d %H:%M"])
         hour, minute, second, fraction, half, utc, sign, ahead, and_minutes = parts.groups("")
         hours = int(hour) % 12 + 12 * (half.lower() == "pm") if half else int(hour)
@@ -304,22 +306,22 @@ def _zoned(walls: np.ndarray, offsets: np.ndarray) -> Dates:
     order = np.argsort(times)
     changes = np.flatnonzero(offsets[order][1:] != offsets[order][:-1])
     telling = order[np.r_[changes, changes + 1, 0 : len(order) : len(order) // 200 + 1, -1]]
-    for name in zones():
-        if all(offset_at(times[at], name) == offsets[at] for at in telling):
+    for name in _zones():
+        if all(_offset_at(times[at], name) == offsets[at] for at in telling):
             return Dates(times, name)
     # Several places. If each has its own midnight, say, these are the same days in all of them.
     clocks = walls - walls.astype("M8[D]")
     return Dates(walls) if (clocks == clocks[0]).all() else Dates(times, "UTC")
 
 
-def zones() -> Iterator[str]:
+def _zones() -> Iterator[str]:
     """The names of the world's time zones, the usual ones first."""
     with suppress(zoneinfo.ZoneInfoNotFoundError):
         yield from (zoneinfo.ZoneInfo(name).key for name in _USUAL_ZONES)
     yield from sorted(name for name in zoneinfo.available_timezones() if "/" in name)
 
 
-def offset_at(instant: np.datetime64, zone: str) -> Any:
+def _offset_at(instant: np.datetime64, zone: str) -> Any:
     """How far this zone's clocks are ahead of UTC."""
     moment = instant.astype("M8[us]").item().replace(tzinfo=dt.UTC)
     return np.timedelta64(moment.astimezone(zoneinfo.ZoneInfo(zone)).utcoffset())

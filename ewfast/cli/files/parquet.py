@@ -1,6 +1,12 @@
-"""Parquet files, with the index and the periods that pandas describes in their metadata."""
+"""Parquet files and folders, with the index and the periods that pandas describes in them."""
 
+import re
+from bisect import bisect_right
+from collections.abc import Callable
+from itertools import accumulate
+from pathlib import Path
 from typing import Any
+from urllib.parse import unquote
 
 import numpy as np
 import pyarrow as pa
@@ -8,7 +14,7 @@ import pyarrow.compute as pc
 from pyarrow import parquet
 
 from .style import Style
-from .table import Table
+from .table import TEXT, Table
 
 # pandas stores a period as its number since 1970. These are NumPy's types for such numbers.
 _PERIODS = {"Y-DEC": "M8[Y]", "Q-DEC": "M8[3M]", "M": "M8[M]", "D": "M8[D]"}
@@ -16,20 +22,54 @@ _PERIODS |= {"h": "M8[h]", "min": "M8[m]", "s": "M8[s]"}
 
 
 def read_parquet(raw: bytes, style: Style) -> Table:
-    table = parquet.ParquetFile(pa.py_buffer(raw)).read()
+    return _table(_read(pa.py_buffer(raw)), style, lambda row: f"row {row + 1}")
+
+
+def read_folder(folder: Path, style: Style) -> Table:
+    """The files' rows end to end. A subfolder such as store=007 gives them a column of text."""
+    paths = [path.relative_to(folder) for path in folder.rglob("*") if path.is_file()]
+    paths = [path for path in paths if not any(part[0] in "._" for part in path.parts)]
+    if not paths:
+        raise ValueError(f"the folder {folder} has no Parquet files")
+    paths.sort(key=lambda path: re.sub(r"\d+", lambda digits: digits[0].zfill(20), str(path)))
+    parts = []
+    for path in paths:
+        try:
+            part = _read(folder / path)
+        except pa.ArrowInvalid:
+            raise ValueError(f"{folder / path} is not a whole Parquet file; move it away") from None
+        for name, _, key in (unquote(x).partition("=") for x in path.parent.parts if "=" in x):
+            if name not in part.column_names:
+                cell = pa.scalar(None if key == "__HIVE_DEFAULT_PARTITION__" else key, TEXT)
+                part = part.append_column(name, pa.repeat(cell, len(part)))
+        parts.append(part)
+    starts = [0, *accumulate(map(len, parts))]
+
+    def place(row: int) -> str:
+        at = bisect_right(starts, row) - 1
+        return f"row {row - starts[at] + 1} of {paths[at]}"
+
+    try:
+        whole = pa.concat_tables(list(filter(len, parts)) or parts, promote_options="permissive")
+    except pa.ArrowException as error:
+        raise ValueError(f"the files in {folder} differ in their types: {error}") from None
+    return _table(whole, style, place)
+
+
+def _read(source: Any) -> pa.Table:
+    table = parquet.ParquetFile(source).read()
+    named = list(zip(table.column_names, map(_plain, table.columns), strict=True))
+    if named and (metadata := table.schema.pandas_metadata):
+        named = _as_in_pandas(named, metadata)
+    return pa.table([column for _, column in named], [name for name, _ in named])
+
+
+def _table(table: pa.Table, style: Style, place: Callable[[int], str]) -> Table:
     if not table.num_rows or not table.num_columns:
         raise ValueError("the file has no rows of data")
-    named = list(zip(table.column_names, map(_plain, table.columns), strict=True))
-    if metadata := table.schema.pandas_metadata:
-        named = _as_in_pandas(named, metadata)
-    names, columns = zip(*named, strict=True)
-    unused = ["encoding", "separator", "header", "footer"]
-    if all(column.type != pa.large_string() for column in columns):
-        unused.append("decimal")
-    for option in unused:
-        if getattr(style, option) != Style._field_defaults[option]:
-            raise ValueError(f"--{option} is for text files, and this one is Parquet")
-    return Table(names, columns, style, lambda row: f"row {row + 1}")
+    unused = ["encoding", "separator", "sheet", "header", "pad", "footer"]
+    style.refuse(unused + ["decimal"] * (TEXT not in table.schema.types), "Parquet")
+    return Table(table.column_names, [x.combine_chunks() for x in table.columns], style, place)
 
 
 def _as_in_pandas(named: list[tuple[str, Any]], metadata: Any) -> list[tuple[str, Any]]:
@@ -61,7 +101,9 @@ def _plain(column: pa.ChunkedArray) -> pa.ChunkedArray:
     """Text of any Arrow type in the one form that a text file gives."""
     if pa.types.is_dictionary(column.type):
         column = column.cast(column.type.value_type)
-    if column.type in (pa.string(), pa.large_string(), pa.string_view(), pa.binary()):
-        column = column.cast(pa.large_string())
+    if column.type == pa.uuid():
+        return pa.chunked_array([[key and str(key) for key in column.to_pylist()]], TEXT)
+    if column.type in (pa.string(), TEXT, pa.string_view(), pa.binary()):
+        column = column.cast(TEXT)
         return pc.if_else(pc.equal(column, ""), None, column)
     return column

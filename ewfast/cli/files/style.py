@@ -14,7 +14,10 @@ class Style(NamedTuple):
     separator: str | None = None
     decimal: str | None = None
     date_format: str | None = None
-    header: int | None = None  # the line with the names, or 0 if there is none
+    zone: str | None = None
+    sheet: str | None = None
+    header: Sequence[int] | None = None  # the lines with the names, or 0 if there is none
+    pad: bool = False  # rows may leave out their last cells
     footer: int = 0  # rows to leave out at the end
     missing: Sequence[str] = ()
     zero: Sequence[str] = ()
@@ -23,6 +26,11 @@ class Style(NamedTuple):
     def markers(self) -> list[str]:
         """The cells that stand for a missing value, in lower case."""
         return [*MISSING, *(marker.strip().lower() for marker in self.missing)]
+
+    def refuse(self, options: Sequence[str], kind: str) -> None:
+        for option in options:
+            if getattr(self, option) != self._field_defaults[option]:
+                raise ValueError(f"--{option} has no meaning for this file, which is {kind}")
 
 
 class BadCell(ValueError):

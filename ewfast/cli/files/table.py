@@ -1,4 +1,4 @@
-"""A file's columns, read as numbers, times or text once their part is known."""
+"""A file's columns, read as numbers or text once their part is known."""
 
 import copy
 import difflib
@@ -6,36 +6,45 @@ import unicodedata
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from .dates import DATE, is_date, to_dates
-from .numbers import NUMBER, is_number, to_numbers
+from ...data.dates import is_date
+from .numbers import NUMBER, has_marks, is_number, refuse_doubt, telling_mark, to_numbers
 from .style import BadCell, Style
 
-_TEXT = pa.large_string()
+TEXT = pa.large_string()
+BLOCK_CELLS = 1 << 16  # worked on at once
+_UNSEEN = str.maketrans(
+    "\u00a0\u2007\u2009\u202f", "    ", "\0\u00ad\u200b\u200e\u200f\u2060\ufeff"
+)
+Kind = Literal["numbers", "dates", "text"]
 
 
 def tidy(text: str) -> str:
     """A name without the differences that cannot be seen."""
-    return unicodedata.normalize("NFC", text.strip().strip("\0"))
+    return unicodedata.normalize("NFC", text.translate(_UNSEEN).strip())
 
 
 class Table:
-    """Columns are known by their position, as names can repeat. `place` names a row of the file."""
+    """Columns are known by their position, as names can repeat. `place` names a row of the file.
+
+    `cells` has an array for each column or, as very many arrays would take much memory, is one
+    grid of text, row after row.
+    """
 
     def __init__(
-        self,
-        names: Sequence[str],
-        columns: Sequence[pa.ChunkedArray],
-        style: Style,
-        place: Callable[[int], str],
+        self, names: Sequence[str], cells: Any, style: Style, place: Callable[[int], str]
     ) -> None:
-        self.names, self.columns, self.style = list(map(tidy, names)), list(columns), style
-        self._place, self._rows = place, np.arange(len(columns[0]))
+        self.names, self.style, self._place = list(map(tidy, names)), style, place
+        # A column is an array, or where it starts in the grid.
+        self._stride = 0 if isinstance(cells, list) else len(names)
+        self._grid: Any = cells if self._stride else None
+        self._columns: list[Any] = list(range(len(names))) if self._stride else cells
+        self._rows = np.arange(len(cells) // len(names) if self._stride else len(cells[0]))
 
     def __len__(self) -> int:
         return len(self._rows)
@@ -48,9 +57,9 @@ class Table:
 
     def find(self, name: str, option: str) -> int:
         """The column with this name, in any letter case if none has it exactly."""
-        titles = [self.title(column) for column in range(len(self.names))]
+        titles, name = list(map(self.title, range(len(self.names)))), tidy(name)
         for form in str, str.casefold:
-            found = [i for i, title in enumerate(titles) if form(title) == form(tidy(name))]
+            found = [i for i, title in enumerate(titles) if form(title) == form(name)]
             if len(found) == 1:
                 return found[0]
             if found:
@@ -59,15 +68,49 @@ class Table:
         listed = ", ".join(near) + (", ..." if len(titles) > 8 else "")
         raise ValueError(f"{option} {name}: there is no such column; the file has {listed}")
 
+    def is_text(self, column: int) -> bool:
+        return isinstance(self._columns[column], int) or self._columns[column].type == TEXT
+
+    def cells(self, columns: Sequence[int], rows: Any = None) -> pa.Array:
+        """Columns of one type, end to end."""
+        own = [self._columns[column] for column in columns]
+        if all(isinstance(start, int) for start in own):
+            steps = self._stride * (self._rows if rows is None else self._rows[rows])
+            return self._grid.take(np.add.outer(own, steps).ravel()).cast(TEXT)
+        if len(own) > 1:
+            return pa.concat_arrays([self.cells([column], rows) for column in columns])
+        return own[0] if rows is None else own[0].take(rows)
+
+    def _blocks(self, columns: Sequence[int]) -> Iterator[Sequence[int]]:
+        size = BLOCK_CELLS // len(self) + 1
+        return (columns[start : start + size] for start in range(0, len(columns), size))
+
+    @contextmanager
+    def placing(self, columns: Sequence[int]) -> Iterator[None]:
+        """Say where a bad cell is, among `columns` laid end to end."""
+        try:
+            yield
+        except BadCell as bad:
+            at, row = divmod(bad.index, len(self))
+            cell = str(self.cells([columns[at]])[row].as_py() or "").strip()
+            shown = f"is {cell[:60]!r}" if cell else "is empty"
+            last = ", or leave out the last rows with --footer" * (row == len(self) - 1)
+            raise ValueError(
+                f"{self.title(columns[at])!r} {shown} on {self.place(row)}, {bad.reason}{last}"
+            ) from None
+
     # Rows and columns that hold no data
 
+    def is_blank(self, column: int, rows: Any = None) -> np.ndarray:
+        cells = self.cells([column], rows)
+        if cells.type != TEXT:
+            return np.asarray(cells.is_null(nan_is_null=True))
+        return np.asarray(pc.utf8_is_space(cells).fill_null(True))
+
     def blank_rows(self) -> np.ndarray:
-        rows = np.arange(len(self))
-        for column in self.columns:
-            if not len(rows):
-                break
-            cells = column if len(rows) == len(self) else column.take(rows)
-            rows = rows[_is_blank(cells)]
+        rows = np.flatnonzero(self.is_blank(0))
+        for column in range(1, len(self.names)):
+            rows = rows[self.is_blank(column, rows)] if len(rows) else rows
         return rows
 
     def without_rows(self, rows: np.ndarray) -> Self:
@@ -75,171 +118,120 @@ class Table:
             return self
         if len(rows) >= len(self):
             raise ValueError("the file has column names but no rows of data")
-        keep = np.ones(len(self), bool)
-        keep[rows] = False
-        table, mask = copy.copy(self), pa.array(keep)
-        table.columns, table._rows = [c.filter(mask) for c in self.columns], self._rows[keep]
+        table, kept = copy.copy(self), np.delete(np.arange(len(self)), rows)
+        table._columns = [x if isinstance(x, int) else x.take(kept) for x in self._columns]
+        table._rows = self._rows[kept]
         return table
 
     def only(self, columns: Sequence[int]) -> Self:
         table = copy.copy(self)
         table.names = [self.names[i] for i in columns]
-        table.columns = [self.columns[i] for i in columns]
+        table._columns = [self._columns[i] for i in columns]
         return table
 
     def trimmed(self) -> Self:
         """Without empty columns that have no name, and empty rows, notes and the footer below."""
-        table = self.only(
-            [i for i, name in enumerate(self.names) if name or not _is_blank(self.columns[i]).all()]
-        )
+        table = self.only([i for i, x in enumerate(self.names) if x or not self.is_blank(i).all()])
         end, footer = len(self), self.style.footer
         for row in reversed(range(len(self))):
-            cells = [(column[row].as_py() or "").strip() for column in table.columns]
-            if any(cells):
-                if footer:
-                    footer -= 1
-                elif self._is_note(cells):
-                    warnings.warn(f"skipped {self.place(row)}, a note below the data", stacklevel=2)
-                else:
+            cells = table.cells(range(len(table.names)), [row]).fill_null("").to_pylist()
+            first, *others = map(str.strip, cells)
+            if footer and (first or any(others)):
+                footer -= 1
+            elif first or any(others):
+                is_value = first[:1].isdigit() or is_date(first) or is_number(first)
+                if not others or any(others) or is_value or first.lower() in self.style.markers:
                     break
+                warnings.warn(f"skipped {self.place(row)}, a note below the data", stacklevel=2)
             end = row
         return table.without_rows(np.arange(end, len(self)))
-
-    def _is_note(self, cells: list[str]) -> bool:
-        first, *others = cells
-        is_value = first[:1].isdigit() or is_date(first) or is_number(first)
-        return bool(others) and not (any(others) or is_value or first.lower() in self.style.markers)
 
     def transposed(self) -> "Table":
         """For a file with a row per series: its first column as the names, and the reverse."""
         table = self.without_rows(self.blank_rows())
-        count, width = len(table), len(table.columns) - 1
-        if not width:
+        if len(self.names) < 2:
             raise ValueError("--transpose needs a column of names and then a column per step")
-        cells = _joined([column.cast(_TEXT) for column in table.columns[1:]])
-        cells = cells.take(np.arange(count * width).reshape(width, count).T.ravel())
-        columns = [pa.array(self.names[1:], _TEXT)]
-        columns += [cells.slice(row * width, width) for row in range(count)]
-        names = ["time", *(name or "" for name in table.columns[0].cast(_TEXT).to_pylist())]
-        chunked = [pa.chunked_array([column]) for column in columns]
-        return Table(names, chunked, self.style, lambda row: f"step {row + 1}")
+        names, *steps = (table.cells([column]).cast(TEXT) for column in range(len(self.names)))
+        typed = not any(map(self.is_text, range(1, len(self.names))))
+        style = self.style._replace(decimal=".") if typed else self.style
+        names = names.fill_null("").to_pylist()
+        turned = Table(names, pa.concat_arrays(steps), style, lambda row: f"step {row + 1}")
+        turned.names.insert(0, "time")
+        turned._columns.insert(0, pa.array(self.names[1:], TEXT))
+        return turned
 
     # Reading columns
 
-    def kind(self, column: int) -> Literal["numbers", "dates", "text"]:
+    def kinds(self, columns: Sequence[int]) -> dict[int, Kind]:
         """One number makes a column of numbers, so that its other cells are checked."""
-        cells = self.columns[column]
-        if cells.type != _TEXT:
-            if pa.types.is_date(cells.type) or pa.types.is_timestamp(cells.type):
-                return "dates"
-            return "text" if pa.types.is_nested(cells.type) else "numbers"
-        first = cells[0].as_py() or ""
-        if is_date(first) or is_number(first):
-            return "dates" if is_date(first) else "numbers"
-        cells = pc.utf8_trim_whitespace(cells.unique().drop_null())
-        dates, numbers = (pc.match_substring_regex(cells, p).true_count for p in (DATE, NUMBER))
-        if 2 * dates > len(cells):
+        kinds: dict[int, Kind] = dict.fromkeys(columns, "numbers")
+        for block in self._blocks(list(filter(self.is_text, columns))):
+            for column, first in zip(block, self.cells(block, [0]).to_pylist(), strict=True):
+                if is_date(first or ""):
+                    kinds[column] = "dates"
+                elif not is_number(first or ""):
+                    kinds[column] = self._kind_of_text(self.cells([column]).unique().drop_null())
+        for column in (column for column in columns if not self.is_text(column)):
+            kind = self._columns[column].type
+            if pa.types.is_date(kind) or pa.types.is_timestamp(kind):
+                kinds[column] = "dates"
+            elif pa.types.is_nested(kind):
+                kinds[column] = "text"
+        return kinds
+
+    def _kind_of_text(self, distinct: pa.Array) -> Kind:
+        markers = {*self.style.markers, *self.style.zero}
+        some = [x for x in distinct[:40].to_pylist() if x.strip().lower() not in markers]
+        if 2 * sum(map(is_date, some)) > len(some):
             return "dates"
-        marked = pc.is_in(pc.utf8_lower(cells), pa.array([*self.style.markers, *self.style.zero]))
-        return "numbers" if numbers or not marked.false_count else "text"
+        if not some or any(map(is_number, some)):
+            return "numbers"
+        return "numbers" if pc.match_substring_regex(distinct, NUMBER).true_count else "text"
 
     def numbers(self, columns: Sequence[int]) -> np.ndarray:
-        """Float64 values of shape (rows, columns). Text is read as one, with one decimal mark."""
-        texts = [column for column in columns if self.columns[column].type == _TEXT]
-        parsed = np.empty((0, len(self)))
-        if texts:
-            with self._placing(texts):
-                cells = _joined([self.columns[column] for column in texts])
-                parsed = to_numbers(cells, self.style).reshape(len(texts), -1)
-        if len(texts) < len(columns):
-            rows = dict(zip(texts, parsed, strict=True))
-            parsed = np.array([rows[i] if i in rows else self._typed(i) for i in columns])
+        """Float64 values of shape (rows, columns). All the text has one decimal mark."""
+        values = np.empty((len(columns), len(self)))
+        places, decimal = dict(zip(columns, range(len(columns)), strict=True)), self.style.decimal
+        texts = list(filter(self.is_text, columns))
+        for block in self._blocks(texts):
+            cells = self.cells(block)
+            if decimal is None and has_marks(cells):
+                decimal = self._decimal_mark(texts)
+            with self.placing(block):
+                parsed = to_numbers(cells, decimal or ".", self.style)
+            values[[places[column] for column in block]] = parsed.reshape(len(block), -1)
+        for column in places.keys() - texts:
+            cells = self.cells([column])
+            if pa.types.is_temporal(cells.type) or pa.types.is_nested(cells.type):
+                raise ValueError(f"{self.title(column)!r} holds {cells.type}, not numbers")
+            values[places[column]] = np.asarray(cells.cast(pa.float64(), safe=False))
         for markers, meaning in (self.style.missing, np.nan), (self.style.zero, 0):
             for marker in markers:
                 with suppress(ValueError):  # a number such as -999 counts however it is written
                     if float(marker) or not self.style.zero:  # cells given as --zero stay zeros
-                        parsed[parsed == float(marker)] = meaning
-        return parsed.T
+                        values[values == float(marker)] = meaning
+        return values.T
 
-    def _typed(self, column: int) -> np.ndarray:
-        cells = self.columns[column]
-        if pa.types.is_temporal(cells.type) or pa.types.is_nested(cells.type):
-            raise ValueError(f"{self.title(column)!r} holds {cells.type}, not numbers")
-        return cells.cast(pa.float64(), safe=False).to_numpy()
+    def _decimal_mark(self, columns: Sequence[int]) -> str:
+        for block in self._blocks(columns):
+            if mark := telling_mark(self.cells(block), self.style):
+                return mark
+        for block in self._blocks(columns):
+            with self.placing(block):
+                refuse_doubt(self.cells(block), len(block), self.style)
+        return "."
 
-    def times(self, column: int) -> tuple[pa.Array, bool]:
-        """Dates or numbers, and whether the file names only months."""
-        cells = _joined([self.columns[column]])
-        with self._placing([column]):
-            self._require_filled(cells, "time")
-            if cells.type != _TEXT:
-                return cells, False
-            if self.style.date_format or self.kind(column) != "numbers":
-                return to_dates(cells, self.style.date_format)
-            for digits, form in (8, "%Y%m%d"), (6, "%Y%m"):
-                if not pc.match_substring_regex(
-                    cells[:100], rf"^\s*(19|20)\d{{{digits - 2}}}\s*$"
-                ).false_count:
-                    with suppress(BadCell):
-                        return to_dates(cells, form)
-            try:
-                times = cells.cast(pa.int64()).to_numpy()  # exact, however large
-            except pa.ArrowInvalid:
-                times = to_numbers(cells, self.style)
-            if not np.isfinite(times).all():
-                raise BadCell(int(np.argmin(np.isfinite(times))), "which is not a time")
-        name = self.title(column)
-        if "date" in name.lower() and ((times % 1 == 0) & (times > 25569) & (times < 73051)).all():
-            warnings.warn(f"{name!r} was read as a spreadsheet's serial dates", stacklevel=2)
-            return pa.array(
-                np.datetime64("1899-12-30") + times.astype("m8[D]")
-            ), False  # 1970 to 2099
-        return pa.array(times.astype(np.int64) if (times % 1 == 0).all() else times), False
-
-    def optional_times(self, column: int) -> pa.Array:
-        """Times, with nulls for empty cells."""
-        blank = _is_blank(self.columns[column])
-        if blank.all():
-            raise ValueError(f"{self.title(column)!r} holds no times")
-        times, _ = self.without_rows(np.flatnonzero(blank)).times(column)
-        return times.take(pa.array(np.cumsum(~blank) - 1, mask=blank))
+    def filled(self, column: int, what: str) -> pa.Array:
+        with self.placing([column]):
+            if (blank := self.is_blank(column)).any():
+                raise BadCell(int(np.argmax(blank)), f"but every row needs its {what}; fill it in")
+        return self.cells([column])
 
     def labels(self, column: int) -> tuple[pa.Array, np.ndarray]:
         """The distinct ids, sorted, and each row's place among them. Text stays text."""
-        cells = _joined([self.columns[column]])
-        with self._placing([column]):
-            self._require_filled(cells, "id")
-        coded = cells.dictionary_encode()
+        coded = self.filled(column, "id").dictionary_encode()
         labels = coded.dictionary
-        if labels.type == _TEXT:
-            labels = pa.array(map(tidy, labels.to_pylist()), _TEXT)
+        if labels.type == TEXT:
+            labels = pa.array(map(tidy, labels.to_pylist()), TEXT)
         distinct = labels.unique().sort()
         return distinct, pc.index_in(labels, distinct).to_numpy()[coded.indices.to_numpy()]
-
-    def _require_filled(self, cells: pa.Array, what: str) -> None:
-        if (blank := _is_blank(cells)).any():
-            raise BadCell(int(np.argmax(blank)), f"but every row needs its {what}; fill it in")
-
-    @contextmanager
-    def _placing(self, columns: Sequence[int]) -> Iterator[None]:
-        """Say where a bad cell is, among `columns` laid end to end."""
-        try:
-            yield
-        except BadCell as bad:
-            at, row = divmod(bad.index, len(self))
-            cell = str(self.columns[columns[at]][row].as_py() or "").strip()
-            shown = f"is {cell[:60]!r}" if cell else "is empty"
-            last = ", or leave out the last rows with --footer" * (row == len(self) - 1)
-            raise ValueError(
-                f"{self.title(columns[at])!r} {shown} on {self.place(row)}, {bad.reason}{last}"
-            ) from None
-
-
-def _joined(columns: Sequence[pa.ChunkedArray]) -> pa.Array:
-    return pa.concat_arrays([chunk for column in columns for chunk in column.chunks])
-
-
-def _is_blank(cells: pa.Array | pa.ChunkedArray) -> np.ndarray:
-    if cells.type != _TEXT:
-        return np.asarray(cells.is_null(nan_is_null=True))
-    return np.asarray(pc.utf8_is_space(cells).fill_null(True))
