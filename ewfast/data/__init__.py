@@ -6,7 +6,7 @@ import numpy as np
 
 from ..support import checks
 from ..support.libraries import library_of
-from .batch import Aligned, Batch, Handle, opened
+from .batch import Aligned, Batch, Handle, form_class, opened
 from .labels import Labels
 
 __all__ = ["Aligned", "Batch", "Handle", "Labels", "opened", "unwrap"]
@@ -23,11 +23,7 @@ def unwrap(y: Any, axis: Any = None, vector: bool = False) -> Batch:
         library = library_of(y)
         if library == "xarray":
             checks.in_memory(y, "y")
-            from .xarrays import XarrayBatch
-
-            return XarrayBatch.of(y, axis, vector)
+            return form_class("xarray").of(y, axis, vector)
         if library:
-            from .wide import Wide
-
-            return Wide.of(y, library, axis, vector)
+            return form_class("wide").of(y, library, axis, vector)
     return Batch.of_array(y, 0 if axis is None else axis, vector)

@@ -3,6 +3,7 @@
 import copy
 import math
 from collections.abc import Mapping
+from functools import cache
 from importlib import import_module
 from typing import Any, NamedTuple, Self
 
@@ -26,6 +27,13 @@ _FORMS = {
     "panel": ("ragged", "Ragged"),
     "events": ("events", "Events"),
 }
+
+
+@cache
+def form_class(tag: str) -> Any:
+    """It is imported at its first use, since all but arrays need narwhals."""
+    module, name = _FORMS[tag]
+    return getattr(import_module(f".{module}", __package__), name)
 
 
 class Aligned(NamedTuple):
@@ -335,8 +343,7 @@ class Batch(Form):
 
     @classmethod
     def __ewfast_load__(cls, record: dict[str, Any]) -> "Batch":
-        (module, name), shape = _FORMS[record["tag"]], tuple(record["shape"])
-        kind = getattr(import_module(f".{module}", __package__), name)
+        kind, shape = form_class(record["tag"]), tuple(record["shape"])
         batch = kind.__new__(kind)
         Batch.__init__(batch, np.empty((0, *shape, 1), record["dtype"]), Grid(0, shape))
         return batch.replaced(**{name: record[name] for name in kind._SAVED})

@@ -13,6 +13,7 @@ import numpy as np
 
 from ..support import checks
 from ..support.errors import InputError
+from ..support.libraries import library_of
 from . import spacing, tables, zones
 from .clock import as_temporal
 from .dates import Dates, are_numeral_dates, is_date, parse_dates
@@ -68,6 +69,23 @@ class Calendar:
         codes, distinct = tables.factorized(column)
         dates = read_dates(list(distinct), what)
         return cls(dates.times[codes], name, library, dates.zone)
+
+    @classmethod
+    def of_rows(cls, native: Any, name: Hashable, library: str) -> "Calendar":
+        """As `of_column`, and quicker, for a library's own column or index of distinct times."""
+        if (texts := tables.as_arrow_text(native)) is not None:
+            dates = parse_dates(texts, f"the time column {name!r}")
+            return cls(dates.times, name, library, dates.zone)
+        if (
+            library_of(native) == "polars"
+            and str(native.dtype) == "Date"
+            and not native.has_nulls()
+        ):
+            return cls(native.to_numpy(), name, library)
+        if tables.in_numpy(getattr(native, "dtype", None), "iumM") and not native.hasnans:
+            return cls(native.values, name, library)
+        column: Any = tables.column_of(native)
+        return cls.of_column(column, name, library)
 
     def __len__(self) -> int:
         return len(self.times)
@@ -287,10 +305,14 @@ def is_time(item: Any) -> bool:
     return isinstance(item, datetime.date) or type(item).__name__ == "Period"
 
 
-def holds_times(column: tables.Column) -> bool:
-    if tables.is_temporal(column):
-        return True
-    return not column.dtype.is_numeric() and any(map(is_time, column.head(1).to_list()))
+def holds_times(native: Any) -> bool:
+    """Whether a library's own column does, by its first value or else by its type."""
+    first = (native.array if library_of(native) == "pandas" else native)[0] if len(native) else None
+    first = first.as_py() if hasattr(first, "as_py") else first
+    if isinstance(first, str | datetime.date):
+        return is_time(first)
+    column: Any = tables.column_of(native)
+    return tables.is_temporal(column) or is_time(first)
 
 
 def read_dates(items: Any, name: str) -> Dates:

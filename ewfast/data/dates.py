@@ -111,11 +111,17 @@ class _Unread(Exception):
 
 
 def _iso_in_arrow(texts: Any) -> Dates | None:
-    arrow = import_module("pyarrow")
-    for kind in arrow.date32(), arrow.timestamp("us"):
+    arrow, compute = import_module("pyarrow"), import_module("pyarrow.compute")
+    first = texts[0].as_py() if len(texts) else None
+    if not first or len(first) < 10:
+        return None
+    kinds, zone = [arrow.date32()] * (len(first) == 10) + [arrow.timestamp("us")], None
+    if first.endswith("Z") and compute.all(compute.ends_with(texts, "Z")).as_py():
+        kinds, zone = [arrow.timestamp("us", "UTC")], "UTC"
+    for kind in kinds:
         with suppress(arrow.ArrowException):
             texts[:1].cast(kind)  # Arrow is slow to fail on many cells
-            return Dates(np.asarray(texts.cast(kind)))
+            return Dates(np.asarray(texts.cast(kind)), zone)
     return None
 
 

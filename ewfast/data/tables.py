@@ -1,5 +1,6 @@
 """Columns in and tables out, for pandas, Polars and Arrow."""
 
+import sys
 from collections.abc import Hashable, Mapping
 from importlib import import_module
 from importlib.util import find_spec
@@ -12,6 +13,7 @@ from ewfast_kernels import grouping
 
 from ..support import checks
 from ..support.libraries import library_of
+from . import shortcuts
 from .labels import Labels
 
 LIBRARIES = "pandas", "polars", "pyarrow"
@@ -53,6 +55,25 @@ def column_of(value: Any) -> Column | None:
     elif library == "pandas":
         value = import_module(library).Series(value, copy=False)
     return nw.from_native(value, series_only=True)
+
+
+def in_numpy(dtype: Any, kinds: str) -> bool:
+    """Such pandas data skip narwhals, which takes longer than a short series' filter."""
+    return isinstance(dtype, np.dtype) and dtype.kind in kinds
+
+
+def as_arrow_text(native: Any) -> Any:
+    """A column of text with no nulls as an Arrow array, where that is cheap. Otherwise None."""
+    arrow, library = sys.modules.get("pyarrow"), library_of(native)
+    if arrow is None or not len(native):
+        return None
+    if library == "pandas":
+        in_arrow = getattr(native.dtype, "storage", None) == "pyarrow"
+        native = native.array.__arrow_array__() if in_arrow else None
+    elif library == "polars":
+        native = native.to_arrow() if type(native.dtype).__name__ == "String" else None
+    is_text = getattr(native, "type", None) in (arrow.string(), arrow.large_string())
+    return native if is_text and not native.null_count else None
 
 
 def numbers(column: Column, name: str) -> np.ndarray:
@@ -196,9 +217,9 @@ def labelled(array: np.ndarray, labels: Labels, library: str, cells: list[list[A
 
 def indexed(array: np.ndarray, index: Any, cells: list[list[Any]], name: Any = None) -> Any:
     """A pandas Series or, with later axes, a DataFrame."""
-    pandas = import_module("pandas")
+    pandas = sys.modules.get("pandas") or import_module("pandas")
     if not cells:
-        return pandas.Series(array, index, name=name, copy=False)
+        return shortcuts.pandas_series(array, index, name)
     columns = cells[0] if len(cells) == 1 else pandas.MultiIndex.from_product(cells)
     return pandas.DataFrame(array.reshape(len(array), len(columns)), index, columns, copy=False)
 

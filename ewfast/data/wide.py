@@ -14,7 +14,7 @@ from ewfast_kernels.traversal.plan import Columns
 from ewfast_kernels.traversal.stage import Grid
 
 from ..support.libraries import library_of
-from . import order, tables
+from . import order, shortcuts, tables
 from .batch import Batch
 from .calendar import Calendar, is_time
 from .columns import frame_of_columns, read_columns, side_by_side
@@ -30,7 +30,7 @@ class Wide(Batch):
 
     library: str
     index: Any = None  # of the steps, if the data came from pandas
-    dates: tables.Column | None = None  # the column of dates, as it came
+    dates: Any = None  # the column of dates, as it came
     time_place: int | None = None  # of that column among the others
     _columns: Columns | None = None
     TAG = "wide"
@@ -41,14 +41,15 @@ class Wide(Batch):
         if axis is None or isinstance(axis, str):
             axis = {None: 0, "index": 0, "columns": 1}.get(axis, axis)
         index, dates, place = None, None, None
-        is_plain = library == "pandas" and y.ndim == 1 and _in_numpy(y.dtype, "biuf")
+        values = y.values if library == "pandas" and y.ndim == 1 else None
+        is_plain = type(values) is np.ndarray and values.dtype.kind in "biuf"
         column = None if is_plain else tables.column_of(y)
         if is_plain or column is not None:
-            values = np.asarray(y.values) if column is None else tables.numbers(column, "y")
+            values = values if column is None else tables.numbers(column, "y")
             name = getattr(y, "name", None)
-            names = None if name in (None, "") else Labels([name], library=library)
+            names = None if name is None or name == "" else Labels([name], library=library)
         else:
-            values, names, dates, place = read_columns(y, library)
+            values, names, dates, name, place = read_columns(y, library)
         batch = cls._of_values(values, axis, vector)
         if library == "pandas":
             index = getattr(y, "index", None)
@@ -56,24 +57,32 @@ class Wide(Batch):
             if library != "pandas" or dates is not None:
                 raise ValueError(f"axis={axis} needs a pandas frame of numbers; transpose y")
             index, names = y.columns, Labels.of_index(y.index)
-        if dates is not None:
-            batch.calendar = Calendar.of_column(dates, dates.name, library)
-        elif index is not None:
-            batch.calendar = calendar_of(index, library)
-        if ordered:
-            batch._check_rows(index if dates is None else None, names)
-            if dates is not None and dates.name == "ds" and names and "unique_id" in names.keys:
-                raise ValueError(f"y has the columns 'unique_id' and 'ds'; {order.LONG_TABLES}")
         batch.library, batch.index, batch.dates, batch.time_place = library, index, dates, place
+        if dates is not None:
+            batch.calendar = Calendar.of_rows(dates, name, library)
+            if ordered and name == "ds" and names and "unique_id" in names.keys:
+                raise ValueError(f"y has the columns 'unique_id' and 'ds'; {order.LONG_TABLES}")
+        if ordered and (dates is not None or not _rises(index)):
+            batch._check_rows(names)
         batch.labels, batch.components = (None, names) if vector else (names, None)
         return batch
 
-    def _check_rows(self, index: Any, names: Labels | None) -> None:
+    @cached_property
+    def calendar(self) -> Calendar | None:  # type: ignore[override]
+        """That of the index, unless one is set. A filter in order need not pay for it."""
+        return None if self.index is None else calendar_of(self.index, self.library)
+
+    def replaced(self, **attributes: Any) -> Self:
+        if "index" in attributes:
+            attributes.setdefault("calendar", self.calendar)
+        return super().replaced(**attributes)
+
+    def _check_rows(self, names: Labels | None) -> None:
         if self.calendar is not None:
-            self.tie = None if _rises(index) else order.first_tie(self.calendar)
+            self.tie = order.first_tie(self.calendar)
             return
-        if index is not None:
-            order.check_index(index)
+        if self.index is not None:
+            order.check_index(self.index)
         if names is not None and len(names) > 1 and not self.axis:
             for place, name in enumerate(names.first(_KEY_COLUMNS)):
                 if order.is_time_name(name):
@@ -92,8 +101,7 @@ class Wide(Batch):
                 batch._columns = vars(batch).pop("values")
                 return batch
             values = side_by_side(values.buffers, values.shape[0])
-        array = Batch.of_array(values, axis, vector)
-        return cls(array.values, array.grid, array.axis)
+        return cls.of_array(values, axis, vector)
 
     @cached_property
     def values(self) -> np.ndarray:  # type: ignore[override]
@@ -165,8 +173,10 @@ class Wide(Batch):
         return values
 
     def wrap(self, array: Any) -> Any:
-        array, cells = self.named_cells(array, 1 + len(self.grid.shape))
         name = self.labels.keys[0] if self.labels and not self.grid.shape else None
+        if array.ndim == 1 and self.index is not None:
+            return shortcuts.pandas_series(array, self.index, name)
+        array, cells = self.named_cells(array, 1 + len(self.grid.shape))
         if self.library == "pandas":
             return self._in_pandas(array, cells, name)
         if array.ndim == 1:
@@ -204,7 +214,7 @@ class Wide(Batch):
 
     def _dates(self) -> Any:
         assert self.calendar is not None
-        return (self.calendar.column() if self.dates is None else self.dates).to_native()
+        return self.calendar.column().to_native() if self.dates is None else self.dates
 
     def _index(self) -> Any:
         if self.index is not None or not self.ahead:
@@ -223,7 +233,8 @@ class Wide(Batch):
         return super().time_column(periods)
 
     def steps(self, stop: int) -> Self:
-        index, dates = (None if x is None else x[:stop] for x in (self.index, self.dates))
+        rows = self.index, getattr(self.dates, "iloc", self.dates)
+        index, dates = (None if x is None else x[:stop] for x in rows)
         return super().steps(stop).replaced(index=index, dates=dates)
 
     def future(self, horizon: int, times: Any = None) -> Batch:
@@ -261,33 +272,21 @@ def calendar_of(index: Any, library: str = "pandas") -> Calendar | None:
         if name is None or not index.is_monotonic_increasing:
             return None
     elif dtype.kind not in "mM":
-        if len(index) and is_time(index[0]):
-            if not isinstance(index[0], str):
-                return _calendar_of_values(index, library)
-            with suppress(TypeError, ValueError):  # names, such as the season 2012-13
-                return _calendar_of_values(index, library)
+        if not (len(index) and is_time(first := index[0])):
+            return None
+        with suppress(*(TypeError, ValueError) * isinstance(first, str)):  # as the season 2012-13
+            return Calendar.of_rows(index, name, library)
         return None
     offset = getattr(index, "freq", None)
     frequency = Frequency.of_offset(offset) if offset is not None and offset.n > 0 else None
-    if _in_numpy(dtype, "iumM") and not index.hasnans:
-        return Calendar(index.values, name, library, frequency=frequency)
-    return replace(_calendar_of_values(index, library), frequency=frequency)
-
-
-def _calendar_of_values(index: Any, library: str) -> Calendar:
-    column = nw.from_native(index.to_series(), series_only=True)
-    return Calendar.of_column(column, index.name, library)
-
-
-def _in_numpy(dtype: Any, kinds: str) -> bool:
-    """Such pandas data skip narwhals, which takes longer than a short series' filter."""
-    return isinstance(dtype, np.dtype) and dtype.kind in kinds
+    calendar = Calendar.of_rows(index, name, library)
+    return replace(calendar, frequency=frequency) if frequency else calendar
 
 
 def _rises(index: Any) -> bool:
-    """pandas remembers this, which is quicker than comparing the times."""
-    is_plain = index is not None and index.dtype.kind in "iufmM"
-    return is_plain and index.is_monotonic_increasing and index.is_unique
+    """Whether this is an index of dates in order. pandas remembers that."""
+    is_dates = type(index).__name__ == "DatetimeIndex"
+    return is_dates and index.is_monotonic_increasing and index.is_unique and not index.hasnans
 
 
 def rows_at(wanted: Calendar, given: Calendar, name: str) -> Any:

@@ -1,6 +1,7 @@
 """Telling whose container a value is, without importing any of the libraries."""
 
 import sys
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -15,11 +16,14 @@ _CONTAINERS = {
 
 def library_of(value: Any) -> str | None:
     """The name of the library whose container `value` is."""
-    if type(value) is np.ndarray:
-        return None
+    return _library_of_class(type(value))  # type: ignore[arg-type]
+
+
+@lru_cache(256)
+def _library_of_class(kind: type) -> str | None:
     for library, classes in _CONTAINERS.items():
         module = sys.modules.get(library)
-        if module and isinstance(value, tuple(getattr(module, name, ()) for name in classes)):
+        if module and issubclass(kind, tuple(getattr(module, name, ()) for name in classes)):
             return library
     return None
 
@@ -35,4 +39,4 @@ def is_resident(value: Any) -> bool:
     """Whether `value` is an array on a GPU."""
     if type(value).__module__.startswith("torch"):  # asking a tensor for its interface can raise
         return bool(getattr(value, "is_cuda", False))
-    return hasattr(value, "__cuda_array_interface__")
+    return not library_of(value) and hasattr(value, "__cuda_array_interface__")
