@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from ..data.calendar import Calendar
+from ..data.dtypes import comparable, decoded, usual_table
 from ..data.long import LongTable
 from ..data.panel import Panel
 from ..data.ragged import Bound, Ragged
@@ -16,6 +17,7 @@ from .partitions import LazyPanel
 
 _COLUMNS = {"id": "unique_id", "time": "ds", "value": "y", "exposure": None, "weights": None}
 _ORDER = "ewfast row"  # a column that keeps the order of rows through a shuffle
+_KEY = "ewfast id"  # a column with the hash of the ids, to shuffle by
 _ROW_BITS = 32
 
 
@@ -58,15 +60,14 @@ class _Layout(NamedTuple):
         ):
             bound = long.bound(given, name) if len(table) else None
             bounds.append(np.sort(bound.times)[side] if bound else times[:0])
-        keys = table[long.ids] if long.ids else pd.Series(np.zeros(len(table)))
-        ids = pd.util.hash_pandas_object(keys.drop_duplicates(), index=False).to_numpy()
+        ids = np.unique(_hashed(_keys(table, long.ids).drop_duplicates()))
         if self.absent == "irregular" and len(times):
             times = times[[0, -1]]
         return _Survey(ids, times, bounds, table.head(1).copy())
 
     def panel(self, whole: _Survey, table: pd.DataFrame) -> Ragged:
         if _ORDER in table.columns:
-            table = table.sort_values(_ORDER).drop(columns=_ORDER)
+            table = table.sort_values(_ORDER).drop(columns=[_ORDER, _KEY])
         long = _SharedCalendar(table, **self.columns)
         long.whole = whole
         if self.absent == "irregular":
@@ -75,9 +76,62 @@ class _Layout(NamedTuple):
         return long.on_calendar(self.freq, self.absent, *bounds).replaced(is_part=True)
 
 
-def _numbered(table: pd.DataFrame, partition_info: Any = None) -> pd.DataFrame:
+def _keys(table: pd.DataFrame, ids: list[Any]) -> pd.DataFrame:
+    """The id columns, one of which may be the index. Without ids, all rows have one key."""
+    found = [table[name] if name in table.columns else table.index for name in ids]
+    columns = [column.array for column in found] or [np.zeros(len(table))]
+    return usual_table(pd.DataFrame(dict(enumerate(columns)), copy=False))
+
+
+def _hashed(keys: pd.DataFrame) -> np.ndarray:
+    """Equal for equal ids, whatever their dtypes. Ids that collide only share a partition."""
+
+    def plain(column: pd.Series) -> pd.Series:
+        column = decoded(comparable(column))
+        if column.dtype.kind in "mM":
+            return pd.Series(column.to_numpy(f"{column.dtype.kind}8[s]"))
+        return column.astype(float) + 0.0 if column.dtype.kind in "biuf" else column
+
+    columns = pd.DataFrame({name: plain(column) for name, column in keys.items()}, copy=False)
+    return pd.util.hash_pandas_object(columns, index=False).to_numpy()
+
+
+def _common_dtypes(rows: list[pd.DataFrame], ids: list[Any]) -> dict[Any, Any]:
+    """For ids whose dtype differs between partitions, the one that they would have in memory."""
+    keys = [_keys(row, ids) for row in rows]
+    found = {}
+    for number, name in enumerate(ids):
+        columns = [each[number] for each in keys]
+        if any(column.dtype != columns[0].dtype for column in columns):
+            if len({isinstance(column.iloc[0], str) for column in columns}) > 1:
+                raise ValueError(
+                    f"the id column {name!r} holds text in some partitions and not in others; "
+                    "give it one type with astype"
+                )
+            found[name] = pd.concat(columns).dtype
+    return found
+
+
+def _conformed(dtypes: dict[Any, Any], table: pd.DataFrame) -> pd.DataFrame:
+    for name, dtype in dtypes.items():
+        given = _keys(table, [name])[0]
+        cast = given.astype(dtype)
+        if dtype.kind == "f" and given.dtype.kind in "iu" and (cast.abs() > 2**53).any():
+            raise ValueError(
+                f"the id column {name!r} holds floats in some partitions, and integers that are "
+                "too large for them in others; give it one type with astype"
+            )
+        if name in table.columns:
+            table = table.astype({name: dtype})
+        else:
+            table = table.set_axis(pd.Index(cast, name=name))
+    return table
+
+
+def _numbered(table: pd.DataFrame, ids: list[Any], partition_info: Any = None) -> pd.DataFrame:
     first = partition_info["number"] << _ROW_BITS if partition_info else 0
-    return table.assign(**{_ORDER: np.arange(len(table), dtype=np.int64) + first})
+    order = np.arange(len(table), dtype=np.int64) + first
+    return table.assign(**{_ORDER: order, _KEY: _hashed(_keys(table, ids)) >> np.uint64(12)})
 
 
 def from_long(table: Any, **options: Any) -> LazyPanel:
@@ -103,12 +157,16 @@ def from_long(table: Any, **options: Any) -> LazyPanel:
     meta = meta[table.columns]
     surveys = Parts.of_frame(table, meta).map(layout.survey).compute("survey")
     hashes, times, bounds, rows = zip(*surveys, strict=True)
-    row, hashed = next((row for row in rows if len(row)), meta), np.concatenate(hashes)
+    samples, hashed = [row for row in rows if len(row)] or [meta], np.concatenate(hashes)
+    conformed = partial(_conformed, dtypes := _common_dtypes(samples, ids))
+    row = conformed(samples[0])
+    if dtypes:
+        table = table.map_partitions(conformed, meta=(meta := row[:0]), clear_divisions=True)
     Panel.from_long(row, **options)
     edges = [np.concatenate(side) for side in zip(*bounds, strict=True)]
     whole = _Survey(hashed[:0], np.unique(np.concatenate(times)), edges, row[:0])
     if moved := len(np.unique(hashed)) < len(hashed):
-        table = table.map_partitions(_numbered, meta=_numbered(meta))
-        table = table.shuffle(on=ids) if ids else table.repartition(npartitions=1)
+        table = table.map_partitions(_numbered, ids, meta=_numbered(meta, ids))
+        table = table.shuffle(on=_KEY) if ids else table.repartition(npartitions=1)
     panels = Parts.of_frame(table, row).map(partial(layout.panel, whole))
     return LazyPanel(panels, whole.times, moved)

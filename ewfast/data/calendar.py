@@ -50,6 +50,8 @@ class Calendar:
     @classmethod
     def of_column(cls, column: tables.Column, name: Hashable, library: str) -> "Calendar":
         """The times of a column, in its order. Text is read as dates."""
+        if not isinstance(next(iter(column.head(1).to_list()), ""), str):
+            column = tables.decoded(column)
         native, what = column.to_native(), f"the time column {name!r}"
         if column.null_count():
             raise ValueError(f"{what} is empty in row {column.is_null().arg_true()[0]}")
@@ -67,8 +69,10 @@ class Calendar:
                 checks.require(np.isfinite(times), times, what, "finite")
             return cls(times, name, library)
         codes, distinct = tables.factorized(column)
-        dates = read_dates(list(distinct), what)
-        return cls(dates.times[codes], name, library, dates.zone)
+        dates, zone = read_dates(list(distinct), what), None
+        if len(found := {getattr(item, "tzinfo", None) for item in distinct}) == 1:
+            zone = found.pop()
+        return cls(dates.times[codes], name, library, zones.name_of(zone) if zone else dates.zone)
 
     @classmethod
     def of_rows(cls, native: Any, name: Hashable, library: str) -> "Calendar":

@@ -8,8 +8,10 @@ import numpy as np
 from ewfast_kernels.traversal.plan import Columns
 
 from ..support import checks
+from ..support.libraries import library_of
 from . import shortcuts, tables
 from .calendar import holds_times
+from .dtypes import usual_column
 from .labels import Labels
 from .order import LONG_TABLES
 
@@ -38,6 +40,9 @@ def read_columns(y: Any, library: str) -> Read:
 
 def _sorted_out(columns: Any, odd: list[int], names: Any) -> int | None:
     """Of the columns at `odd`, find the dates, and replace the others with their numbers."""
+    for place in odd:
+        if library_of(columns[place]) != "polars":
+            columns[place] = usual_column(columns[place])
     dated = [place for place in odd if holds_times(columns[place])]
     if len(dated) > 1:
         shown = " and ".join(repr(names[place]) for place in dated[:2])

@@ -5,7 +5,7 @@ from typing import Any
 
 from ..support.libraries import library_of
 from .form import load_tables
-from .labels import Labels
+from .labels import Labels, matchable
 
 
 def by_label(value: Any) -> tuple[Labels | None, Any]:
@@ -15,7 +15,7 @@ def by_label(value: Any) -> tuple[Labels | None, Any]:
     last column holds the values and whose others hold the labels.
     """
     if isinstance(value, Mapping):
-        keys = list(value)
+        keys = matchable(list(value))
         parts = len(keys[0]) if keys and isinstance(keys[0], tuple) else 1
         return Labels(keys, (None,) * parts), list(value.values())
     library = library_of(value)

@@ -31,7 +31,7 @@ class Labels:
     @classmethod
     def of_dimensions(cls, array: Any, dims: Sequence[Hashable]) -> "Labels":
         """Every combination of a DataArray's coordinates along `dims`, in C order."""
-        parts = [array.get_index(dim).tolist() for dim in dims]
+        parts = [cls.of_index(array.get_index(dim)).keys for dim in dims]
         return cls(parts[0] if len(parts) == 1 else list(itertools.product(*parts)), dims, "xarray")
 
     @cached_property
@@ -39,8 +39,9 @@ class Labels:
         if isinstance(self.source, list):
             return self.source
         if library_of(self.source):
-            return self.source.tolist()
-        parts = [column.to_list() for column in self.source.iter_columns()]
+            keys = self.source.tolist()
+            return matchable(keys) if _has_nans(self.source) else keys
+        parts = [_listed(column) for column in self.source.iter_columns()]
         return parts[0] if len(parts) == 1 else list(zip(*parts, strict=True))
 
     @cached_property
@@ -115,7 +116,32 @@ class Labels:
 
     @classmethod
     def __ewfast_load__(cls, record: dict[str, Any]) -> "Labels":
-        return cls(record["keys"].tolist(), record["names"], record["library"])
+        return cls(matchable(record["keys"].tolist()), record["names"], record["library"])
+
+
+def matchable(keys: list[Any]) -> list[Any]:
+    """With one object for every NaN, which equals no other but is found by its identity."""
+
+    def one(key: Any) -> Any:
+        if isinstance(key, tuple):
+            return tuple(map(one, key))
+        is_missing = key != key if isinstance(key, float) else type(key).__name__ == "NAType"
+        return np.nan if is_missing else key
+
+    return list(map(one, keys))
+
+
+def _has_nans(index: Any) -> bool:
+    return any((codes < 0).any() for codes in index.codes) if index.nlevels > 1 else index.hasnans
+
+
+def _listed(column: Any) -> list[Any]:
+    """Polars would round nanoseconds off."""
+    if column.implementation.is_polars() and getattr(column.dtype, "time_unit", None) == "ns":
+        times = column.to_numpy()
+        if (times.view(np.int64) % 1000).any():
+            return list(times)
+    return column.to_list()
 
 
 def _types(key: Any) -> Any:

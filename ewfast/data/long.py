@@ -64,7 +64,7 @@ class LongTable:
         self.stamps = Calendar.of_column(
             frame.get_column(self._one(time, "time")), time, self.library
         )
-        self.series, self.n_series = self._numbered_series()
+        self.series, self.n_series = tables.numbered_rows(frame, self.ids)
 
     def _columns(self, given: Any, role: str) -> list[Any]:
         names = _listed(given)
@@ -86,23 +86,8 @@ class LongTable:
         return names[0]
 
     def _numbers(self, name: Any, role: str) -> np.ndarray:
-        return tables.numbers(self.frame.get_column(name), f"the {role} column {name!r}")
-
-    def _numbered_series(self) -> tuple[np.ndarray, int]:
-        if not self.ids:
-            return np.zeros(len(self.frame), np.int32), min(len(self.frame), 1)
-        for number, name in enumerate(self.ids):
-            column = self.frame.get_column(name)
-            if column.null_count() or (column.dtype.is_float() and column.is_nan().any()):
-                row = (column.is_null() if column.null_count() else column.is_nan()).arg_true()[0]
-                raise ValueError(f"the id column {name!r} is empty in row {row}")
-            own, distinct = tables.factorized(column)
-            if number == 0:
-                codes, count = own, len(distinct)
-            else:
-                codes, pairs = grouping.factorize(codes.astype(np.int64) * len(distinct) + own)
-                count = len(pairs)
-        return codes, count
+        column = tables.decoded(self.frame.get_column(name))
+        return tables.numbers(column, f"the {role} column {name!r}")
 
     def _survey(self, codes: np.ndarray, periods: np.ndarray) -> np.ndarray:
         """Order the series and label them. Returns `grouping.survey` in that order.
@@ -118,7 +103,9 @@ class LongTable:
         keys = nw.from_native(tables.build(self.library, columns), eager_only=True)
         if not together:
             with suppress(TypeError, NotImplementedError):  # ids that cannot be compared
-                self.order = keys.with_row_index("row").sort(list(columns))["row"].to_numpy()
+                plain = {name: tables.comparable(column) for name, column in columns.items()}
+                rows = nw.from_native(tables.build(self.library, plain), eager_only=True)
+                self.order = rows.with_row_index("row").sort(list(columns))["row"].to_numpy()
         self.labels = Labels(keys[self.order], self.ids, self.library)
         return found[:, self.order]
 

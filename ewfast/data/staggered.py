@@ -10,11 +10,11 @@ from ewfast_kernels.traversal.stage import Grid
 from ..support import checks
 from ..support.libraries import library_of
 from . import tables
-from .batch import Batch, opened
+from .batch import Batch
 from .calendar import Calendar
 from .labelled import by_label
 from .labels import Labels
-from .wide import calendar_of, labelled_series, rows_at
+from .wide import calendar_of, check_comparable, labelled_series, rows_at
 
 
 class Staggered(Batch):
@@ -50,8 +50,6 @@ class Staggered(Batch):
         return self._by_series(np.asarray(values)[labels.require(self.labels, name)], name)
 
     def _from_table(self, frame: Any, name: str) -> np.ndarray:
-        from .panel import Panel
-
         ids = [column for column in self.labels.names if column in frame.columns]
         timed = self.time_name in frame.columns
         others = [column for column in frame.columns if column not in (*ids, self.time_name)]
@@ -61,10 +59,7 @@ class Staggered(Batch):
                 f"{[*self.labels.names]}, {self.time_name!r} or both"
             )
         if ids and timed:
-            other = Panel.from_long(
-                frame.to_native(), id=ids, time=self.time_name, value=others, absent="missing"
-            )
-            return self.matched(opened(other), name)
+            return self._by_id_and_time(frame, ids, others[0], name)
         values = tables.any_values(frame[others[0]])
         if timed:
             times = Calendar.of_column(frame[self.time_name], self.time_name, self.library)
@@ -72,6 +67,31 @@ class Staggered(Batch):
         return self._by_series(
             values[Labels(frame.select(ids), ids).require(self.labels, name)], name
         )
+
+    def _by_id_and_time(self, frame: Any, ids: list[Any], column: Any, name: str) -> np.ndarray:
+        """A long table's values at these series and times, and NaN where it has no row."""
+        codes, count = tables.numbered_rows(frame, ids)
+        examples = np.empty(count, np.int64)
+        examples[codes] = np.arange(len(codes))
+        own = Labels(frame.select(ids)[examples], ids).require(self.labels, name)
+        calendar = self._dated(name)
+        stamps = Calendar.of_column(frame[self.time_name], self.time_name, self.library)
+        check_comparable(calendar, stamps, name)
+
+        # One whole number stands for each pair of a series and a time.
+        times = np.union1d(calendar.times, stamps.times)
+        given = codes.astype(np.int64) * len(times) + times.searchsorted(stamps.times)
+        rows = np.argsort(given, kind="stable")
+        given = given[rows]
+        if (twice := given[1:] == given[:-1]).any():
+            row = int(rows[twice.argmax()])
+            key = Labels(frame.select(ids)[[row]], ids).keys[0]
+            raise ValueError(f"{name} has two rows at {stamps.show(row)} for series {key!r}")
+        series, periods = self.coordinates()
+        wanted = own[series] * len(times) + times.searchsorted(calendar.times)[periods]
+        found = given.searchsorted(wanted)
+        values = np.append(tables.numbers(tables.decoded(frame[column]), name)[rows], 0)
+        return np.where(np.append(given, -1)[found] == wanted, values[found], np.nan)[..., None]
 
     def _by_series(self, values: np.ndarray, name: str) -> np.ndarray:
         if values.ndim != 1:

@@ -13,7 +13,7 @@ from ewfast_kernels import grouping
 
 from ..support import checks
 from ..support.libraries import library_of
-from . import shortcuts
+from . import dtypes, shortcuts
 from .labels import Labels
 
 LIBRARIES = "pandas", "polars", "pyarrow"
@@ -35,7 +35,7 @@ def frame_of(table: Any, name: str) -> nw.DataFrame[Any]:
     library = library_of(table)
     if library == "pyarrow" and type(table).__name__ == "RecordBatch":
         table = import_module(library).table(table)
-    frame = nw.from_native(table, eager_only=True, pass_through=True)
+    frame = nw.from_native(dtypes.usual_table(table), eager_only=True, pass_through=True)
     if library not in LIBRARIES or not isinstance(frame, nw.DataFrame):
         remedy = "; collect it first" if hasattr(table, "collect") else ""
         raise TypeError(
@@ -54,7 +54,17 @@ def column_of(value: Any) -> Column | None:
         value = import_module(library).chunked_array(getattr(value, "chunks", [value]), value.type)
     elif library == "pandas":
         value = import_module(library).Series(value, copy=False)
+    value = value if library == "polars" else dtypes.usual_column(value)
     return nw.from_native(value, series_only=True)
+
+
+def decoded(column: Column) -> Column:
+    """For a column that is known to hold numbers or times, which may be stored as categories."""
+    return nw.from_native(dtypes.decoded(column.to_native()), series_only=True)
+
+
+def comparable(column: Column) -> Column:
+    return nw.from_native(dtypes.comparable(column.to_native()), series_only=True)
 
 
 def in_numpy(dtype: Any, kinds: str) -> bool:
@@ -87,6 +97,8 @@ def numbers(column: Column, name: str) -> np.ndarray:
         raise TypeError(f"{name} must hold real numbers, not {dtype}")
     real = np.float32 if dtype == nw.Float32 else np.float64
     if column.implementation.is_pandas():
+        if dtype.is_integer() and not column.null_count():  # a float would round large ids
+            return native.to_numpy(native.dtype.numpy_dtype)
         return native.to_numpy(real, na_value=np.nan)
     if not (dtype.is_float() or (dtype.is_integer() and dtype not in (nw.Int128, nw.UInt128))):
         column = column.cast(nw.Float64)
@@ -148,6 +160,8 @@ def new_column(values: Any, library: str) -> Column:
     module = import_module(library)
     if isinstance(values, np.ndarray) and values.dtype.kind in "OU":
         values = values.tolist()
+    if isinstance(values, list) and values and _needs_numpy(values):
+        values = np.array(values, np.uint64 if isinstance(values[0], int) else None)
     if library == "pyarrow":
         native = module.chunked_array([module.array(values)])
     elif library == "polars":
@@ -156,6 +170,13 @@ def new_column(values: Any, library: str) -> Column:
         is_dates = getattr(values, "dtype", None) == np.dtype("M8[D]")  # pandas has no such dtype
         native = module.Series(values.astype(object) if is_dates else values, copy=False)
     return nw.from_native(native, series_only=True)
+
+
+def _needs_numpy(labels: list[Any]) -> bool:
+    """Whether a library would not find the type of these."""
+    if all(type(label) is int for label in labels):
+        return min(labels) >= 0 and 2**63 <= max(labels) < 2**64
+    return all(isinstance(label, np.datetime64 | np.timedelta64) for label in labels)
 
 
 def label_columns(labels: Labels, library: str) -> dict[Hashable, Column]:
@@ -235,8 +256,27 @@ def flattened(name: Any, array: np.ndarray, cells: list[list[Any]]) -> dict[Any,
     return columns
 
 
+def numbered_rows(frame: nw.DataFrame[Any], ids: list[Any]) -> tuple[np.ndarray, int]:
+    """Each row's number among the distinct combinations of these columns, and their count."""
+    if not ids:
+        return np.zeros(len(frame), np.int32), min(len(frame), 1)
+    for number, name in enumerate(ids):
+        column = frame.get_column(name)
+        if column.null_count() or (column.dtype.is_float() and column.is_nan().any()):
+            row = (column.is_null() if column.null_count() else column.is_nan()).arg_true()[0]
+            raise ValueError(f"the id column {name!r} is empty in row {row}")
+        own, distinct = factorized(column)
+        if number == 0:
+            codes, count = own, len(distinct)
+        else:
+            codes, pairs = grouping.factorize(codes.astype(np.int64) * len(distinct) + own)
+            count = len(pairs)
+    return codes, count
+
+
 def factorized(column: Column) -> tuple[np.ndarray, Any]:
     """Each row's number among the distinct values of a column with no nulls, and those values."""
+    column = comparable(column)
     native = column.to_native()
     if column.dtype.is_integer() and column.dtype not in (nw.Int128, nw.UInt128):
         return grouping.factorize(numbers(column, "an id").astype(np.int64, copy=False))

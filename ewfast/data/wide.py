@@ -45,7 +45,7 @@ class Wide(Batch):
         is_plain = type(values) is np.ndarray and values.dtype.kind in "biuf"
         column = None if is_plain else tables.column_of(y)
         if is_plain or column is not None:
-            values = values if column is None else tables.numbers(column, "y")
+            values = values if column is None else tables.numbers(tables.decoded(column), "y")
             name = getattr(y, "name", None)
             names = None if name is None or name == "" else Labels([name], library=library)
         else:
@@ -289,10 +289,14 @@ def _rises(index: Any) -> bool:
     return is_dates and index.is_monotonic_increasing and index.is_unique and not index.hasnans
 
 
+def check_comparable(wanted: Calendar, given: Calendar, name: str) -> None:
+    if wanted and given and (wanted.times.dtype.kind in "mM") != (given.times.dtype.kind in "mM"):
+        raise ValueError(f"{name} has times such as {given.show(0)}, and y has {wanted.show(0)}")
+
+
 def rows_at(wanted: Calendar, given: Calendar, name: str) -> Any:
     """The row of `given` for each time of `wanted`."""
-    if (wanted.times.dtype.kind in "mM") != (given.times.dtype.kind in "mM"):
-        raise ValueError(f"{name} has times such as {given.show(0)}, and y has {wanted.show(0)}")
+    check_comparable(wanted, given, name)
     if np.array_equal(wanted.times, given.times):
         return slice(None)
     order = np.argsort(given.times, kind="stable")

@@ -3,16 +3,14 @@
 import json
 import os
 import zipfile
-from datetime import date, datetime
-from decimal import Decimal
 from importlib import import_module
 from typing import Any
-from uuid import UUID
 
 import numpy as np
 
 from ..support.errors import UnknownFamily
 from ..support.writing import replacing
+from .labels import decode_label, encode_label
 from .versions import FORMAT_VERSION, upgraded
 
 _MANIFEST = "ewfast.json"
@@ -34,39 +32,12 @@ _KINDS = {
     "stream": ("model.stream", "Stream"),
 }
 _TAGS = {(f"ewfast.{module}", name): tag for tag, (module, name) in _KINDS.items()}
-# Labels that JSON cannot hold, with the functions that write and read them as text.
-_LABEL_TYPES: dict[str, tuple[type, Any, Any]] = {
-    "datetime": (datetime, datetime.isoformat, datetime.fromisoformat),
-    "date": (date, date.isoformat, date.fromisoformat),
-    "bytes": (bytes, bytes.hex, bytes.fromhex),
-    "decimal": (Decimal, str, Decimal),
-    "uuid": (UUID, str, UUID),
-}
-
-
-def _encode_label(label: Any) -> Any:
-    label = label.item() if isinstance(label, np.generic) else label
-    if isinstance(label, tuple):
-        return [_encode_label(part) for part in label]
-    if label is None or isinstance(label, str | int | float):
-        return label
-    for name, (kind, write, _) in _LABEL_TYPES.items():
-        if isinstance(label, kind):
-            return {name: write(label)}
-    raise TypeError(f"cannot save the label {label!r}; convert the labels to text or numbers")
-
-
-def _decode_label(label: Any) -> Any:
-    if isinstance(label, dict):
-        ((name, text),) = label.items()
-        return _LABEL_TYPES[name][2](text)
-    return tuple(map(_decode_label, label)) if isinstance(label, list) else label
 
 
 def encode(value: Any, arrays: list[np.ndarray]) -> Any:
     """`value` as JSON that refers to `arrays`, which grows."""
     if isinstance(value, np.ndarray) and value.dtype.kind == "O":
-        return {"labels": [_encode_label(label) for label in value]}
+        return {"labels": [encode_label(label) for label in value]}
     if isinstance(value, np.ndarray | np.generic):
         arrays.append(np.asarray(value))
         return {"scalar" if isinstance(value, np.generic) else "array": f"{len(arrays) - 1}.npy"}
@@ -90,7 +61,7 @@ def _decode(value: Any, archive: zipfile.ZipFile, version: int) -> Any:
     if not isinstance(value, dict):
         return value
     if "labels" in value:
-        return np.fromiter(map(_decode_label, value["labels"]), object)
+        return np.fromiter(map(decode_label, value["labels"]), object)
     if "fields" in value:
         record = {name: _decode(item, archive, version) for name, item in value["fields"].items()}
         if "kind" not in value:
