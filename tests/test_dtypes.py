@@ -55,7 +55,8 @@ def check_panel(table, path):
     stream, panel = HALF.stream(), from_long(table)
     assert_allclose(stream.update(panel).mean, EXPECTED, rtol=1e-6)
     ew.save(stream, path)
-    assert (loaded := ew.load(path)).labels == panel.ids
+    loaded = ew.load(path)
+    assert loaded.labels == panel.ids
     ahead = loaded.forecast(level=None).to_frame()
     assert_allclose(sorted(np.asarray(ahead["mean"])), EXPECTED[-2:], rtol=1e-6)
 

@@ -108,7 +108,10 @@ def _common_dtypes(rows: list[pd.DataFrame], ids: list[Any]) -> dict[Any, Any]:
                     f"the id column {name!r} holds text in some partitions and not in others; "
                     "give it one type with astype"
                 )
-            found[name] = pd.concat(columns).dtype
+            values = [decoded(column) for column in columns]
+            if all(column.dtype.kind in "iuf" for column in values):
+                values = [pd.Series(column.to_numpy()) for column in values]
+            found[name] = pd.concat(values).dtype
     return found
 
 

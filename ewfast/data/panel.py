@@ -49,7 +49,8 @@ class Panel(Handle):
             Columns that hold these.
         freq
             The length of a period, such as ``"D"``, ``"B"``, ``"W"``, ``"MS"``, ``"15min"``, a
-            duration or a number. By default the calendar is the table's distinct times.
+            duration or a number. By default the periods are the table's distinct times or, with
+            `absent`, those of the calendar that they show.
         absent
             What it means that a series has no row in a period: ``"zero"``, ``"missing"``, or
             ``"irregular"`` if there is no calendar and discounting follows elapsed time. By

@@ -36,7 +36,7 @@ _TYPES: dict[str, tuple[Any, Any, Any]] = {
         lambda text: _read_datetime(text, _pandas("Timestamp")),
     ),
     "nanoseconds": (
-        lambda x: getattr(x, "nanoseconds", 0),
+        lambda x: hasattr(x, "nanoseconds"),
         lambda x: x.value,
         lambda count: _pandas("Timedelta")(count),
     ),
