@@ -11,6 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import ewfast as ew
 from ewfast import ets
+from ewfast.cli import main
 from ewfast.data import seasons, unwrap
 
 HALF = ew.Model("poisson", discount=0.5)
@@ -438,3 +439,17 @@ FALLING = pd.DataFrame({"year": [2021, 2020, 2019], "a": [1, 2, 3]})
 def test_time_never_runs_backward(y):
     with pytest.raises(ValueError, match="back"):
         HALF.filter(y)
+
+
+@pytest.mark.parametrize("seed", range(len(PERIODS)))
+def test_calendars_survive_the_command_line(seed, tmp_path):
+    y, period, coming = drawn(seed)
+    options = ["--family", "ets", "--model", "ANA", "--period", str(period), "--horizon", "2"]
+    y.rename_axis("ds").to_csv(tmp_path / "y.csv")
+    long_of(y).to_parquet(tmp_path / "y.parquet")
+    for name, own in ("y.csv", []), ("y.parquet", ["--id", "unique_id"]):
+        out = tmp_path / "ahead.parquet"
+        assert main(["forecast", str(tmp_path / name), *options, *own, "-o", str(out)]) == 0
+        ahead = pd.read_parquet(out)
+        assert list(pd.to_datetime(ahead["ds"])) == list(coming.index), name
+        assert_allclose(ahead["mean"], coming, atol=2, err_msg=name)

@@ -312,7 +312,7 @@ def is_time(item: Any) -> bool:
 def holds_times(native: Any) -> bool:
     """Whether a library's own column does, by its first value or else by its type."""
     first = (native.array if library_of(native) == "pandas" else native)[0] if len(native) else None
-    first = first.as_py() if hasattr(first, "as_py") else first
+    first = getattr(first, "as_py", lambda: first)()
     if isinstance(first, str | datetime.date):
         return is_time(first)
     column: Any = tables.column_of(native)

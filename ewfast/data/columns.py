@@ -121,7 +121,7 @@ def _joined(arrays: list[np.ndarray], n_rows: int) -> Any:
 def side_by_side(arrays: list[np.ndarray], n_rows: int) -> np.ndarray:
     single = bool(arrays) and all(array.dtype == np.float32 for array in arrays)
     checks.fits_in_memory(8 * n_rows * len(arrays), "y")
-    joined = np.concatenate(arrays or [[]], dtype=np.float32 if single else np.float64)
+    joined = np.concatenate(arrays or [np.empty(0)], dtype=np.float32 if single else np.float64)
     return joined.reshape(len(arrays), n_rows).T
 
 
