@@ -226,6 +226,10 @@ def test_ets(run):
         table = run(f"forecast in.csv {source} --horizon 2 --level 90")
         assert table["quarter"].tolist() == ["2025-01-01", "2025-04-01"]
         np.testing.assert_allclose(table["upper_90"], fit.forecast(2, level=90).upper[90])
+    falling = pd.Series(np.arange(12.0, 0, -1), days, name="y").to_csv()
+    for flag, last in ("", 0), ("--allow-negative", -2):
+        table = run(f"forecast in.csv --family ets --horizon 3 {flag}", falling)
+        np.testing.assert_allclose(table["mean"], [0, last / 2, last], atol=1e-9)
 
 
 def forecast_of_sales(run, wide):

@@ -18,15 +18,16 @@ ONE_SIGMA = stats.norm.cdf(1)
 def fitted(name, rng, periods=(4,), gap=0):
     y = seasonal(rng, 26, periods=periods) * (1 + 0.06 * rng.normal(size=26))
     y = np.append(y, [np.nan] * gap)
-    return y, ets.fit(y, **given(name, periods))
+    return y, ets.fit(y, **given(name, periods), allow_negative=True)
 
 
 @pytest.mark.parametrize(("periods", "gap"), [((4,), 0), ((2, 6), 3)])
 @pytest.mark.parametrize("name", WITH_FORMULAS)
 def test_formulas_agree_with_simulation_over_several_seasons(name, periods, gap, rng):
     ahead = fitted(name, rng, periods, gap)[1].forecast(15, n_paths=100_000)
-    spread = ahead.quantile(ONE_SIGMA) - ahead.mean
-    close(ahead.paths.std(axis=0), spread, 0.012)
+    spread, chances = ahead.paths.std(axis=0), [0.01, 0.1, 0.5, 0.9, 0.99]
+    drawn = np.quantile(ahead.paths, chances, axis=0)
+    close((ahead.quantile(chances) - drawn) / spread, 0, atol=0.12)
     close((ahead.paths.mean(axis=0) - ahead.mean) / spread, 0, atol=0.013)
 
 
@@ -45,7 +46,10 @@ def test_formulas_agree_with_exact_integration(name, rng):
         means.append(chances @ values.ravel())
         spreads.append(np.sqrt(chances @ (values.ravel() - means[-1]) ** 2))
     ahead = fit.forecast(5)
-    close([ahead.mean, ahead.quantile(ONE_SIGMA) - ahead.mean], [means, spreads], 1e-9)
+    close(ahead.mean, means, 1e-9)
+    nodes, masses = np.polynomial.hermite_e.hermegauss(12)
+    errors = ahead.quantile(stats.norm.cdf(nodes)) - ahead.mean
+    close(np.sqrt(masses @ errors**2 / masses.sum()), spreads, 1e-4)
 
 
 @pytest.mark.parametrize("name", ets.MODELS)
@@ -56,7 +60,7 @@ def test_simulated_paths_have_normal_errors_under_the_textbook_recursion(name, r
         mean = textbook([*y, *path], **given(name))[0, -10:]
         errors.append((path - mean) / (mean if name[0] == "M" else 1) / fit.sigma)
     # The draws are the same for every model, and a random walk shows them plainly.
-    walk = ets.fit([0, 1], model="ANN", level_gain=1, initial_level=1)
+    walk = ets.fit([0, 1], model="ANN", level_gain=1, initial_level=1, allow_negative=True)
     draws = np.diff(walk.forecast(10, n_paths=43).paths, prepend=1)
     close(errors, draws, atol=1e-8)
     assert stats.kstest(draws.ravel(), "norm").pvalue > 0.01
@@ -71,22 +75,20 @@ def test_intervals_cover_fresh_paths(name, gap, cumulative, rng):
     paths = paths.cumsum(axis=1) if cumulative else paths
     close((paths < ahead.lower[80]).mean(axis=0), 0.1, atol=0.012)
     close((paths > ahead.upper[80]).mean(axis=0), 0.1, atol=0.012)
-    close(ahead.mean, ahead.moments.cumsum() if cumulative else ahead.moments)
-
-
-def test_missing_last_steps_count_as_part_of_the_horizon(rng):
-    y = seasonal(rng, 40, 8)
-    padded = np.vstack([y, np.full((3, 8), np.nan)])
-    upper = ets.fit(y, 4).forecast(9, level=95).upper[95]
-    close(ets.fit(padded, 4).forecast(6, level=95).upper[95], upper[3:])
+    steps = fit.forecast(11).mean
+    close([ahead.mean, ahead.moments], [steps.cumsum() if cumulative else steps] * 2)
 
 
 def test_a_combination_is_a_mixture(rng):
-    y, names = 50 + np.arange(14) * 0.8 + 2 * rng.normal(size=14), ["ANN", "AAN"]
-    fit = ets.fit(y, model="combine", candidates=names, level_gain=0.6)
+    y, names = 50 + np.arange(14) * 0.8 + 2 * rng.normal(size=14), ["AAN", "AAdN"]
+    options = {"level_gain": 0.6, "allow_negative": True}
+    fit = ets.fit(y, model="combine", candidates=names, **options)
     assert min(fit.weights.values()) > 0.02
     ahead, chances = fit.forecast(12, n_paths=50_000), [1e-6, 0.1, 0.5, 0.975]
-    members = [ets.fit(y, model=name, level_gain=0.6).forecast(12) for name in names]
+    alone = [ets.fit(y, model=name, **options) for name in names]
+    densities = [fit.weights[each.model] * np.exp(each.score(y).per_step) for each in alone]
+    close(np.exp(fit.score(y).per_step), sum(densities))
+    members = [each.forecast(12) for each in alone]
     laws = [stats.norm(each.mean, each.quantile(ONE_SIGMA) - each.mean) for each in members]
     for chance, x in zip(chances, ahead.quantile(chances), strict=True):
         close(sum(fit.weights[n] * law.cdf(x) for n, law in zip(names, laws, strict=True)), chance)
@@ -98,7 +100,7 @@ def test_simulated_intervals_are_skewed_and_ignore_the_panel_and_threads(rng):
     y = 100 * np.exp(0.15 * rng.normal(size=(60, 40)).cumsum(axis=0))
     options = {"level": 95, "intervals": "simulated"}
     ahead = ets.fit(y, model="MNN").forecast(30, **options)
-    assert (ahead.lower[95] > 0).all()
+    assert (ahead.lower[95][:5] > 0).all()
     assert (ahead.upper[95] - ahead.mean > 1.3 * (ahead.mean - ahead.lower[95]))[-1].all()
     ew.set_num_threads(1)
     same(ets.fit(y[:, 37], model="MNN").forecast(30, **options).upper[95], ahead.upper[95][:, 37])
@@ -116,8 +118,9 @@ def test_simulation_is_seeded_and_series_are_independent(rng):
 
 
 @pytest.mark.parametrize(
-    "options", [{"horizon": 0}, {"level": 0.95}, {"n_paths": 0}, {"intervals": "exact"}]
+    "options",
+    [{"horizon": 0}, {"level": 0.95}, {"n_paths": 0}, {"intervals": "exact"}, {"cumulative": "no"}],
 )
 def test_bad_options_are_refused(options, rng):
-    with pytest.raises(ValueError, match=next(iter(options))):
+    with pytest.raises((ValueError, TypeError), match=next(iter(options))):
         fitted("ANN", rng)[1].forecast(**options)

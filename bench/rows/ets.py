@@ -40,6 +40,12 @@ class Competition:
         naive = np.nanmean(abs(self.y[self.period :] - self.y[: -self.period]), axis=0)
         return float(np.mean(abs(forecasts - self.future[:, ::every]) / naive[::every]))
 
+    def coverage(self, model: str) -> float:
+        """The percentage of future values within the 95% intervals."""
+        ahead = ew.ets.fit(self.y, self.period, model, progress=False).forecast(len(self.future))
+        inside = (ahead.lower[95] <= self.future) & (self.future <= ahead.upper[95])
+        return 100 * float(inside.mean())
+
     def lead(self, ours: Any, theirs: Any) -> np.ndarray:
         """By how much our AICc is lower, once it has lost its constants as theirs has."""
         n = np.array([len(y) for y in self.series])
@@ -53,7 +59,10 @@ def accuracy(frequency: str, model: str) -> Contest:
     bound = None if (model, frequency) == ("combine", "other") else limit
     return Contest(
         lambda: m3.forecast(model),
-        facts=lambda results: [Fact("mean MASE", m3.mase(results["ewfast"][0]), at_most=bound)],
+        facts=lambda results: [
+            Fact("mean MASE", m3.mase(results["ewfast"][0]), at_most=bound),
+            Fact("coverage of 95% intervals", m3.coverage(model), "%", at_least=90),
+        ],
         note=f"R's ets has a mean MASE of {m3.published:.3f}.",
     )
 

@@ -25,7 +25,7 @@ from .parser import UsageError, given, refuse
 _PARAMETERS = "discount", "halflife", "data_weight", "anchor", "time_unit"
 _OF_FAMILY = "constant", "categories"
 _OF_FIT = "method", "pool"
-_OF_ETS = "period", "model", "criterion"
+_OF_ETS = "period", "model", "criterion", "allow_negative"
 _TAILS = "upper_tail", "lower_tail"
 _PICTURES = ".png", ".svg", ".pdf"
 

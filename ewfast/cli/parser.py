@@ -113,6 +113,7 @@ def _add_model(parser: argparse.ArgumentParser, command: str) -> None:
         )
         add("--model", metavar="NAME", help="ets: auto (the default), combine, or such as MAdM")
         add("--criterion", choices=("aicc", "aic", "bic"), help="ets: for choosing the model")
+        add("--allow-negative", action="store_true", help="ets: even if no value is negative")
         add("--save", metavar="FILE", help="keep the fit, for --load or ew.load")
 
 

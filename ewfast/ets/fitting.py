@@ -17,7 +17,7 @@ from ..support.types import Values, Y
 from .blocks import BLOCK_VALUES, Series, read
 from .matching import in_seasons, origins_of
 from .request import Request
-from .result import EtsFit
+from .result import EtsFit, Support
 from .selection import FIGURES, Selection, nanoseconds, no_models
 from .structures import width_of
 
@@ -33,6 +33,7 @@ class Options(TypedDict, total=False):
     criterion: str
     states: str
     search: str
+    allow_negative: bool
     level_gain: "Values | None"
     trend_gain: "Values | None"
     season_gain: "Values | None"
@@ -59,6 +60,7 @@ def fit(
     initial_season: "Values | None" = None,
     states: str = "estimated",
     search: str = "usual",
+    allow_negative: bool = False,
     progress: bool | None = None,
     axis: Hashable = None,
 ) -> EtsFit[Y]:
@@ -86,6 +88,8 @@ def fit(
         quicker for long periods.
     search
         ``"thorough"`` looks for the highest peak of the likelihood from more starting points.
+    allow_negative
+        Whether a series with no negative value may have negative forecasts, as a temperature may.
     progress
         Whether to show a bar. By default one appears after a second, if someone is watching.
     axis
@@ -96,7 +100,7 @@ def fit(
     >>> fit([1, 2, 3, 4, 5, 6, 7, 8, 9, 10]).forecast(2).mean.round(6)
     array([11., 12.])
     """
-    settings = period, model, candidates, criterion, states, search
+    settings = period, model, candidates, criterion, states, search, allow_negative
     fixed = (
         level_gain,
         trend_gain,
@@ -136,7 +140,6 @@ def fit_request(batch: Batch, request: Request, progress: bool | None) -> EtsFit
                 advance(series.stop - series.start)
     if (origins := origins_of(batch)) is not None:
         figures["origin"] = origins
-    fitted = EtsFit[Any](
-        request.periods, request.needs_positive, models, figures, batch.without_values()
-    )
+    support = Support(request.needs_positive, request.allow_negative)
+    fitted = EtsFit[Any](request.periods, support, models, figures, batch.without_values())
     return fitted.apply(batch)

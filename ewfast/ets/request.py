@@ -152,12 +152,14 @@ class Request:
         criterion: str = "aicc",
         states: str = "estimated",
         search: str = "usual",
+        allow_negative: bool = False,
         **fixed: Any,
     ) -> None:
         checks.choice(criterion, "criterion", ("aicc", "aic", "bic"))
         checks.choice(states, "states", ("estimated", "heuristic"))
         checks.choice(search, "search", ("usual", "thorough"))
         self.criterion, self.search, self.guessed = criterion, search, states == "heuristic"
+        self.allow_negative = checks.flag(allow_negative, "allow_negative")
         self.periods = read_periods(period)
         self.fixed = Fixed(batch, self.periods, fixed)
         self.structures = self.fixed.suited(self._structures_asked(model, candidates))

@@ -1,13 +1,15 @@
 """What `ets.fit` returns."""
 
 from collections.abc import Hashable, Sequence
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from ewfast_kernels import threads
 from ewfast_kernels.ets import forward
-from ewfast_kernels.ets.forward import DENSITY, NOT_BEGUN, SEASONS, Mixtures
+from ewfast_kernels.ets.forward import DENSITY, SEASONS
+from ewfast_kernels.ets.laws import floor_table
+from ewfast_kernels.ets.mixtures import NO_DOUBTS, NOT_BEGUN, Mixtures
 from ewfast_kernels.ets.recursion import GAMMA, MULTIPLICATIVE, Cycles
 from ewfast_kernels.traversal.stage import Grid
 
@@ -23,10 +25,26 @@ from ..support.types import Levels, PerSeriesResult, Y
 from .blocks import BLOCK_VALUES, Series, read
 from .components import Components
 from .matching import check_origins, continuation, in_seasons, n_steps_in, steps_ahead
-from .predictive import Predictive, taken
+from .predictive import NO_TABLE, Predictive, taken
 from .request import PLACES
 from .selection import information
 from .structures import SEASON, names_of, places_used, rings
+
+_MOVING = (
+    "rows",
+    "gaps",
+    "sigmas",
+    "n_errors",
+    "floored",
+    "whole",
+)  # what new data change in the models
+
+
+class Support(NamedTuple):
+    """What the options of a fit say of the values."""
+
+    needs_positive: bool
+    allow_negative: bool
 
 
 class EtsFit(Fit[Y]):
@@ -38,7 +56,7 @@ class EtsFit(Fit[Y]):
     def __init__(
         self,
         periods: tuple[int, ...],
-        needs_positive: bool,
+        support: Support,
         start: Mixtures,
         figures: dict[str, np.ndarray],
         form: Batch,
@@ -48,7 +66,7 @@ class EtsFit(Fit[Y]):
         """Arrays have the series on one first axis. `end` differs from `start` in its states."""
         super().__init__(form, figures, history)
         self.periods, self._cycles = periods, Cycles.of(periods)
-        self._needs_positive, self._start, self._end = needs_positive, start, end or start
+        self._support, self._start, self._end = support, start, end or start
 
     # The estimates
 
@@ -79,14 +97,15 @@ class EtsFit(Fit[Y]):
         found = {name: self._per_series(rows[:, place]) for name, place in PLACES.items()}
         gains = range(GAMMA, GAMMA + len(self.periods))
         for name, places in ("season_gain", gains), ("initial_season", rings(self.periods)):
-            if parts := tuple(self._per_series(rows[:, place]) for place in places):
-                found[name] = parts if len(parts) > 1 else parts[0]
+            cells = [rows[:, place] for place in places] or [np.full(len(rows), np.nan)]
+            parts = tuple(map(self._per_series, cells))
+            found[name] = parts if len(parts) > 1 else parts[0]
         return found
 
     @property
     def sigma(self) -> PerSeriesResult:
         """The standard deviation of the errors: relative, if they are multiplicative."""
-        return self._per_series(self._start.sigmas[:, 0])
+        return self._per_series(self._end.sigmas[:, 0])
 
     @property
     def weights(self) -> dict[str, Any]:
@@ -117,7 +136,7 @@ class EtsFit(Fit[Y]):
         for k, period in enumerate(self.periods):
             suffix = f"_{period}" if len(self.periods) > 1 else ""
             columns[f"season_gain{suffix}"] = rows[:, GAMMA + k]
-        columns |= {"sigma": self._start.sigmas[:, 0], "loglik": figures["loglik"]}
+        columns |= {"sigma": self._end.sigmas[:, 0], "loglik": figures["loglik"]}
         columns |= {name: self._information(name) for name in ("aic", "aicc", "bic")}
         return columns | {"n_scored": figures["n_scored"]}
 
@@ -138,9 +157,9 @@ class EtsFit(Fit[Y]):
     ) -> Forecast[Y]:
         """The law of the `horizon` steps after the data, with intervals at each `level` percent.
 
-        With `cumulative`, each step is the total up to it. Intervals are normal ones with the exact
-        variance where that is known, and otherwise, or with ``intervals="simulated"``, quantiles of
-        `n_paths` simulated paths.
+        With `cumulative`, each step is the total up to it. Intervals allow for the uncertainty of
+        the estimates. They come from the law's moments where those tell its shape, and otherwise,
+        or with ``intervals="simulated"``, from `n_paths` simulated paths.
         """
         checks.choice(intervals, "intervals", ("analytic", "simulated"))
         batch = self._form.future(checks.whole(horizon, "horizon", 1, MOST_STEPS))
@@ -161,7 +180,9 @@ class EtsFit(Fit[Y]):
             grid=Grid(checks.whole(n_steps, "n_steps", 1), self._form.grid.shape)
         )
         count = 1 if n_paths is None else checks.whole(n_paths, "n_paths", 1, MOST_PATHS)
-        paths = Predictive(self._cycles, self._start, batch, False, False, count, seed).paths()
+        known = np.full_like(self._start.doubts, NO_DOUBTS)
+        models = self._end._replace(rows=self._start.rows, gaps=self._start.gaps, doubts=known)
+        paths = Predictive(self._cycles, models, batch, False, False, count, seed).paths()
         return paths[0] if n_paths is None else paths
 
     # New data. They start where the fitted data did or, with `follows`, after their end.
@@ -171,7 +192,7 @@ class EtsFit(Fit[Y]):
         """The level, trend, season, fitted value and residual of each step of `y`."""
         batch, _, models = self._matched(read(y, axis), follows)
         trace = batch.empty(SEASONS + len(self.periods))
-        self._follow(batch, models, trace, slice(None))
+        self._follow(batch, models, trace)
         factors = (models.structures[:, 0, SEASON] == MULTIPLICATIVE) & (
             models.structures.shape[1] == 1
         )
@@ -184,16 +205,18 @@ class EtsFit(Fit[Y]):
     ) -> Score[Y]:
         batch, _, models = self._matched(read(y, axis), follows)
         densities = batch.empty(1, np.float64)
-        self._follow(batch, models, densities, slice(DENSITY, DENSITY + 1))
+        self._follow(batch, models, densities, scored=True)
         return score_from(batch, densities, ["ets"], start)
 
     @runs_on("dask")
     def apply(self, y: Y, *, axis: Hashable = None) -> Self:
         batch, places, end = self._matched(read(y, axis).to_end(), False)
+        end.floored[:], end.whole[:] = not self._support.allow_negative, True  # y alone decides
         self._follow(batch, end)
         figures = {name: column[places] for name, column in self._figures.items()}
-        start, form = taken(self._start, places), batch.as_past(None, batch.labels)
-        return type(self)(self.periods, self._needs_positive, start, figures, form, end, batch)
+        start = taken(self._start, places)._replace(floored=end.floored, whole=end.whole)
+        form = batch.as_past(None, batch.labels)
+        return type(self)(self.periods, self._support, start, figures, form, end, batch)
 
     @runs_on("dask")
     def update(self, y: Y, *, axis: Hashable = None) -> Self:
@@ -202,12 +225,13 @@ class EtsFit(Fit[Y]):
         if batch.labels is not None:
             batch.labels.check_distinct()
         self._follow(batch, moved)
-        rows, gaps = self._end.rows.copy(), _later(self._end.gaps, n_steps_in(batch))
-        rows[places], gaps[places] = moved.rows, moved.gaps
+        end = self._end._replace(**{name: getattr(self._end, name).copy() for name in _MOVING})
+        end.gaps[:] = _later(end.gaps, n_steps_in(batch))
+        for name in _MOVING:
+            getattr(end, name)[places] = getattr(moved, name)
         labels = self._form.labels if self._form.grid.shape else batch.labels
         form = batch.as_past(self._form, labels or batch.labels)
-        end = self._end._replace(rows=rows, gaps=gaps)
-        return type(self)(self.periods, self._needs_positive, self._start, self._figures, form, end)
+        return type(self)(self.periods, self._support, self._start, self._figures, form, end)
 
     def _matched(self, batch: Batch, follows: bool) -> tuple[Batch, np.ndarray, Mixtures]:
         """The batch, the numbers of its series in the fit, and a copy of their models before it."""
@@ -223,16 +247,17 @@ class EtsFit(Fit[Y]):
         return batch, places, taken(self._start, places)
 
     def _follow(
-        self, batch: Batch, models: Mixtures, out: Any = None, columns: slice | None = None
+        self, batch: Batch, models: Mixtures, out: Any = None, scored: bool = False
     ) -> None:
-        """Advance `models` over `batch`, and write some columns of their trace to `out`."""
+        """Advance `models` over `batch`, and write their trace, or only its scores, to `out`."""
+        table, columns = (floor_table(), [DENSITY]) if scored else (NO_TABLE, slice(None))
         blocks = list(runs(lengths_of(batch) * models.weights.shape[1], BLOCK_VALUES))
 
         def task(number: int) -> None:
-            block = Series(batch, blocks[number], self._needs_positive)
+            block = Series(batch, blocks[number], self._support.needs_positive)
             shape = 0 if out is None else len(block.values), SEASONS + len(self.periods)
             trace, own = np.full(shape, np.nan), taken(models, block.series)
-            forward.follow(block.values, block.offsets, self._cycles, own, trace)
+            forward.follow(block.values, block.offsets, self._cycles, own, trace, table)
             if out is not None:
                 block.store(block.by_row(trace)[:, columns].T, out)
 
@@ -244,14 +269,14 @@ class EtsFit(Fit[Y]):
             for models in ([fit._start for fit in fits], [fit._end for fit in fits])
         )
         figures = {k: gathered([fit._figures[k] for fit in fits], places) for k in self._figures}
-        return type(self)(self.periods, self._needs_positive, start, figures, form, end)
+        return type(self)(self.periods, self._support, start, figures, form, end)
 
     def __ewfast_save__(self) -> dict[str, Any]:
         return {
             "periods": self.periods,
-            "needs_positive": self._needs_positive,
+            **self._support._asdict(),
             "start": self._start._asdict(),
-            "end": {"rows": self._end.rows, "gaps": self._end.gaps},
+            "end": {name: getattr(self._end, name) for name in _MOVING},
             "figures": self._figures,
             "form": self._form,
         }
@@ -259,7 +284,7 @@ class EtsFit(Fit[Y]):
     @classmethod
     def __ewfast_load__(cls, record: dict[str, Any]) -> Self:
         start = Mixtures(**record["start"])
-        options = tuple(record["periods"]), record["needs_positive"]
+        options = tuple(record["periods"]), Support(*(record[name] for name in Support._fields))
         end = start._replace(**record["end"])
         return cls(*options, start, record["figures"], record["form"], end)
 

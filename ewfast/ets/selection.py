@@ -9,18 +9,30 @@ import numpy as np
 
 from ewfast_kernels import threads
 from ewfast_kernels.ets import search
-from ewfast_kernels.ets.forward import NOT_BEGUN, Mixtures
 from ewfast_kernels.ets.likelihood import LEAST_VARIANCE
-from ewfast_kernels.ets.recursion import ALPHA, LEVEL, MULTIPLICATIVE, RINGS, Cycles, Structure
+from ewfast_kernels.ets.mixtures import NO_DOUBTS, NOT_BEGUN, Mixtures
+from ewfast_kernels.ets.moments import compounding
+from ewfast_kernels.ets.recursion import (
+    ALPHA,
+    LEVEL,
+    MULTIPLICATIVE,
+    NONE,
+    RINGS,
+    Cycles,
+    Structure,
+)
 
 from ..core.blocks import runs
 from ..core.status import Status
 from .blocks import Series
+from .doubts import doubts_of
 from .request import Request
 from .structures import (
     DEPTH,
+    ERROR,
     SEASON,
     SIMPLEST,
+    TREND,
     blank_rows,
     is_multiplicative,
     places_in_units,
@@ -47,6 +59,9 @@ _STARTS = {"usual": np.array(_USUAL), "thorough": np.array(_USUAL + _MORE)}
 
 _SPARE = 3  # observations beyond the estimated values, below which AICc is not defined
 _LEAST_WEIGHT = 1e-6
+# A model is wild if its errors so feed on each other that they multiply the variance this many
+# steps ahead by this much, or if its relative errors are typically above 100%.
+_WILD_STEPS, _WILD_FACTOR = 24, 100.0
 _TASK_NS = 200e3, 20e6  # worth a thread; soon enough for Ctrl-C
 
 
@@ -63,6 +78,14 @@ def nanoseconds(n_steps: np.ndarray, n_free: np.ndarray | int) -> np.ndarray:
     return 30 * (n_steps * (20 + n_free**2 / 30) + n_free**3 / 10 + 200)
 
 
+def _is_sound(structures: np.ndarray, rows: np.ndarray, reports: np.ndarray) -> np.ndarray:
+    """Whether each fitted model forgets its past, and has forecasts that do not run wild."""
+    factors, noises = np.empty(len(rows)), reports[:, search.VARIANCE].copy()
+    compounding(structures, rows, noises, _WILD_STEPS, factors)
+    wild = ~(factors < _WILD_FACTOR) | (structures[:, ERROR] == MULTIPLICATIVE) & (noises > 1)
+    return (reports[:, search.OUTCOME] != search.UNSTABLE) & ~wild
+
+
 class Selection:
     """The chosen `models` of a block's series, at their starting states, and `figures` on them."""
 
@@ -71,7 +94,7 @@ class Selection:
         values, seen = block.values, ~np.isnan(block.values)
         self._count = count = block.reduce(np.add, seen, 0)
         low, high = (block.reduce(extreme, values, np.nan) for extreme in (np.fmin, np.fmax))
-        self._positive, self._varies = low > 0, low < high
+        self._low, self._varies = low, low < high
         self._scale = np.where(np.maximum(-low, high) > 0, np.maximum(-low, high), 1.0)
         self._values = values / block.repeat(self._scale)
         self._spans, self._fixed = block.spans(), request.fixed.rows(block.series)
@@ -80,6 +103,9 @@ class Selection:
         self.figures = {name: np.zeros(len(count), dtype) for name, dtype in FIGURES.items()}
         self.figures["status"][:], self.figures["loglik"][:] = Status.EMPTY, np.nan
         self.figures["n_scored"][:] = count
+        total = block.reduce(np.add, np.where(seen, self._values, 0.0), 0.0)
+        self._mean = total / np.maximum(count, 1)  # in units of the scale
+        self.models.lowest[:], self.models.usual[:] = low, self._mean * self._scale
         self._pending = count > 0
         self._compete(request.structures)
         if self._pending.any():
@@ -87,24 +113,36 @@ class Selection:
                 Status.SIMPLIFIED
             )
         if self._pending.any():
-            total = block.reduce(np.add, np.where(seen, self._values, 0.0), 0.0)
-            self._hold_at(total / np.maximum(count, 1) * self._scale)
+            self._hold_at_mean(block)
         if not request.fixed.gives("initial_season"):
             self._share_seasons()
 
-    def _hold_at(self, means: np.ndarray) -> None:
-        """The last resort: a level that stays at the series' mean, unless it is told otherwise."""
-        counted = np.isnan(self._fixed[:, LEVEL])
-        self._fixed[:, LEVEL] = np.where(counted, means, self._fixed[:, LEVEL])
-        self._fixed[:, ALPHA] = np.nan_to_num(self._fixed[:, ALPHA])
+    def _hold_at_mean(self, block: Series) -> None:
+        """The last resort: a level that ends at the series' mean, and goes on learning from there.
+
+        Its gain is the weight of one value in that mean, 1/n. A constant series says nothing about
+        the gain, which is then the middle of its range.
+        """
+        seen, n = ~np.isnan(block.values), np.maximum(self._count, 1)
+        gain, mean = np.where(self._varies, 1 / n, 0.5), self._mean
+        # The last level is (1 − α)ⁿ l₀ + Σ α (1 − α)^age y, so this l₀ makes it the mean.
+        age = block.repeat(self._count.cumsum()) - seen.cumsum()
+        errors = np.where(seen, self._values - block.repeat(mean), 0.0)
+        pull = gain * block.reduce(np.add, errors * block.repeat(1 - gain) ** age, 0.0)
+        own_gain, counted = np.isnan(self._fixed[:, [ALPHA, LEVEL]].T)
+        first = mean - np.divide(pull, (1 - gain) ** n, out=0 * pull, where=own_gain & self._varies)
+        self._fixed[counted, LEVEL] = (first * self._scale)[counted]
+        self._fixed[own_gain, ALPHA] = gain[own_gain]
+
         held = self._compete([SIMPLEST], counted)
         status = np.where(self._varies, Status.SIMPLIFIED, Status.CONSTANT)
-        self.figures["status"][held] = np.where(self._count < 2 + _SPARE, Status.TOO_SHORT, status)[
-            held
-        ]
-        exact = held[~self._varies[held] & (self._count[held] > 1)]
-        exact = exact[self._fixed[exact, LEVEL] == means[exact]]
-        self.models.sigmas[exact, 0], self.figures["loglik"][exact] = 0.0, np.inf
+        self.figures["status"][held] = np.where(n < 2 + _SPARE, Status.TOO_SHORT, status)[held]
+        # With no error to go by, σ² is a running mean of the squared errors that will come. It
+        # starts from one made-up error, so that n values of c leave σ near c / n.
+        exact = held[~self._varies[held] & (self._fixed[held, LEVEL] == self._low[held])]
+        self.models.sigmas[exact, 0] = (self._scale / np.sqrt(n))[exact]
+        self.models.n_errors[exact] = 1
+        self.figures["loglik"][exact[n[exact] > 1]] = np.inf
 
     def _compete(self, rivals: list[Structure], counted: np.ndarray | None = None) -> np.ndarray:
         """Settle the pending series that one of `rivals` can fit, and return their numbers.
@@ -124,21 +162,25 @@ class Selection:
         units = np.where(places_in_units(structures, periods), scale[..., None], 1.0)
         rows = np.where(given, fixed / units, blank_rows(structures, periods))
 
-        n_seasons = np.isnan(rows[..., RINGS:]).sum(axis=-1)
-        n_free = np.isnan(rows).sum(axis=-1) - (n_seasons > 0)  # the seasons have a fixed sum
+        free = np.isnan(rows)
+        n_seasons = free[..., RINGS:].sum(axis=-1)
+        n_free = free.sum(axis=-1) - (n_seasons > 0)  # the seasons have a fixed sum
         suits = (n >= n_free + _SPARE) & (np.diff(self._spans[series]) >= 2 * n_seasons)
         suits = suits & self._varies[series, None] | (n_free == 0)
-        suits &= self._positive[series, None] | [
+        suits &= (self._low[series, None] > 0) | [
             not is_multiplicative(structure) for structure in rivals
         ]
         reports = np.full((*suits.shape, 3), np.inf)
         who, which = np.nonzero(suits)
         rows[suits], reports[suits] = self._estimate(series[who], structures[which], rows[suits])
+        sound = suits.copy()
+        sound[suits] = _is_sound(structures[which], rows[suits], reports[suits])
         rows = np.where(given, fixed, rows * units)
 
-        n_free = n_free if counted is None else n_free + counted[series, None]
+        if counted is not None:
+            n_free, free[..., LEVEL] = n_free + counted[series, None], counted[series, None]
         loglik = -reports[..., search.LOSS] - n * (np.log(scale) + math.log(2 * math.pi) / 2 + 0.5)
-        order, weights = self._rank(loglik, n_free + 1, n, reports[..., search.OUTCOME])
+        order, weights = self._rank(loglik, n_free + 1, n, sound)
         found = weights[:, 0] > 0
         chosen, settled = (np.flatnonzero(found)[:, None], order[found]), series[found]
         with np.errstate(all="ignore"):
@@ -152,6 +194,10 @@ class Selection:
             rows[chosen],
         )
         self.models.sigmas[members], self.models.weights[members] = sigmas[chosen], weights[found]
+        trend_lost = (structures[order[found], TREND] == NONE) & structures[:, TREND].any()
+        self.models.doubts[members] = doubts_of(
+            rows[chosen], free[chosen], n_free[chosen], n[found], trend_lost
+        )
         self.figures["status"][settled] = _OUTCOMES[
             reports[chosen][:, 0, search.OUTCOME].astype(int)
         ]
@@ -161,13 +207,16 @@ class Selection:
         return settled
 
     def _rank(
-        self, loglik: np.ndarray, k: np.ndarray, n: np.ndarray, outcomes: np.ndarray
+        self, loglik: np.ndarray, k: np.ndarray, n: np.ndarray, sound: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
-        """The best models of each series, in order, and their information weights."""
+        """The best models of each series, in order, and their information weights.
+
+        Those that are not `sound` compete only where none is.
+        """
         scores = information(self._request.criterion, loglik, k, n)
         scores = np.where(np.isnan(scores), 1e300, scores)  # a given model, on very few values
-        stable = np.isfinite(loglik) & (outcomes != search.UNSTABLE)
-        scores[~np.where(stable.any(axis=1, keepdims=True), stable, np.isfinite(loglik))] = np.inf
+        sound = sound & np.isfinite(loglik)
+        scores[~np.where(sound.any(axis=1, keepdims=True), sound, np.isfinite(loglik))] = np.inf
         # Exact fits tie, and then rounding must not decide.
         order = np.argsort(scores.round(6), axis=1, kind="stable")[:, : self._request.n_members]
         scores = np.take_along_axis(scores, order, axis=1)
@@ -240,6 +289,9 @@ def no_models(n_series: int, request: Request) -> Mixtures:
         np.tile(np.array(SIMPLEST, np.int64), (*shape, 1)),
         np.full((*shape, width_of(request.periods)), np.nan),
         np.full(shape, np.nan),
+        np.tile(NO_DOUBTS, (*shape, 1)),
         weights,
         np.full(n_series, NOT_BEGUN, np.int64),
+        *np.zeros((3, n_series)),
+        *np.zeros((2, n_series), bool),
     )

@@ -20,12 +20,14 @@ from ..plots.curves import (
     times_of,
 )
 from ..support import checks
+from ..support.errors import InputError
 from ..support.types import Frame, Levels, Y
 from .steps import draw
 
 MOST_STEPS = 10**6
 MOST_PATHS = 10**7
 DEFAULT_PATHS = 2000
+_LEAST_BEYOND = 5  # paths on the far side of a quantile
 
 
 if TYPE_CHECKING:
@@ -52,6 +54,20 @@ class Source(Protocol):
         """What came, given with a last axis of inputs: in the terms of the quantiles, in those of
         the mean, and as each step's log density.
         """
+
+
+def check_tails(chances: Sequence[float], n_paths: int) -> None:
+    """Refuse quantiles that lie further out than the paths can resolve, but for 0 and 1."""
+    for chance in chances:
+        tail = min(chance, 1 - chance)
+        if tail > 0 and tail * n_paths < _LEAST_BEYOND * (1 - 1e-6):
+            raise InputError(
+                "the {chance} quantile is simulated, and lies further out than {count:,} paths "
+                "can tell; raise {n_paths} to at least {needed:,.0f}",
+                chance=f"{chance:.12g}",
+                count=n_paths,
+                needed=np.ceil(_LEAST_BEYOND / tail * (1 - 1e-7)),
+            )
 
 
 def empirical_quantiles(paths: np.ndarray, chances: Sequence[float]) -> np.ndarray:

@@ -4,6 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from ewfast_kernels.ets.mixtures import NO_DOUBTS
+
 from ..core.status import WORDS
 
 FORMAT_VERSION = 2
@@ -39,7 +41,13 @@ def _from_version_1(kind: str, record: dict[str, Any]) -> dict[str, Any]:
         case "stream":
             record |= {"state": _widened(record["state"]), "gap_rows": np.empty((0, 4))}
         case "ets":
-            record["start"]["structures"] = record["start"].pop("forms")
+            # It recorded neither what was estimated nor what the data were like.
+            start, record["allow_negative"] = record["start"], False
+            start["structures"] = start.pop("forms")
+            start["doubts"] = np.tile(NO_DOUBTS, (*start["sigmas"].shape, 1))
+            n_series = len(start["gaps"])
+            start["lowest"], start["usual"], start["n_errors"] = np.zeros((3, n_series))
+            start["floored"], start["whole"] = np.zeros((2, n_series), bool)
         case "regression" | "m_estimator":
             record["parameters"] = record.pop("model").parameters
     return record

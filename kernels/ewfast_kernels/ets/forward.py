@@ -1,13 +1,13 @@
 """Running fitted models over data, and into simulated futures."""
 
-import math
-from typing import NamedTuple
-
 import numpy as np
 
 from ..jit import inline, kernel
 from ..sampling import key_of, normal, split, uniform
-from ..simd import LANES
+from ..simd import LANES, spread
+from .laws import Law, floored_mean, law_in, law_of, log_score, store, value_at
+from .mixtures import NOT_BEGUN, WIDENING, Mixtures, length, loadings
+from .moments import BY_DRIFT, BY_LEVEL, GAIN, UNFLOORED, response_at
 from .recursion import (
     LEVEL,
     MULTIPLICATIVE,
@@ -15,6 +15,7 @@ from .recursion import (
     SLOPE,
     Cycles,
     correct,
+    damped_sum,
     following,
     predict,
     structure_of,
@@ -23,24 +24,21 @@ from .vectors import vectors
 
 # Columns of a trace. SEASONS is the first of one per period.
 FITTED, STANDARDIZED, DENSITY, LEVELS, SLOPES, SEASONS = range(6)
-NOT_BEGUN = -1  # in place of a gap: the states wait for the first observation
-
-
-class Mixtures(NamedTuple):
-    """For each series, models in order of falling weight. Often there is one."""
-
-    structures: np.ndarray  # (series, members, fields of a Structure)
-    rows: np.ndarray  # (series, members, places)
-    sigmas: np.ndarray  # (series, members)
-    weights: np.ndarray  # (series, members)
-    gaps: np.ndarray  # (series,): the missing steps since `rows` was current
 
 
 @inline
-def _log_density(error: float, deviation: float) -> float:
-    if deviation == 0.0:
-        return np.inf if error == 0.0 else -np.inf
-    return -0.5 * ((error / deviation) ** 2 + math.log(2 * math.pi)) - np.log(deviation)
+def _note_support(values: np.ndarray, models: Mixtures, series: int) -> tuple[int, int]:
+    """Lift what `values` contradict. Returns how many of them are floored, and how many whole."""
+    n_floored = n_whole = 0
+    while models.floored[series] and n_floored < len(values) and not values[n_floored] < 0.0:
+        n_floored += 1
+    while models.whole[series] and n_whole < len(values):
+        if values[n_whole] > np.floor(values[n_whole]):
+            break
+        n_whole += 1
+    models.floored[series] &= n_floored == len(values)
+    models.whole[series] &= n_whole == len(values)
+    return n_floored, n_whole
 
 
 @kernel
@@ -50,10 +48,12 @@ def follow(
     cycles: Cycles,
     models: Mixtures,
     trace: np.ndarray,
+    table: np.ndarray,
 ) -> None:
     """Move `models` to the last observation of their series, and fill `trace` if it has rows.
 
-    A trace starts as NaN. With several members it holds weighted means in the units of y.
+    A trace starts as NaN. With several members it holds weighted means in the units of y. Steps
+    are scored only if the `floor_table` has rows.
     """
     state, mixed = np.empty(models.rows.shape[2]), models.rows.shape[1] > 1
     for series in range(len(offsets) - 1):
@@ -67,18 +67,23 @@ def follow(
             models.gaps[series] = end - 1 - last
         elif gap != NOT_BEGUN:
             models.gaps[series] += end - first
+        floored, lowest, usual = models.floored[series], models.lowest[series], models.usual[series]
+        n_floored, n_whole = _note_support(values[first:end], models, series)
 
         for member in range(models.rows.shape[1]):
             structure, row = (
                 structure_of(models.structures[series, member]),
                 models.rows[series, member],
             )
-            weight, sigma = models.weights[series, member], models.sigmas[series, member]
+            weight = models.weights[series, member]
             if weight == 0.0:
                 break
             for place in range(len(row)):
                 state[place] = row[place]
             level, slope, phase = row[LEVEL], row[SLOPE], 0
+            log_weight = np.log(weight)
+            doubts, known, nearest = models.doubts[series, member], level, 0.0
+            missed, reach, squares = 0, 0.0, 1.0  # since the last observation, at level `known`
             for t in range(first - max(gap, 0), end):
                 y, cells = values[t] if t >= first else np.nan, cycles.cells[phase]
                 step = predict(structure, row[PHI], level, slope, state, cells)
@@ -92,18 +97,42 @@ def follow(
                         for k in range(structure.depth):
                             row[cycles.cells[target, k]] = state[cycles.cells[ahead, k]]
                         ahead = following(ahead, cycles)
-                if t < first or len(trace) == 0:
+                sigma = models.sigmas[series, member]
+                if models.n_errors[series] and not np.isnan(y):
+                    count = models.n_errors[series] = models.n_errors[series] + 1
+                    kept, news = sigma * np.sqrt(count - 1.0), abs(y - step.mean)
+                    models.sigmas[series, member] = length(kept, news, 0.0) / np.sqrt(count)
+                if len(trace) == 0:
                     continue
 
-                out = trace[t]
-                deviation = sigma * abs(step.mean) if structure.error == MULTIPLICATIVE else sigma
-                density = np.log(weight) + _log_density(y - step.mean, deviation)
+                noise = sigma * abs(step.mean) if structure.error == MULTIPLICATIVE else sigma
+                widened = doubts[WIDENING] * noise * np.sqrt(squares)
+                by_level, by_drift = loadings(
+                    structure, sigma, doubts, known, lowest, step.season, missed + 1
+                )
+                deviation = length(widened, by_level, by_drift)
+                nearest = nearest if missed else deviation
+                if np.isnan(y):
+                    missed, reach = missed + 1, damped_sum(row, reach)
+                    squares += response_at(structure, cycles, row, reach, missed) ** 2
+                else:
+                    missed, reach, squares, known = 0, 0.0, 1.0, level
+                if t < first:
+                    continue
+
+                out, mean = trace[t], step.mean
+                if floored and t - first <= n_floored:
+                    mean = floored_mean(mean, deviation, nearest)
                 if member == 0:
                     for column in range(len(out)):
                         out[column] = 0.0
-                out[DENSITY] = np.logaddexp(out[DENSITY], density) if member else density
-                out[FITTED] += weight * step.mean
-                out[STANDARDIZED] += weight * (y - step.mean) / deviation
+                if len(table):  # the first negative value is scored as if it had been allowed
+                    above = t - first < n_floored
+                    law = law_of(mean if above else step.mean, deviation, 0.0, above, usual, table)
+                    density = log_weight + log_score(law, y, t - first < n_whole)
+                    out[DENSITY] = np.logaddexp(out[DENSITY], density) if member else density
+                out[FITTED] += weight * mean
+                out[STANDARDIZED] += weight * (y - step.mean) / noise
                 out[LEVELS] += weight * level
                 in_units = mixed and structure.trend == MULTIPLICATIVE
                 out[SLOPES] += weight * (level * (slope - 1.0) if in_units else slope)
@@ -118,20 +147,23 @@ def follow(
 def simulate(
     cycles: Cycles,
     models: Mixtures,
+    laws: np.ndarray,
     seed: float,
     numbers: np.ndarray,
     scratch: np.ndarray,
     out: np.ndarray,
+    given: np.ndarray,
 ) -> None:
     """Fill `out[series, step, path]`. A draw depends on the series' number, the path and the step.
 
     `scratch` is a `matrix` of three rows, with a cell for each path and a vector for each place.
+    If `given[series, step, path]` has cells, it gets each draw's `Law` given the rest of its path.
     """
     horizon, n_paths = out.shape[1:]
     paths, state, drawn = vectors(scratch)[0], vectors(scratch)[1], vectors(scratch)[2]
     for series in range(len(out)):
         gap, number, low = max(models.gaps[series], 0), numbers[series], 0.0
-        weights = models.weights[series]
+        weights, steps = models.weights[series], laws[series]
         for member in range(len(weights)):
             final = member == len(weights) - 1 or weights[member + 1] == 0.0
             high, count = 1.0 if final else low + weights[member], 0
@@ -148,16 +180,33 @@ def simulate(
                 for place in range(len(row)):
                     state[place] = row[place]
                 level, slope, phase = state[LEVEL], state[SLOPE], 0
+                path_keys = paths[first // LANES]
+                of_level = normal(split(key_of(seed, path_keys, -2.0), number))
+                of_drift = normal(split(key_of(seed, path_keys, -3.0), number))
                 for t in range(gap + horizon):
                     cells = cycles.cells[phase]
                     step = predict(structure, row[PHI], level, slope, state, cells)
-                    key = split(key_of(seed, paths[first // LANES], float(t)), number)
-                    error = models.sigmas[series, member] * normal(key)
+                    noise = spread(models.sigmas[series, member], level)
                     if structure.error == MULTIPLICATIVE:
-                        error *= step.mean
+                        noise *= step.mean
+                    error = noise * normal(split(key_of(seed, path_keys, float(t)), number))
                     level, slope = correct(structure, row, step, error, state, cells)
-                    phase, drawn[0] = following(phase, cycles), step.mean + error
-                    for lane in range(min(LANES, count - first) if t >= gap else 0):
-                        out[series, t - gap, int(scratch[0, first + lane])] = scratch[2, lane]
+                    phase = following(phase, cycles)
+                    if t < gap:
+                        continue
+                    own = steps[t - gap, member]
+                    law = law_in(own)
+                    centre = law.centre + own[GAIN] * (step.mean - own[UNFLOORED])
+                    centre += own[BY_LEVEL] * of_level + own[BY_DRIFT] * of_drift
+                    drawn[0] = value_at(law, centre + own[GAIN] * error)
+                    drawn[1], drawn[2] = centre, noise
+                    for lane in range(min(LANES, count - first)):
+                        path = int(scratch[0, first + lane])
+                        out[series, t - gap, path] = scratch[2, lane]
+                        if given.shape[3]:
+                            at, scale = scratch[2, LANES + lane], scratch[2, 2 * LANES + lane]
+                            scale = abs(own[GAIN] * scale)
+                            rest = Law(law.mean, at, scale, 0.0, 0.0, law.power, law.floor)
+                            store(rest, given[series, t - gap, path])
             if final:
                 break

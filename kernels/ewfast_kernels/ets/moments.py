@@ -1,15 +1,14 @@
-"""Exact means and variances of future steps (Hyndman et al., 2008, chapter 6).
+"""Moments of future steps (Hyndman et al., 2008, chapter 6), and the laws that they give.
 
 The book carries the covariance of the whole state. A step only needs the level, the slope and the
 total seasonal effect of its own phase, so each phase carries those, for any number of periods.
 """
 
-import math
-
 import numpy as np
 
 from ..jit import inline, kernel
-from .forward import Mixtures
+from .laws import MEAN, MOST_SKEW, Law, floored_mean, law_of, store
+from .mixtures import WIDENING, Mixtures, length, loadings
 from .recursion import (
     ADDITIVE,
     ALPHA,
@@ -33,6 +32,13 @@ from .recursion import (
 _NODES, _MASSES = np.polynomial.hermite_e.hermegauss(MOST_PERIODS + 2)
 _MASSES /= _MASSES.sum()
 
+# After a `Law` come the cells that turn a path x of the model into one of that law:
+# centre + GAIN·(x − UNFLOORED) + BY_LEVEL·z₁ + BY_DRIFT·z₂.
+UNFLOORED, GAIN, BY_LEVEL, BY_DRIFT, N_CELLS = range(len(Law._fields), len(Law._fields) + 5)
+_MEAN, _VARIANCE, _SEASON, _THIRD, _FEEDBACK, _TOTALS = range(6)  # rows of room, by step
+_CLEAR = 3.5  # deviations above the floor, from which it leaves a total normal
+_WILD_SKEW = 10 * MOST_SKEW  # such a member spoils a mixture's formula, whatever its weight
+
 
 @inline
 def _shared(structure: Structure, cycles: Cycles, phase: int, other: int) -> int:
@@ -44,18 +50,42 @@ def _shared(structure: Structure, cycles: Cycles, phase: int, other: int) -> int
 
 
 @inline
+def response_at(
+    structure: Structure, cycles: Cycles, row: np.ndarray, reach: float, lag: int
+) -> float:
+    """How much of an error shows `lag` steps later. `reach` is φ + … + φ^lag."""
+    response = row[ALPHA] + row[BETA] * reach
+    for k in range(structure.depth):
+        response += row[GAMMA + k] if lag % cycles.periods[k] == 0 else 0.0
+    return response
+
+
+@inline
 def _linear(
     structure: Structure, cycles: Cycles, row: np.ndarray, cumulative: bool, factor: np.ndarray
 ) -> None:
     """Additive errors: each variance is σ² times a sum of squared responses to one error."""
-    reach, response, total, phase = 0.0, 1.0, 0.0, 0
+    reach, response, total = 0.0, 1.0, 0.0
     for t in range(len(factor)):
         total += response * response
-        factor[t] = total
-        reach, phase = damped_sum(row, reach), following(phase, cycles)
-        response = (response if cumulative else 0.0) + row[ALPHA] + row[BETA] * reach
-        for k in range(_shared(structure, cycles, phase, 0)):
-            response += row[GAMMA + k]
+        factor[t], reach = total, damped_sum(row, reach)
+        response *= cumulative
+        response += response_at(structure, cycles, row, reach, t + 1)
+
+
+@inline
+def _moved(phi: float, ll: float, lb: float, bb: float) -> tuple[float, float, float]:
+    """The covariances of the level and the slope, one step on."""
+    return ll + phi * (2.0 * lb + phi * bb), phi * (lb + phi * bb), phi * phi * bb
+
+
+@inline
+def _shocked(
+    row: np.ndarray, ll: float, lb: float, bb: float, ee: float
+) -> tuple[float, float, float]:
+    """The same after an error of variance `ee`."""
+    alpha, beta = row[ALPHA], row[BETA]
+    return ll + alpha * alpha * ee, lb + alpha * beta * ee, bb + beta * beta * ee
 
 
 @inline
@@ -76,13 +106,11 @@ def _relative(
     levels = cross = slopes = 0.0
     for t in range(len(mean)):
         now = t % cycle
-        bases = levels + phi * (2.0 * cross + phi * slopes)
-        doubt = bases + 2.0 * (by_phase[now, 0] + phi * by_phase[now, 1]) + by_phase[now, 2]
+        levels, cross, slopes = _moved(phi, levels, cross, slopes)
+        doubt = levels + 2.0 * (by_phase[now, 0] + phi * by_phase[now, 1]) + by_phase[now, 2]
         errors = noise * (mean[t] * mean[t] + doubt)
         variance[t] = doubt + errors
-        levels = bases + alpha * alpha * errors
-        cross = phi * (cross + phi * slopes) + alpha * beta * errors
-        slopes = phi * phi * slopes + beta * beta * errors
+        levels, cross, slopes = _shocked(row, levels, cross, slopes, errors)
         for phase in range(n_phases):
             gain, own = 0.0, by_phase[phase]
             for k in range(_shared(structure, cycles, phase, now)):
@@ -98,6 +126,7 @@ def _seasonal(
     cycles: Cycles,
     row: np.ndarray,
     sigma: float,
+    size: float,
     mean: np.ndarray,
     variance: np.ndarray,
     by_phase: np.ndarray,
@@ -120,7 +149,7 @@ def _seasonal(
                 powers[shared, column] += _MASSES[node] * term * f
     for phase in range(min(cycle, len(mean))):
         season = predict(structure, phi, 1.0, 0.0, row, cycles.cells[phase]).season
-        level, slope = row[LEVEL] * season, row[SLOPE] * season
+        level, slope = row[LEVEL] / size * season, row[SLOPE] / size * season
         for column, moment in enumerate((level, slope, level**2, level * slope, slope**2)):
             by_phase[phase, column] = moment
     for t in range(len(mean)):
@@ -137,78 +166,182 @@ def _seasonal(
             own[4] = carrieds * e[2] + beta * (2.0 * cross * e[3] + beta * bases * e[4])
 
 
-@kernel
-def moments(
-    cycles: Cycles, models: Mixtures, cumulative: bool, means: np.ndarray, spreads: np.ndarray
+@inline
+def _third_moments(
+    structure: Structure,
+    cycles: Cycles,
+    row: np.ndarray,
+    noise: float,
+    room: np.ndarray,
+    n_steps: int,
 ) -> None:
-    """Fill the means and standard deviations, each [series, step, member].
+    """Third central moments under relative errors, which are exact while the seasons stand still.
 
-    Where there is no formula, the deviation is NaN and the mean is the path without errors.
+    Names spell the factors of a moment: l the level and b the slope, each less its mean. Moving
+    seasons add about 6·v·v′ / mean, for the variance v that they add and the variance v′ that it
+    scales: all of the last error's, and half of the level's and of their own other shocks'.
+    The feedback is the variance over what it would be with errors relative to the mean path.
     """
-    horizon, longest = means.shape[1], 0
+    alpha, beta, phi = row[ALPHA], row[BETA], row[PHI]
+    ll = lb = bb = lll = llb = lbb = bbb = 0.0
+    third, plain_ll, plain_lb, plain_bb = room[_THIRD], 0.0, 0.0, 0.0
+    for t in range(n_steps):
+        ll, lb, bb = _moved(phi, ll, lb, bb)
+        plain_ll, plain_lb, plain_bb = _moved(phi, plain_ll, plain_lb, plain_bb)
+        llb, lbb, bbb = phi * llb, phi**2 * lbb, phi**3 * bbb
+        lll, llb, lbb = lll + 3.0 * (llb + lbb) + bbb, llb + 2.0 * lbb + bbb, lbb + bbb
+        mean, variance = room[_MEAN, t], room[_VARIANCE, t]
+        season = room[_SEASON, t] if structure.season == MULTIPLICATIVE else 1.0
+        base = mean / season
+        ee = noise * (base * base + ll)  # E[e²], and below its covariances with l and b
+        eel, eeb = noise * (2.0 * base * ll + lll), noise * (2.0 * base * lb + llb)
+        third[t] = (lll + 3.0 * eel) * season**3
+        if structure.depth and t >= cycles.periods[0]:
+            added = max(variance - (ll + ee) * season**2, 0.0)
+            later = (ee + 0.5 * ll) * season**2 + 0.5 * added * (
+                1.0 - 1.0 / (t // cycles.periods[0])
+            )
+            third[t] += 6.0 * added * later / max(abs(mean), np.sqrt(variance))
+        plain_ee = noise * base * base
+        room[_FEEDBACK, t] = (ll + ee) / (plain_ll + plain_ee)
+        plain_ll, plain_lb, plain_bb = _shocked(row, plain_ll, plain_lb, plain_bb, plain_ee)
+        ll, lb, bb = _shocked(row, ll, lb, bb, ee)
+        lll, bbb = lll + 3.0 * alpha * alpha * eel, bbb + 3.0 * beta * beta * eeb
+        llb += alpha * (alpha * eeb + 2.0 * beta * eel)
+        lbb += beta * (beta * eel + 2.0 * alpha * eeb)
+
+
+@inline
+def _moments(
+    structure: Structure,
+    cycles: Cycles,
+    row: np.ndarray,
+    sigma: float,
+    room: np.ndarray,
+    n_steps: int,
+    by_phase: np.ndarray,
+    powers: np.ndarray,
+) -> float:
+    """Fill `room` with the means, variances and seasons. Returns the unit of the first two.
+
+    In that unit no square overflows. A model without formulas gets the path without errors, and
+    the variance of the nearest model that has them.
+    """
+    mean, variance = room[_MEAN, :n_steps], room[_VARIANCE, :n_steps]
+    level, slope, phase, size = row[LEVEL], row[SLOPE], 0, 1.0
+    for t in range(n_steps):
+        step = predict(structure, row[PHI], level, slope, row, cycles.cells[phase])
+        level, slope, phase = step.base, step.carried, following(phase, cycles)
+        mean[t], room[_SEASON, t] = step.mean, step.season
+    if structure.error == ADDITIVE:
+        _linear(structure, cycles, row, False, variance)
+        return size
+    if row[LEVEL] or mean[0]:  # a power of two, so that no mean is rounded
+        size = 2.0 ** np.floor(np.log2(max(abs(row[LEVEL]), abs(mean[0]))))
+    if structure.season == MULTIPLICATIVE and structure.trend != MULTIPLICATIVE:
+        _seasonal(structure, cycles, row, sigma, size, mean, variance, by_phase, powers)
+    else:
+        for t in range(n_steps):
+            mean[t] /= size
+        _relative(structure, cycles, row, sigma * sigma, mean, variance, by_phase)
+    return size
+
+
+@kernel
+def step_laws(
+    cycles: Cycles,
+    models: Mixtures,
+    cumulative: bool,
+    table: np.ndarray,
+    laws: np.ndarray,
+    unknown: np.ndarray,
+) -> None:
+    """Fill `laws[series, step, member]`, or only their means if the `floor_table` has no rows.
+
+    `unknown[series, step]` gains the weight of the members whose law only paths can tell.
+    """
+    horizon, longest = laws.shape[1], 0
     for gap in models.gaps:
         longest = max(longest, gap)
-    room = np.empty((2, longest + horizon))
+    room = np.empty((_TOTALS + 1, longest + horizon))
     by_phase, powers = np.empty((len(cycles.cells), 5)), np.empty((MOST_PERIODS + 1, 5))
-    for series in range(len(means)):
-        gap = max(models.gaps[series], 0)
-        mean, variance = room[0, : gap + horizon], room[1, : gap + horizon]
-        for member in range(means.shape[2]):
-            structure, row = (
-                structure_of(models.structures[series, member]),
-                models.rows[series, member],
+    for series in range(len(laws)):
+        gap, floored = max(models.gaps[series], 0), models.floored[series]
+        lowest, usual = models.lowest[series], models.usual[series]
+        of_totals = room[_TOTALS, :horizon]
+        for member in range(np.count_nonzero(models.weights[series])):
+            structure = structure_of(models.structures[series, member])
+            row, doubts = models.rows[series, member], models.doubts[series, member]
+            sigma, relative = models.sigmas[series, member], structure.error == MULTIPLICATIVE
+            size = _moments(structure, cycles, row, sigma, room, gap + horizon, by_phase, powers)
+            unit = doubts[WIDENING] * (size if relative else sigma)
+            if relative and len(table):
+                _third_moments(structure, cycles, row, sigma * sigma, room, gap + horizon)
+            exact = structure.trend != MULTIPLICATIVE and (
+                relative or structure.season != MULTIPLICATIVE
             )
-            sigma, used = models.sigmas[series, member], models.weights[series, member] > 0.0
-            level, slope, phase = row[LEVEL], row[SLOPE], 0
-            for t in range(len(mean)):
-                step = predict(structure, row[PHI], level, slope, row, cycles.cells[phase])
-                level, slope, phase = step.base, step.carried, following(phase, cycles)
-                mean[t], variance[t] = (step.mean, np.nan) if used else (0.0, 0.0)
+            adds_up = cumulative and exact and gap == 0 and not relative
+            if adds_up:
+                _linear(structure, cycles, row, True, of_totals)
 
-            unit = sigma if used and structure.error == ADDITIVE else 1.0
-            if used and structure.trend != MULTIPLICATIVE:
-                if structure.error == MULTIPLICATIVE and structure.season == MULTIPLICATIVE:
-                    _seasonal(structure, cycles, row, sigma, mean, variance, by_phase, powers)
-                elif structure.error == MULTIPLICATIVE:
-                    _relative(structure, cycles, row, sigma * sigma, mean, variance, by_phase)
-                elif structure.season != MULTIPLICATIVE:
-                    _linear(structure, cycles, row, cumulative and gap == 0, variance)
-            if used:
-                variance[0] = 1.0 if structure.error == ADDITIVE else (sigma * mean[0]) ** 2
+            nearest = total = total_level = total_drift = 0.0
+            for t in range(gap + horizon):
+                own, spread = size * room[_MEAN, t], unit * np.sqrt(room[_VARIANCE, t])
+                by_level, by_drift = loadings(
+                    structure, sigma, doubts, row[LEVEL], lowest, room[_SEASON, t], t + 1
+                )
+                deviation = length(spread, by_level, by_drift)
+                nearest = nearest if t else deviation
+                if t < gap:
+                    continue
+                cells = laws[series, t - gap, member]
+                cells[MEAN] = mean = floored_mean(own, deviation, nearest) if floored else own
+                if len(table) == 0:
+                    continue
 
-            total, sums_known = 0.0, gap == 0 and structure.error == ADDITIVE
-            for t in range(horizon):
-                total = mean[gap + t] + (total if cumulative else 0.0)
-                known = sums_known or t == 0 or not (cumulative and used)
-                means[series, t, member] = total
-                spreads[series, t, member] = unit * np.sqrt(variance[gap + t]) if known else np.nan
+                skew = 0.0
+                if relative and deviation:
+                    skew = room[_THIRD, t] * (unit / deviation) ** 3
+                    # Feedback makes long tails on both sides, which can cancel in the skew.
+                    tails = 3.0 * np.sqrt(abs(room[_FEEDBACK, t] - 1.0))
+                    skew = tails if own > 0.0 and tails > max(skew, MOST_SKEW) else skew
+                known = t == 0 or (exact and skew <= MOST_SKEW)
+                law = law_of(mean, deviation, skew, floored, usual, table)
+                stretch = 1.0 if law.scale == deviation else law.scale / deviation
+                cells[UNFLOORED], cells[GAIN] = own, stretch * doubts[WIDENING]
+                cells[BY_LEVEL], cells[BY_DRIFT] = stretch * by_level, stretch * by_drift
+                if cumulative:
+                    total, total_level = total + mean, total_level + by_level
+                    total_drift += by_drift
+                    adds_up &= not (floored and mean < _CLEAR * deviation)
+                    if t > gap:
+                        spread = unit * np.sqrt(of_totals[t - gap]) if adds_up else deviation
+                        deviation, known = length(spread, total_level, total_drift), adds_up
+                        law = Law(total, total, deviation, 0.0, 0.0, 1.0, law.floor)
+                store(law, cells)
+                if not known:
+                    usable = skew < _WILD_SKEW and not (cumulative and t > gap)
+                    unknown[series, t - gap] += models.weights[series, member] if usable else 1.0
 
 
 @kernel
-def normal_quantiles(
-    weights: np.ndarray, means: np.ndarray, spreads: np.ndarray, score: float, out: np.ndarray
+def compounding(
+    structures: np.ndarray, rows: np.ndarray, noises: np.ndarray, n_steps: int, out: np.ndarray
 ) -> None:
-    """Fill `out[series, step]` with the quantile of a normal mixture at a standard `score`."""
-    side = -1.0 if score > 0.0 else 1.0  # work in the nearer tail, where chances keep their digits
-    chance = 0.5 * math.erfc(abs(score) / math.sqrt(2.0))
-    for series in range(len(out)):
-        count = np.count_nonzero(weights[series])
-        for t in range(out.shape[1]):
-            low, high, x = np.inf, -np.inf, 0.0
-            for member in range(count):
-                spread = spreads[series, t, member]
-                own = side * (means[series, t, member] + (score * spread if spread else 0.0))
-                low, high, x = min(low, own), max(high, own), x + weights[series, member] * own
-            for _ in range(100 if low < high and np.isfinite(x) else 0):  # Newton, in a bracket
-                excess, density = -chance, 0.0
-                for member in range(count):
-                    weight, spread = weights[series, member], spreads[series, t, member]
-                    z = (x - side * means[series, t, member]) / (spread * math.sqrt(2.0))
-                    excess += weight * 0.5 * math.erfc(-z)
-                    density += weight * np.exp(-z * z) / (spread * math.sqrt(2.0 * math.pi))
-                if abs(excess) < 1e-11 * chance:
-                    break
-                low, high = (low, x) if excess > 0.0 else (x, high)
-                x -= excess / density
-                x = x if low < x < high else 0.5 * (low + high)
-            out[series, t] = side * x
+    """By how much errors that feed on each other multiply the variance `n_steps` ahead.
+
+    That is about a flat mean, against additive errors of the same relative variances, `noises`.
+    """
+    for job in range(len(out)):
+        structure, row, noise = structure_of(structures[job]), rows[job], noises[job]
+        ll = lb = bb = reach = plain = 0.0
+        for _ in range(n_steps):
+            ll, lb, bb = _moved(row[PHI], ll, lb, bb)
+            ll, lb, bb = _shocked(row, ll, lb, bb, noise * (1.0 + ll))
+            plain += noise * (row[ALPHA] + row[BETA] * reach) ** 2
+            reach = damped_sum(row, reach)
+        if structure.trend == MULTIPLICATIVE:  # the errors add up in the logarithm
+            ll = np.expm1(plain)
+        elif structure.error == ADDITIVE:
+            ll = plain
+        out[job] = (noise + ll) / (noise + plain)
