@@ -104,7 +104,9 @@ def _loaded(options: Namespace) -> Any:
 
 def _family_of(owner: Any) -> ew.Family | None:
     """Of a model or a fit."""
-    return None if isinstance(owner, ew.ets.Fit) else getattr(owner, "model", owner).family
+    if isinstance(owner, ew.Model):  # asked first, as loading ETS would slow a short run
+        return owner.family
+    return None if isinstance(owner, ew.ets.Fit) else owner.model.family
 
 
 def _fitted(options: Namespace) -> tuple[Any, Data]:
