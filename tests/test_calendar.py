@@ -195,6 +195,36 @@ def test_closed_days_and_hours_count_only_if_the_period_says_so(freq, periods, f
         assert_allclose(ahead["mean"], y[160:], atol=1.5)
 
 
+def test_leap_days_and_53rd_weeks_may_be_left_out():
+    days, weeks = (pd.date_range("2014", "2021-06-30", freq=freq) for freq in ("D", "W-MON"))
+    days, weeks = days[days.strftime("%m%d") != "0229"], weeks[weeks.strftime("%V") != "53"]
+    for times, period in (days, 365), (weeks, 52):
+        y = noisy(np.arange(len(times)) % period, times)
+        fits = (ets.fit(x, period, "ANA", states="heuristic") for x in (y, y.to_numpy()))
+        assert_array_equal(*(fit.forecast(3).mean for fit in fits))
+
+
+def test_numbers_that_stand_for_dates():
+    for freq, form in ("W", "%G%V"), ("MS", "%Y%m"), ("D", "%Y%m%d"):
+        codes = pd.date_range("2020-09-01", periods=150, freq=freq).strftime(form).astype(int)
+        panel = from_long(long_of(pd.Series(1.0, codes[:100].delete(5))), absent="zero")
+        assert_array_equal(panel.times, codes[:100])
+        assert_array_equal(table_of(HALF.forecast(panel, 50, level=None)).index, codes[100:])
+
+
+def test_levels_of_an_index_must_not_skip_a_period_of_a_season():
+    y = monthly()
+    for months in y.index.month, y.index.strftime("%b"):
+        z = y.set_axis(pd.MultiIndex.from_arrays([y.index.year, months], names=["year", "month"]))
+        assert ets.fit(z, 12, "ANA").loglik == ets.fit(y, 12, "ANA").loglik
+        for row in 3, 59, 66:
+            with pytest.raises(ValueError, match="skip a period"):
+                ets.fit(z.iloc[np.arange(72) != row], 12)
+    dated = pd.concat({"store": y.drop(y.index[66])})
+    with pytest.raises(ValueError, match="skip a period"):
+        ets.fit(dated, 12)
+
+
 def test_times_that_place_no_season_are_refused():
     y = trough_at_noon("2020-01-01", "2020-01-10")
     stray = pd.concat([y, y[5:6].shift(30, "min")]).sort_index()

@@ -17,7 +17,7 @@ from ..support.libraries import library_of
 from . import spacing, tables, zones
 from .clock import as_temporal
 from .dates import Dates, are_numeral_dates, is_date, parse_dates
-from .frequency import DAY, Frequency, Reading
+from .frequency import Frequency, Reading
 
 MOST_PERIODS = 10**8
 _SHORTEST_SPARSE = np.timedelta64(15, "m")  # below this, sparse times are the stamps of events
@@ -112,7 +112,23 @@ class Calendar:
             return self.column().to_native().dt.to_timestamp().to_numpy()
         if self.zone:
             return zones.to_wall(self.times, self.zone, self.library)
-        return _numeral_dates(self.times)
+        form = self._numeral_form
+        with suppress(InputError):
+            if form:
+                return parse_dates(list(map(str, self.times.tolist())), form=form).times
+        return self.times
+
+    @cached_property
+    def _numeral_form(self) -> str | None:
+        """For whole numbers that stand for dates: 20240131, 202401 or, as a 53 shows, 202053."""
+        times, known = self.times, self.frequency
+        if times.dtype.kind not in "iu" or not len(times) or (known and known.is_number):
+            return None
+        ends = times % 100
+        if times.min() >= 19_00_01 and times.max() <= 20_99_53 and ends.min() > 0:
+            is_weeks = known.is_duration if known else ends.max() == 53 and np.ptp(times) > 53
+            return "%G%V" if is_weeks else "%Y%m" if ends.max() <= 12 else None
+        return "%Y%m%d" if times.min() >= 19_00_01_01 and times.max() <= 20_99_12_31 else None
 
     def show(self, position: int) -> str:
         one = self.at(self.times[[position]]).column().to_list()[0]
@@ -137,7 +153,11 @@ class Calendar:
     def _from_wall(self, wall: np.ndarray) -> np.ndarray:
         if self.zone:
             return zones.from_wall(wall, self.zone, self.library)
-        return wall if wall.dtype.kind == self.times.dtype.kind else _numerals(wall, self.times[0])
+        if wall.dtype.kind == self.times.dtype.kind:
+            return wall
+        return np.array(
+            [int(day.strftime(self._numeral_form)) for day in wall.astype("M8[D]").tolist()]
+        )
 
     # Among all the periods of a frequency. Times must rise.
 
@@ -230,7 +250,8 @@ class Calendar:
 
     def extended(self, extra: int) -> "Calendar | None":
         """With `extra` more periods, if the frequency is known or the times are evenly spaced."""
-        steady = self if self.zone else self.at(zones.without_clock_changes(self.times))
+        times = self.times if self.zone else zones.without_clock_changes(self.times)
+        steady = self if times is self.times else self.at(times)
         if not (layout := steady._onward()) or layout.reading is None:
             return None
         ahead = self._dated(layout.reading, layout.places[-1] + 1 + np.arange(extra))
@@ -283,23 +304,6 @@ class Calendar:
 
 def _composed(outer: Reading, inner: Reading) -> Reading:
     return lambda periods: outer(inner(periods))
-
-
-def _numeral_dates(times: np.ndarray) -> np.ndarray:
-    """The dates that numbers such as 202401 or 20240131 stand for, or else `times`."""
-    if times.dtype.kind in "iu" and len(times) and str(times[0])[:2] in ("19", "20"):
-        texts = list(map(str, times.tolist())) if len(str(times[0])) in (6, 8) else ["0"]
-        with suppress(InputError):
-            if are_numeral_dates(texts):
-                return parse_dates(texts, form="%Y%m%d"[: len(texts[0]) - 2]).times
-    return times
-
-
-def _numerals(dates: np.ndarray, like: int) -> np.ndarray:
-    months = dates.astype("M8[M]")
-    years, month = np.divmod(months.astype(np.int64), 12)
-    numerals = 100 * (years + 1970) + month + 1
-    return numerals if like < 10**6 else 100 * numerals + (dates - months) // DAY + 1
 
 
 def is_time(item: Any) -> bool:

@@ -58,6 +58,9 @@ class Form:
         if self.tie:
             raise copy.copy(self.tie)
 
+    def refuse_skips(self) -> None:
+        """For a season, where rows have labels but no calendar."""
+
     # Tables
 
     def named_cells(self, array: np.ndarray, first: int) -> tuple[np.ndarray, list[list[Any]]]:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..support.errors import TIMES, InputError
+from . import seasons
 from .calendar import Calendar, is_time, read_dates
 from .zones import without_clock_changes
 
@@ -71,6 +72,29 @@ def check_years(name: Any, numbers: np.ndarray) -> None:
         raise ValueError(
             f"y's column {name!r} goes back in time; sort the rows by it, drop it if it is not "
             f"the time or, {LONG_TABLES}"
+        )
+
+
+def check_no_skips(index: Any) -> None:
+    """Levels such as (year, month) are no calendar, so a season needs a row for every period."""
+    levels = [index.get_level_values(number) for number in range(index.nlevels)]
+    if not (times := [level for level in levels if level.nunique() > 1 and _holds_times(level)]):
+        return
+    inner = next((level for level in times if level.is_unique), times[-1])
+    codes, values = inner.factorize()
+    if inner.is_unique and (inner.dtype.kind in "iufmM" or is_time(inner[0])):
+        odd = np.diff(seasons.places(Calendar.of_rows(inner, inner.name, "pandas"))) != 1
+    elif inner.dtype.kind in "iu":
+        numbers = inner.to_numpy()
+        odd = np.diff(np.unique(numbers, return_inverse=True)[1]) % len(values) != 1
+        if numbers.max() in (31, 53):  # months differ in days, and years in weeks
+            odd &= (numbers[:-1] < (28 if numbers.max() == 31 else 52)) | (numbers[1:] != 1)
+    else:  # names come round in the order in which they first came
+        odd = np.diff(codes) % len(values) != 1
+    if odd.any():
+        raise ValueError(
+            f"y's index {list(index.names)} seems to skip a period near {index[odd.argmax()]}, "
+            "which would shift the season; index y by dates, or add rows of NaN"
         )
 
 

@@ -97,7 +97,31 @@ def numbers(calendar: Calendar, periods: Sequence[float] = (), since: Any = None
         tied = (_suiting([period], frequency) or per_day % period == 0 for period in periods)
         if not periods or any(tied):
             counted = (calendar.wall - MONDAY) // frequency.step
+    counted = counted - _surplus_left_out(calendar, max(periods, default=0))
     return counted - counted[0]
+
+
+def _surplus_left_out(calendar: Calendar, period: float) -> Any:
+    """The steps before each that were dropped to make years of 365 days or of 52 weeks."""
+    frequency, wall = calendar.frequency, calendar.wall
+    assert frequency is not None
+    if not frequency.is_duration or frequency.open is not None or wall.dtype.kind != "M":
+        return 0
+    days = period * (frequency.step / DAY)
+    years = np.arange(
+        wall.min().astype("M8[Y]"), wall.max().astype("M8[Y]") + np.timedelta64(2, "Y")
+    )
+    if abs(days - 365) < 1e-6 and frequency.step <= DAY:
+        starts, length = years + 59 * DAY, DAY
+        starts = starts[starts < years + np.timedelta64(2, "M")]
+    elif days == 364 and frequency.step == 7 * DAY:
+        first_weeks, length = np.busday_offset(years + 3 * DAY, 0, "backward", "Mon"), 7 * DAY
+        starts = (first_weeks[1:] - length)[np.diff(first_weeks) > 364 * DAY]
+    else:
+        return 0
+    rising = np.sort(wall)
+    absent = starts[rising.searchsorted(starts) == rising.searchsorted(starts + length)]
+    return absent.searchsorted(wall) * int(length / frequency.step)
 
 
 def _suiting(periods: Sequence[float], frequency: Frequency) -> int:

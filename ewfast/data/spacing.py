@@ -37,8 +37,9 @@ def _steps(times: np.ndarray, wall: np.ndarray, sparse: bool) -> Iterator[Freque
         yield Frequency("fixed", _common_step(gaps, [1], sparse and len(gaps) < 2))
         return
     if times.dtype.kind == "M":
-        days, months = (np.diff(wall.astype(unit)) for unit in ("M8[D]", "M8[M]"))
-        if months.all():
+        days = np.diff(wall.astype("M8[D]"))
+        is_slow = days.sum() >= 28 * (len(days) - 1) * DAY
+        if is_slow and (months := np.diff(wall.astype("M8[M]"))).all():
             yield Frequency("month", _common_step(months, [12, 6, 3, 1], False))
         elif days.min() >= 13 * DAY and len(days) > 3:
             yield Frequency("half month", 1)
@@ -53,8 +54,9 @@ def _steps(times: np.ndarray, wall: np.ndarray, sparse: bool) -> Iterator[Freque
 def _common_step(gaps: np.ndarray, usual: Sequence[int], doubted: bool) -> int:
     """The greatest common divisor or, if it could be chance, the `usual` step that divides it."""
     gaps = gaps.astype(np.int64)
-    step = int(np.gcd.reduce(gaps))
-    if not step or ((gaps == step).all() and not doubted):
+    is_even = (gaps == gaps[0]).all()
+    step = int(gaps[0] if is_even else np.gcd.reduce(gaps))
+    if not step or (is_even and not doubted):
         return step
     plain = next((each for each in usual if step % each == 0), step)
     return step if len(gaps) * math.log(plain / step) < _VERY_RARE else plain
@@ -79,6 +81,8 @@ def _open_steps(frequency: Frequency, wall: np.ndarray) -> np.ndarray | None:
     if cycle < 2 or kind not in "Mi" or (kind == "i" and not 19_000 < wall[0] < 210_000):
         return None
     steps = frequency.numbered(wall) + frequency.phase(wall[0])
+    if steps[-1] - steps[0] < len(steps):
+        return None
     if not frequency.is_duration:
         is_open = _seen(steps, cycle if kind == "M" or wall[0] > 10**5 else 10)
     else:

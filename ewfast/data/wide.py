@@ -88,6 +88,10 @@ class Wide(Batch):
                 if order.is_time_name(name):
                     order.check_years(name, self._column(place))
 
+    def refuse_skips(self) -> None:
+        if self.index is not None and self.index.nlevels > 1 and len(self.index):
+            order.check_no_skips(self.index)
+
     def _column(self, place: int) -> np.ndarray:
         if self._columns is not None:
             return self._columns.buffers[place]
@@ -191,7 +195,8 @@ class Wide(Batch):
             return frame
         place, dates = min(self.time_place, frame.shape[1]), self._dates()
         if self.library == "polars":
-            return frame.insert_column(place, dates.alias(self.calendar.name))
+            dates = dates.alias(self.calendar.name)
+            return frame.insert_column(place, dates) if frame.width else dates.to_frame()
         return frame.add_column(place, self.calendar.name, dates)
 
     def _in_pandas(self, array: np.ndarray, cells: list[list[Any]], name: Any) -> Any:

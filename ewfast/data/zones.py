@@ -57,7 +57,7 @@ def without_clock_changes(times: np.ndarray) -> np.ndarray:
 
     A change is a step that is an hour off the usual one, at night, months from the change before.
     """
-    if times.dtype.kind != "M" or len(times) < 4:
+    if times.dtype.kind != "M" or len(times) < 4 or times[3] - times[0] > 2 * DAY:
         return times
     gaps = np.diff(times)
     step: Any = np.sort(gaps)[len(gaps) // 2]

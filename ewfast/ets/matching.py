@@ -20,6 +20,8 @@ def in_seasons(batch: Data, periods: tuple[int, ...], form: Batch | None = None)
     """
     batch.refuse_ties()
     calendar, known = batch.calendar, form and form.calendar
+    if periods and calendar is None:
+        batch.refuse_skips()
     if not (periods and calendar):
         return batch
     if known and known.is_like(calendar) and known.frequency:
@@ -106,7 +108,7 @@ def continuation(form: Batch, batch: Batch, periods: tuple[int, ...]) -> tuple[B
             "give from_long absent='missing' for y, or absent='zero' for the fitted data"
         )
     if not (past and batch.calendar):
-        return batch, behind
+        return in_seasons(batch, periods), behind
     if periods:
         joined = in_seasons(form.replaced(calendar=past.followed_by(batch.calendar)), periods, form)
         assert joined.calendar is not None
