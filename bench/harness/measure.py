@@ -108,8 +108,12 @@ def race(contest: Contest, benchmark: Any) -> list[Timing]:
                 time.sleep(PAUSE)
                 taken.append(turn(peer))
         time.sleep(PAUSE)
+        if repeats(trial) > 1:  # `seconds` leaves out a peer's first short call too
+            contest.ours()
 
     trial = seconds(contest.ours)
+    if trial < BUDGET / 10:  # a short call's first trial is mostly cache misses
+        trial = seconds(contest.ours)
     benchmark.pedantic(
         contest.ours,
         teardown=take_turns,
