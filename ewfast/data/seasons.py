@@ -111,6 +111,7 @@ def _surplus_left_out(calendar: Calendar, period: float) -> Any:
     years = np.arange(
         wall.min().astype("M8[Y]"), wall.max().astype("M8[Y]") + np.timedelta64(2, "Y")
     )
+    starts: Any
     if abs(days - 365) < 1e-6 and frequency.step <= DAY:
         starts, length = years + 59 * DAY, DAY
         starts = starts[starts < years + np.timedelta64(2, "M")]
