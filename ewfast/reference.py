@@ -346,33 +346,39 @@ def score(
     A step that is missing or has no prediction is NaN. An observation that the prediction rules
     out scores −∞, and one that hits the point mass of a continuous family scores +∞.
     ``multinomial`` conditions on its total. With α = 1, the start is NaN too, until a prediction
-    from data is off the edge of the mean space.
+    from data is off the edge of the mean space or has a finite integrated score.
 
     ``integrated`` averages the density over the conjugate law θ ∝ exp Q(θ), of size ν and total
-    m = νμ, instead of plugging in θ. It is NaN where that law is improper or ν has underflowed.
+    m = νμ, instead of plugging in θ. A total of counts is at least ½, or 1/k with k categories.
+    The score is NaN where ν is 0.
     """
     if integrated and family not in _CONJUGATE:
         raise ValueError(f"{family} has no closed-form integrated score")
     state, size = predict(y, family, **options)
     rows, n, w, observed = _observations(y, family, options.get("exposure"), options.get("weights"))
     constant = options.get("constant")
+    if family in ("bernoulli", "binomial"):  # 1 − p from the failures, where it keeps its digits
+        swapped, anchor = options.copy(), options.get("anchor")
+        swapped["anchor"] = None if anchor is None else 1 - np.asarray(anchor)
+        state = np.hstack([state, predict(n - rows[:, 0], family, **swapped).state])
     per_step, begun = np.full(len(rows), np.nan), options.get("data_weight", 1) < 1
     for t in observed[~np.isnan(state[observed]).any(axis=1)]:
         inside = _is_inside(family, state[t], constant)
-        begun |= inside and t > observed[0]
-        if not (begun or inside):
-            continue
         if integrated:
-            per_step[t] = _integrated(family, rows[t], n[t], state[t], size[t], constant)
-        else:
-            per_step[t] = _plug_in(family, rows[t], n[t], state[t], constant)
+            value = _integrated(family, rows[t], n[t], state[t], size[t], constant)
+            inside |= bool(np.isfinite(value))
+        begun |= inside and t > observed[0]
+        if begun or inside:
+            per_step[t] = (
+                value if integrated else _plug_in(family, rows[t], n[t], state[t], constant)
+            )
     return w * per_step
 
 
 def _is_inside(family: str, mu: Array, constant: Any) -> bool:
     """Whether the state is off the edge of the mean space."""
     if family in _SHARES:
-        return bool(np.all((mu > 0) & (mu < 1)))
+        return bool(np.all(mu > 0))
     if family in _FREE_VARIANCE:
         covariance = params("multivariate_gaussian", mu)["covariance"]
         sd = np.sqrt(np.diag(covariance))
@@ -387,7 +393,7 @@ def _shares(family: str, row: Array, n: float, mu: Array) -> tuple[Array, Array,
     if family == "categorical":
         row = (row == np.arange(len(mu))).astype(float)
     elif family != "multinomial":
-        row, mu = np.append(row, n - row), np.append(mu, 1 - mu)
+        row = np.append(row, n - row)
     return row, mu, gammaln(n + 1) - gammaln(row + 1).sum()
 
 
@@ -443,20 +449,19 @@ def _plug_in(family: str, row: Array, n: float, mu: Array, constant: Any) -> flo
 
 def _integrated(family: str, row: Array, n: float, mu: Array, nu: float, constant: Any) -> float:
     """log ∫ p(row | θ) π(θ) dθ, where π(θ) ∝ exp(θ·m − ν ψ(θ)) and m = νμ."""
-    tiny = np.finfo(float).tiny
+    if nu < np.finfo(float).tiny:
+        return np.nan
     if family in _SHARES:  # p ~ Dirichlet(m), or Beta(m, ν − m)
         counts, shares, ways = _shares(family, row, n, mu)
-        alphas = nu * shares
-        if alphas.min() < tiny:
-            return np.nan
+        alphas = np.maximum(nu * shares, 1 / len(shares))
         rising = gammaln(alphas + counts) - gammaln(alphas)
-        return ways + rising.sum() - (gammaln(nu + n) - gammaln(nu))
+        return ways + rising.sum() - (gammaln(alphas.sum() + n) - gammaln(alphas.sum()))
     y, m = row[0], nu * mu[0]
-    if nu < tiny or (m < tiny and family != "gaussian_mean"):
-        return np.nan
+    if m == 0 and family not in ("poisson", "gaussian_mean"):  # the limit is a point mass
+        return _plug_in(family, row, n, mu, constant)
     match family:
         case "poisson":  # rate ~ Gamma(m, ν)
-            return _negative_binomial(y, m, n * mu[0])
+            return _negative_binomial(y, max(m, 0.5), n * max(m, 0.5) / nu)
         case "gaussian_mean":  # mean ~ Normal(μ, σ²/ν)
             return stats.norm.logpdf(y, mu[0], np.sqrt(constant or 1.0) * np.sqrt(1 + 1 / nu))
         case "gaussian_variance":  # 1/variance ~ Gamma(ν/2 + 1, m/2)

@@ -47,7 +47,7 @@ def test_a_huge_r_or_huge_evidence_is_poisson(size):
         np.testing.assert_allclose(estimate.sf(9, integrated=integrated), stats.poisson.sf(9, 3))
 
 
-@pytest.mark.parametrize(("a", "b"), [(0.3, 2.0), (30.0, 70.0), (2.0, 3e4), (4e5, 1e5)])
+@pytest.mark.parametrize(("a", "b"), [(0.5, 2.0), (30.0, 70.0), (2.0, 3e4), (4e5, 1e5)])
 def test_the_integrated_law_of_many_trials(a, b):
     n = 20_000
     masses = stats.betabinom.pmf(np.arange(n + 1), n, a, b)

@@ -394,10 +394,12 @@ def test_integrated_shares_are_dirichlet_multinomial(rng):
     state, size = reference.predict(y, "multinomial", **options)
     assert_allclose(
         reference.score(y, "multinomial", integrated=True, **options),
-        stats.dirichlet_multinomial.logpmf(y, state * size[:, None], 6),
+        stats.dirichlet_multinomial.logpmf(y, np.maximum(state * size[:, None], 1 / 3), 6),
     )
     # One draw from a Dirichlet mixture has the mixture's mean as its probabilities.
+    state, size = reference.predict(labels, "categorical", constant=3, **options)
+    totals = np.maximum(state * size[:, None], 1 / 3)
     assert_allclose(
         reference.score(labels, "categorical", integrated=True, constant=3, **options),
-        reference.score(labels, "categorical", constant=3, **options),
+        np.log(totals[np.arange(5), labels] / totals.sum(axis=1)),
     )

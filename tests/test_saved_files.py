@@ -66,6 +66,9 @@ def test_every_kind_and_container_gives_its_results_again(name, tmp_path):
         for path in FOLDER / "v1" / f"{name}.ewf", tmp_path / "again.ewf":
             for k, found in enumerate(SAVED[name][1](ew.load(path))):
                 expected = stored[f"{name} {k}"]
+                if name.startswith("regression"):  # version 1 gave all coefficients or none
+                    close(np.where(np.isnan(expected), np.nan, found), expected, atol=1e-8)
+                    continue
                 if expected.dtype.kind == "U":
                     assert found.tolist() == expected.tolist()
                 else:

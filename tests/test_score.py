@@ -79,7 +79,7 @@ def test_a_start_on_the_edge_is_not_scored():
     expected = stats.poisson.logpmf([2, 1, 3], [2 / 3, 10 / 7, 6 / 5])
     close(model.score([0, 1, 2, 1, 3]).per_step, [np.nan, np.nan, *expected])
     assert model.score([0, 0, np.nan, 1]).n_scored == 0
-    assert np.isnan(model.score([0, 1], integrated=True).per_step).all()
+    close(model.score([0, 1], integrated=True).total, stats.nbinom.logpmf(1, 0.5, 1 / 3))
 
 
 def test_with_a_start_the_finite_steps_on_the_edge_are_scored():

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from ewfast_kernels.families import binomial, multinomial, negative_binomial, poisson
+from ewfast_kernels.families.base import LEAST_COUNT
 
 from . import count_laws, incomplete
 from .arrays import others
@@ -12,6 +13,19 @@ from .base import Family
 from .definition import Params, Point
 from .laws import Law, special
 from .vector import VectorFamily
+
+
+def _at_least(mean: np.ndarray, size: np.ndarray, count: float = LEAST_COUNT) -> np.ndarray:
+    """The mean, but no less than `count` in all. NaN without any evidence.
+
+    With no count, a conjugate law would be sure that there never are any.
+    """
+    return np.maximum(mean, count / np.where(size > 0, size, np.nan))
+
+
+def _for_end(q: float, mean: np.ndarray, size: np.ndarray) -> np.ndarray:
+    """The mean behind one end of a band. Only the upper end is raised, so the band holds 0."""
+    return _at_least(mean, size, LEAST_COUNT if q > 0.5 else 0)
 
 
 class Poisson(Family):
@@ -43,10 +57,11 @@ class Poisson(Family):
     def law_at(self, point: Point, n: np.ndarray, size: np.ndarray | None) -> Law:
         if size is None:
             return count_laws.poisson(n * point[0])
-        return count_laws.negative_binomial(size * point[0], n * point[0])
+        rate = _at_least(point[0], size)
+        return count_laws.negative_binomial(size * rate, n * rate)
 
     def band_at(self, point: Point, size: np.ndarray, q: float) -> np.ndarray:
-        return incomplete.gamma_quantile(size * point[0], q) / size
+        return incomplete.gamma_quantile(size * _for_end(q, point[0], size), q) / size
 
 
 class NegativeBinomial(Family):
@@ -82,7 +97,8 @@ class NegativeBinomial(Family):
         return count_laws.negative_binomial(np.where(n == 0, 1, n * point.constant), n * point[0])
 
     def band_at(self, point: Point, size: np.ndarray, q: float) -> np.ndarray:
-        return np.maximum(super().band_at(point, size, q), 0)
+        end = Point(self, _for_end(q, point[0], size)[..., None], point.constants)
+        return np.maximum(super().band_at(end, size, q), 0)
 
     def variance_terms(self, constants: np.ndarray) -> tuple[Any, Any]:
         return 1.0, np.nan_to_num(1 / constants[..., 0])  # Poisson's, if r is not known
@@ -93,14 +109,10 @@ class NegativeBinomial(Family):
         return {"r": (start, 1e-12 * scale, 1e8 * scale)}
 
 
-def _successes(p: np.ndarray, rest: np.ndarray, n: np.ndarray, size: np.ndarray | None) -> Law:
-    if size is None:
-        return count_laws.binomial(n, p, rest)
-    return count_laws.beta_binomial(n, size * p, size * rest)
-
-
 def _chance_band(p: np.ndarray, rest: np.ndarray, size: np.ndarray, q: float) -> np.ndarray:
-    return incomplete.beta(size * p, size * rest).quantile(q)
+    return incomplete.beta(
+        size * _for_end(q, p, size), size * _for_end(1 - q, rest, size)
+    ).quantile(q)
 
 
 class Binomial(Family):
@@ -121,19 +133,22 @@ class Binomial(Family):
         return {"p": point[0]}
 
     def natural_at(self, point: Point) -> np.ndarray:
-        return special().logit(point[0])
+        return np.log(point[0] / point.rest[..., 0])
 
     def params_of_natural(self, theta: np.ndarray) -> Params:
         return {"p": special().expit(theta[..., 0])}
 
     def variance_at(self, point: Point) -> np.ndarray:
-        return point[0] * (1 - point[0])
+        return point[0] * point.rest[..., 0]
 
     def law_at(self, point: Point, n: np.ndarray, size: np.ndarray | None) -> Law:
-        return _successes(point[0], 1 - point[0], n, size)
+        p, rest = point[0], point.rest[..., 0]
+        if size is None:
+            return count_laws.binomial(n, p, rest)
+        return count_laws.beta_binomial(n, size * _at_least(p, size), size * _at_least(rest, size))
 
     def band_at(self, point: Point, size: np.ndarray, q: float) -> np.ndarray:
-        return _chance_band(point[0], 1 - point[0], size, q)
+        return _chance_band(point[0], point.rest[..., 0], size, q)
 
     def log_density_at(self, y: np.ndarray, n: Any, theta: np.ndarray) -> np.ndarray:
         """By the rarer outcome, whose chance keeps its digits."""
@@ -151,12 +166,11 @@ class Bernoulli(Binomial):
     kernel = binomial.BERNOULLI
 
     def law_at(self, point: Point, n: np.ndarray, size: np.ndarray | None) -> Law:
-        p = (
-            point[0]
-            if size is None
-            else np.where(size * point[0] * (1 - point[0]) > 0, point[0], np.nan)
-        )
-        return count_laws.bernoulli(p, 1 - p)
+        p, rest = point[0], point.rest[..., 0]
+        if size is not None:
+            p, rest = _at_least(p, size), _at_least(rest, size)
+            p, rest = p / (p + rest), rest / (p + rest)
+        return count_laws.bernoulli(p, rest)
 
 
 class Multinomial(VectorFamily):
@@ -193,8 +207,14 @@ class Multinomial(VectorFamily):
         return p[..., None] * np.where(same, others(p)[..., None], -p[..., None, :])
 
     def law_at(self, point: Point, n: np.ndarray, size: np.ndarray | None) -> Law:
-        size = None if size is None else size[..., None]
-        return _successes(point.cells, others(point.cells), n[..., None], size)
+        if size is None:
+            return count_laws.binomial(n[..., None], point.cells, others(point.cells))
+        totals = self._totals(point, size)
+        return count_laws.beta_binomial(n[..., None], totals, others(totals))
+
+    def _totals(self, point: Point, size: np.ndarray) -> np.ndarray:
+        """Of the Dirichlet law. Each is at least 1/k, which adds at most one count in all."""
+        return size[..., None] * _at_least(point.cells, size[..., None], 1 / self.size)
 
     def band_at(self, point: Point, size: np.ndarray, q: float) -> np.ndarray:
         return _chance_band(point.cells, others(point.cells), size[..., None], q)
@@ -234,7 +254,7 @@ class Categorical(Multinomial):
         return (y == np.arange(self.size)) + 0 * y
 
     def law_at(self, point: Point, n: np.ndarray, size: np.ndarray | None) -> Law:
-        p = point.cells
-        if size is not None:  # integrating changes nothing, if the law is proper
-            p = np.where((size[..., None] * p > 0).all(axis=-1, keepdims=True), p, np.nan)
-        return count_laws.labels(p)
+        if size is None:
+            return count_laws.labels(point.cells)
+        totals = self._totals(point, size)
+        return count_laws.labels(totals / totals.sum(axis=-1, keepdims=True))

@@ -25,8 +25,20 @@ Params = dict[str, Any]
 class Point:
     """Members of a family, as `cells` of its layout and `constants`, each on a last axis."""
 
-    def __init__(self, family: Any, cells: np.ndarray, constants: np.ndarray) -> None:
+    def __init__(
+        self,
+        family: Any,
+        cells: np.ndarray,
+        constants: np.ndarray,
+        find_rest: Callable[[], np.ndarray] | None = None,
+    ) -> None:
         self.family, self.cells, self.constants = family, cells, constants
+        self._find_rest = find_rest
+
+    @cached_property
+    def rest(self) -> np.ndarray:
+        """1 − cells. For a chance near 1, `find_rest` may know the digits that its cell lacks."""
+        return self._find_rest() if self._find_rest else 1 - self.cells
 
     def __getitem__(self, cell: int) -> np.ndarray:
         return self.cells[..., cell]
@@ -257,6 +269,12 @@ class Definition(ABC):
 
     def shown(self, cells: np.ndarray) -> np.ndarray:
         return cells[..., 0] if self.is_scalar else cells
+
+    def unfolded(self, cells: np.ndarray) -> np.ndarray:
+        """The cells for a filter's state, which holds a chance p near 1 as p − 1."""
+        if not self.kernel.chances:
+            return cells
+        return cells + (np.isin(np.arange(self.width), self.kernel.chances) & (cells < 0))
 
     def moments_at(self, point: Point) -> np.ndarray:
         return self.shown(self.uncentred(point.cells))

@@ -19,7 +19,7 @@ from . import incomplete
 from .arrays import stacked
 from .base import Family
 from .definition import Params, Point
-from .laws import Law, normal, of_logarithm, scipy_law
+from .laws import Law, normal, of_logarithm, scipy_law, total_of
 from .vector import VectorFamily
 
 
@@ -98,10 +98,10 @@ class GaussianVariance(Family):
     def law_at(self, point: Point, n: np.ndarray, size: np.ndarray | None) -> Law:
         if size is None:
             return normal(0.0, point[0])
-        return scipy_law("t", size + 2, scale=np.sqrt(size * point[0] / (size + 2)))
+        return scipy_law("t", size + 2, scale=np.sqrt(total_of(point[0], size)) / np.sqrt(size + 2))
 
     def band_at(self, point: Point, size: np.ndarray, q: float) -> np.ndarray:
-        return size * point[0] / 2 / incomplete.gamma_quantile(size / 2 + 1, q, -1)
+        return total_of(point[0], size) / 2 / incomplete.gamma_quantile(size / 2 + 1, q, -1)
 
     def observed_as(self, statistic: np.ndarray, y: np.ndarray, constants: np.ndarray) -> Any:
         return np.copysign(np.sqrt(statistic), y)

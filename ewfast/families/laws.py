@@ -91,6 +91,11 @@ def scipy_law(name: str, *shapes: Any, scale: Any = 1.0) -> Law:
     )
 
 
+def total_of(mean: Any, size: Any) -> np.ndarray:
+    """The total of a scale's conjugate law. Zeros set no scale, so theirs is the least there is."""
+    return np.where(size > 0, np.maximum(size * mean, 1e-300), np.nan)
+
+
 def or_point(law: Law, collapsed: Any, point: Any) -> Law:
     """`law`, but all mass on `point` where it has `collapsed`."""
     return Law(

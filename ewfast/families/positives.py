@@ -10,7 +10,7 @@ from . import incomplete
 from .arrays import matrix, stacked
 from .base import Family
 from .definition import Params, Point
-from .laws import Law, of_logarithm, or_point, scipy_law, special
+from .laws import Law, of_logarithm, or_point, scipy_law, special, total_of
 
 
 class Exponential(Family):
@@ -44,10 +44,10 @@ class Exponential(Family):
     def law_at(self, point: Point, n: np.ndarray, size: np.ndarray | None) -> Law:
         if size is None:
             return or_point(scipy_law("expon", scale=point[0]), point[0] == 0, 0.0)
-        return scipy_law("lomax", size + 1, scale=size * point[0])
+        return scipy_law("lomax", size + 1, scale=total_of(point[0], size))
 
     def band_at(self, point: Point, size: np.ndarray, q: float) -> np.ndarray:
-        return size * point[0] / incomplete.gamma_quantile(size + 1, q, -1)
+        return total_of(point[0], size) / incomplete.gamma_quantile(size + 1, q, -1)
 
 
 class Pareto(Exponential):

@@ -1,7 +1,7 @@
 """Several families side by side."""
 
 from collections.abc import Callable, Iterator, Mapping
-from functools import reduce
+from functools import partial, reduce
 from typing import Any, Self
 
 import numpy as np
@@ -23,6 +23,10 @@ def _slices(widths: list[int]) -> list[slice]:
 def _side_by_side(parts: list[np.ndarray]) -> np.ndarray:
     shape = np.broadcast_shapes(*(part.shape[:-1] for part in parts))
     return np.concatenate([np.broadcast_to(x, (*shape, x.shape[-1])) for x in parts], axis=-1)
+
+
+def _rest_of(point: Point, cells: slice) -> np.ndarray:
+    return point.rest[..., cells]
 
 
 def _with_cells(values: np.ndarray, has_them: bool) -> np.ndarray:
@@ -118,7 +122,10 @@ class Product(Family):
 
     def _points(self, point: Point) -> list[Point]:
         each = zip(self._each(point.cells), self._constants, strict=True)
-        return [Point(family, cells, point.constants[..., own]) for (family, cells), own in each]
+        return [
+            Point(family, cells, point.constants[..., own], partial(_rest_of, point, places))
+            for ((family, cells), own), places in zip(each, self._cells, strict=True)
+        ]
 
     def _joined(self, point: Point, function: Callable[[Point], np.ndarray]) -> np.ndarray:
         parts = map(function, self._points(point))

@@ -45,7 +45,7 @@ def average(family: Family, rows: np.ndarray) -> np.ndarray:
         Grid(len(rows), ()),
         {"rows": rows, "total": total},
     )
-    return total
+    return np.append(total[0], family.unfolded(total[1:]))
 
 
 def _totals(problem: Problem) -> tuple[np.ndarray, np.ndarray]:

@@ -89,7 +89,9 @@ class Problem:
         )
 
         self.count, self.size = totals[..., summary.COUNT], state[..., WEIGHT]
-        self.mean = np.where(self.count[..., None] > 0, state[..., MEAN:], np.nan)
+        self.mean = np.where(
+            self.count[..., None] > 0, self.family.unfolded(state[..., MEAN:]), np.nan
+        )
         self.left_out = np.where(unanchored, totals[..., summary.ON_EDGE], 0)
         constant = totals[..., summary.VARIES] == 0
         if request.pool == "all":  # a short series, or a run of zero counts, is evidence too
@@ -151,7 +153,8 @@ class Problem:
             )
             unit = unit * np.clip(np.nan_to_num(variance[..., 0] / information, nan=1.0), 1e-100, 1)
         if family.is_discrete:  # huge counts make the score a small difference of large terms
-            terms = self.size * np.nansum(mean * (1 + abs(np.log(mean))), axis=-1)
+            counts = np.minimum(mean, 1 - mean) if family.cell_range == (0, 1) else mean
+            terms = self.size * np.nansum(counts * (1 + abs(np.log(counts))), axis=-1)
             unit = np.clip(_ROUNDING * terms, unit, _COARSEST * unit)
         setup: list[Any] = [0.0] * setups.SETUP_CONSTANTS
         setup[setups.PACE], setup[setups.LEFT_OUT], setup[setups.UNIT] = (

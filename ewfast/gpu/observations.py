@@ -107,7 +107,9 @@ class DeviceEstimate(Estimate[Any]):
     @cached_property
     def _point(self) -> Point:
         constants = _computable(self._operands["law"][..., CONSTANTS:])
-        point = _DevicePoint(self.family, _computable(self._cells), constants)
+        point = _DevicePoint(
+            self.family, _computable(self._cells), constants, self._rest_finder(_computable)
+        )
         point.data = self._data
         return point
 

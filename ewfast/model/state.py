@@ -112,7 +112,7 @@ class State:
             self.cells[..., MEAN : MEAN + self.family.width],
             operands.get("anchor", np.nan),
         )
-        point = Point(self.family, cells, operands["law"][..., CONSTANTS:])
+        point = Point(self.family, self.family.unfolded(cells), operands["law"][..., CONSTANTS:])
         return self.form.series_table(columns_at(point))
 
     def through(self, chunk: Chunk) -> "State":

@@ -8,6 +8,7 @@ import numpy as np
 
 from ewfast_kernels.recursion import CONSTANTS
 from ewfast_kernels.stages.filter import carrying_stage
+from ewfast_kernels.traversal.stage import Stage
 
 from ..core.observations import Observations, estimator_at
 from ..families import Point
@@ -28,6 +29,8 @@ from .steps import Steps, draw
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+_NEAR_ONE = 0.01
 
 
 class Estimate(Steps[Y]):
@@ -63,7 +66,11 @@ class Estimate(Steps[Y]):
     @cached_property
     def _point(self) -> Point:
         constants = self._batch.by_step(self._operands["law"][..., CONSTANTS:])
-        return Point(self.family, self._cells, constants)
+        return Point(self.family, self._cells, constants, self._rest_finder(np.asarray))
+
+    def _rest_finder(self, readable: Callable[[Any], Any]) -> Callable[[], Any]:
+        """It must not refer to this estimate, or a cycle would keep its arrays alive."""
+        return partial(_rest, self._data, self._stage, self._operands, self._cells, readable)
 
     @cached_property
     def moments(self) -> Y:
@@ -222,6 +229,21 @@ def columns_at(point: Point) -> Arrays:
             for cell in np.ndindex(array.shape[point.cells.ndim - 1 :]):
                 columns["_".join([name, own, *map(str, cell)])] = array[(..., *cell)]
     return columns
+
+
+def _rest(
+    data: Observations, stage: Stage, operands: Arrays, cells: Any, readable: Callable[[Any], Any]
+) -> Any:
+    """1 − cells. For chances near 1, whose cells have lost those digits, the stage runs again."""
+    rest, places = 1 - readable(cells), data.family.kernel.chances
+    if any((rest[..., k] < _NEAR_ONE).any() for k in places):
+        again, exact = (data.batch.empty(rest.shape[-1], np.float64) for _ in range(2))
+        data.run(stage, _fresh(operands) | {"out": again, "rest": exact})
+        rounding, rest = np.finfo(rest.dtype).eps, rest.astype(np.float64, copy=False)
+        for k in places:  # where y has changed since, the cells are all that is known
+            plain, found = rest[..., k], readable(exact)[..., k]
+            np.copyto(plain, found, where=(plain < _NEAR_ONE) & (abs(found - plain) <= rounding))
+    return rest
 
 
 def _fresh(operands: Arrays) -> Arrays:

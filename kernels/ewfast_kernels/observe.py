@@ -29,7 +29,7 @@ def _bad_size(size: Real) -> Mask:
 @cache
 def observer(family: Family) -> Callable[..., tuple[Real, Real, Real, Mask]]:
     inputs, width = family.inputs, family.layout.width
-    rejects, statistic = family.rejects, family.statistic
+    rejects, statistic, per_exposure = family.rejects, family.statistic, family.per_exposure
 
     @inline
     def observe(
@@ -51,7 +51,7 @@ def observer(family: Family) -> Callable[..., tuple[Real, Real, Real, Mask]]:
         if len(exposure) > 0:
             prefetch(exposure, t, 1)
             n = known = exposure[t][0]
-            x[0] /= n
+            x[0] = per_exposure(x[0], n)
             bad |= _bad_size(n) | (present & ((n != n) | (x[0] > LARGEST)))
         if len(weights) > 0:
             prefetch(weights, t, 1)

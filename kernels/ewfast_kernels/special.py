@@ -7,7 +7,7 @@ import math
 import numpy as np
 
 from .jit import inline
-from .simd import Real, any_of, floor, log, log1p, polynomial, where
+from .simd import Real, any_of, floor, log, log1p, maximum, minimum, polynomial, where
 from .simd.elementary import tabulated
 
 LOG_2PI = math.log(2 * math.pi)
@@ -63,6 +63,16 @@ def log_rising_excess(a: Real, count: Real) -> Real:
 def log_rising(a: Real, count: Real) -> Real:
     """log(Γ(a + count) / Γ(a))."""
     return log_rising_excess(a, count) + count * log(a)
+
+
+@inline
+def log_rising_ratio(a: Real, count: Real, other_a: Real, other_count: Real) -> Real:
+    """log_rising(a, count) − log_rising(a + other_a, count + other_count).
+
+    Swapping `count` and `other_a` changes nothing, and with the smaller one first, less cancels.
+    """
+    less, more = minimum(count, other_a), maximum(count, other_a)
+    return log_rising(where(less > 0.0, a, 1.0), less) - log_rising(a + more, less + other_count)
 
 
 @inline

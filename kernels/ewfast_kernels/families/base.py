@@ -23,6 +23,7 @@ from ..simd.elementary import SMALLEST
 
 LARGEST = 1e300  # of any observation, so that differences stay finite
 LARGEST_ROOT = 1e150  # of one that is squared
+LEAST_COUNT = 0.5  # in a conjugate law. It is what Jeffreys' prior gives a rate or a chance.
 ROUNDING = 2.0**-50  # a relative distance from the edge of the mean space that is only noise
 
 
@@ -30,6 +31,17 @@ ROUNDING = 2.0**-50  # a relative distance from the edge of the mean space that 
 def identity(y: Cells, c: Cells, x: Cells) -> Real:
     x[0] = y[0]
     return spread(1.0, y[0])
+
+
+@inline
+def ratio(count: Real, exposure: Real) -> Real:
+    return count / exposure
+
+
+@inline
+def at_least(total: Real, least: float) -> Real:
+    """A conjugate law's total of counts. With none, it would be sure that there never are any."""
+    return where(total < least, least, total)
 
 
 @inline
@@ -73,12 +85,15 @@ class Family:
     inputs: int = 1  # numbers in one observation
     constants: int = 0
     solved: int = 1  # cells of p
+    chances: tuple[int, ...] = ()  # the cells that may be folded; see `chances`
     cost: float = 1.0  # of `solve` and `log_kernel`, in rough nanoseconds
 
     rejects: Callable[..., Mask]
     """(y, n, c): whether y is outside the support. NaN is not."""
     statistic: Callable[..., Real] = identity
     """(y, c, x): write h(y) to x and return 1, or write h(y)/n and return its own size n."""
+    per_exposure: Callable[..., Real] = ratio
+    """(y, n): x, for a count that has an exposure."""
     solve: Callable[..., Mask]
     """(mean, c, p): fill p, with limits on the edge. Return whether `mean` is off the edge."""
     log_kernel: Callable[..., Real]

@@ -27,7 +27,7 @@ from ..simd import (
     where,
 )
 from ..simd.elementary import SMALLEST
-from ..special import lgamma, polygamma_tails
+from ..special import lgamma, log_rising, polygamma_tails
 from .base import ROUNDING, Family, clamp, or_point_mass
 
 _BELOW_ONE = 1.0 - 2.0**-53
@@ -125,12 +125,19 @@ def family(k: int) -> Family:
 
     @inline
     def log_kernel(x: Cells, mean: Cells, c: Cells, p: Cells) -> Real:
-        value, total, hit = spread(0.0, x[0]), spread(0.0, x[0]), x[0] == x[0]
+        value = total = top = rest = spread(0.0, x[0])
+        hit = x[0] == x[0]
         for i in range(k):
-            value += (p[i] - 1.0) * x[i] - lgamma(p[i])
             total += p[i]
+        for i in range(k):  # for a share near 1, lgamma(total) − lgamma(its own) would cancel
+            is_top = (p[i] > 0.75 * total) & (p[i] > 1e4)
+            value += (p[i] - 1.0) * x[i] - where(is_top, 0.0, lgamma(p[i]))
+            top, rest = where(is_top, p[i], top), rest + where(is_top, 0.0, p[i])
             hit &= x[i] == mean[i]
-        return or_point_mass(value + lgamma(total), total == np.inf, hit)
+        whole = lgamma(total)
+        if any_of(top > 0.0):
+            whole = where(top > 0.0, log_rising(top, rest), whole)
+        return or_point_mass(value + whole, total == np.inf, hit)
 
     @inline
     def precision(v: Cells, mean: Cells, c: Cells, p: Cells, out: Cells) -> None:

@@ -32,8 +32,8 @@ def draw(key: Word, n: Real, mean: Cells, c: Cells, p: Cells, y: Cells) -> None:
 @inline
 def log_marginal(x: Cells, n: Real, mean: Cells, size: Real, c: Cells) -> Real:
     total = size * mean[0]
-    value = log((size + 1.0) / total) - (size + 2.0) * log1p(x[0] / total)
-    return where(total > 0.0, value, np.nan)
+    value = log1p(size) - log(total) - (size + 2.0) * log1p(x[0] / total)
+    return where(size > 0.0, or_point_mass(value, total == 0.0, x[0] == 0.0), np.nan)
 
 
 FAMILY = Family(

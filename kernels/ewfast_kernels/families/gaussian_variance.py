@@ -44,7 +44,8 @@ def draw(key: Word, n: Real, mean: Cells, c: Cells, p: Cells, y: Cells) -> None:
 def log_marginal(x: Cells, n: Real, mean: Cells, size: Real, c: Cells) -> Real:
     total = size * mean[0]
     scale = log_rising(0.5 * size + 1.0, spread(0.5, size)) - 0.5 * (log(total) - math.log(2))
-    return where(total > 0.0, scale - 0.5 * (size + 3.0) * log1p(x[0] / total), np.nan)
+    value = scale - 0.5 * (size + 3.0) * log1p(x[0] / total)
+    return where(size > 0.0, or_point_mass(value, total == 0.0, x[0] == 0.0), np.nan)
 
 
 FAMILY = Family(

@@ -1,4 +1,7 @@
-"""Counts in k categories, and the case of a single label."""
+"""Counts in k categories, and the case of a single label.
+
+A share near 1 has lost digits that the others have kept, so one above ¾ is treated apart.
+"""
 
 from dataclasses import replace
 from functools import cache
@@ -8,9 +11,9 @@ import numpy as np
 from .. import sampling
 from ..jit import inline
 from ..moments import plain
-from ..simd import Cells, Mask, Real, Word, copy, floor, minimum, spread, where, xlogy
-from ..special import log_factorial, log_rising
-from .base import Family, unit_base
+from ..simd import Cells, Mask, Real, Word, any_of, copy, floor, minimum, spread, where, xlogy
+from ..special import log_factorial, log_rising, log_rising_ratio
+from .base import Family, at_least, unit_base
 
 
 @cache
@@ -41,17 +44,23 @@ def family(k: int) -> Family:
 
     @inline
     def log_kernel(x: Cells, mean: Cells, c: Cells, p: Cells) -> Real:
-        value = spread(0.0, x[0])
+        value = excess = top = spread(0.0, x[0])  # the chances' total less 1, and the top's share
         for i in range(k):
             value += where(mean[i] >= 0.0, xlogy(x[i], mean[i]), np.nan)
-        return value
+            excess += where(mean[i] > 0.75, mean[i] - 1.0, mean[i])
+            top = where(mean[i] > 0.75, x[i], top)
+        return value - top * excess
 
     @inline
     def log_base(y: Cells, n: Real, c: Cells) -> Real:
-        value = log_factorial(n)
+        value = top = spread(0.0, n)
         for i in range(k):
-            value -= log_factorial(y[i])
-        return value
+            top = where(y[i] > 0.75 * n, y[i], top)
+            value -= log_factorial(where(y[i] > 0.75 * n, 0.0, y[i]))
+        ways = log_factorial(n) - log_factorial(top)
+        if any_of(n > 1e4):  # where that cancels
+            ways = where(n > 1e4, log_rising(top + 1.0, n - top), ways)
+        return value + ways
 
     @inline
     def precision(v: Cells, mean: Cells, c: Cells, p: Cells, out: Cells) -> None:
@@ -71,10 +80,14 @@ def family(k: int) -> Family:
 
     @inline
     def log_marginal(x: Cells, n: Real, mean: Cells, size: Real, c: Cells) -> Real:
-        value = -log_rising(size, n)
+        value = top = top_count = rest = rest_count = spread(0.0, n)
         for i in range(k):
-            value += where(size * mean[i] > 0.0, log_rising(size * mean[i], n * x[i]), np.nan)
-        return value
+            a, count, is_top = at_least(size * mean[i], 1.0 / k), n * x[i], x[i] > 0.75
+            value += where(is_top, 0.0, log_rising(a, count))
+            top, top_count = where(is_top, a, top), where(is_top, count, top_count)
+            rest += where(is_top, 0.0, a)
+            rest_count += where(is_top, 0.0, count)
+        return where(size > 0.0, value + log_rising_ratio(top, top_count, rest, rest_count), np.nan)
 
     return Family(
         layout=plain(k),

@@ -6,7 +6,7 @@ from .. import sampling
 from ..jit import inline
 from ..simd import Cells, Mask, Real, Word, any_of, log, log1p, minimum, where, xlogy
 from ..special import log_factorial, log_rising
-from .base import LARGEST, Family, negative
+from .base import LARGEST, LEAST_COUNT, Family, at_least, negative
 
 
 @inline
@@ -40,9 +40,9 @@ def draw(key: Word, n: Real, mean: Cells, c: Cells, p: Cells, y: Cells) -> None:
 
 @inline
 def log_marginal(x: Cells, n: Real, mean: Cells, size: Real, c: Cells) -> Real:
-    shape, count = size * mean[0], n * x[0]
+    shape, count = at_least(size * mean[0], LEAST_COUNT), n * x[0]
     value = log_rising(shape, count) - count * log(size + n) - shape * log1p(n / size)
-    return where(shape > 0.0, value, np.nan)
+    return where(size > 0.0, value, np.nan)
 
 
 FAMILY = Family(

@@ -77,6 +77,7 @@ def pair(first: Family, rest: Family) -> Family:
         inputs=ny + rest.inputs,
         constants=nc + rest.constants,
         solved=np_ + rest.solved,
+        chances=(*first.chances, *(nx + k for k in rest.chances)),
         cost=first.cost + rest.cost,
         rejects=rejects,
         statistic=statistic,

@@ -8,10 +8,13 @@ times 1 − ρ, which stays finite as the process approaches a unit root.
 from collections.abc import Callable
 from functools import cache
 
+import numpy as np
+
+from ..chances import unfolder
 from ..families.base import Family
 from ..jit import inline
 from ..recursion import CONSTANTS, DATA_WEIGHT, DISCOUNT
-from ..simd import Cells, Real, copy, exp, skip, where
+from ..simd import Cells, Real, copy, exp, local, skip, where
 from .objective import DIRECT, GRADIENT, SETUP_CONSTANTS, fitted_constants
 
 
@@ -19,7 +22,7 @@ from .objective import DIRECT, GRADIENT, SETUP_CONSTANTS, fitted_constants
 def coordinates(family: Family, n_free: int) -> tuple[Callable[..., None], Callable[..., None]]:
     width, n_given, n_fitted = family.layout.width, family.constants, fitted_constants(family)
     first_free = 2 + n_fitted
-    count = first_free + n_free
+    count, unfold = first_free + n_free, unfolder(family.chances)
 
     @inline
     def place(
@@ -37,6 +40,12 @@ def coordinates(family: Family, n_free: int) -> tuple[Callable[..., None], Calla
             offset = point[first_free + j] / where(direct, 1.0, 1.0 - share)
             for k in range(width):
                 anchor[k] += offset * basis[j * width + k]
+        if n_free > 0:  # a step to a negative chance must fail, and not be read as a folded one
+            plain = local(point, width)
+            copy(anchor, plain, width)
+            unfold(plain)
+            for k in range(width):
+                anchor[k] = where(plain[k] == anchor[k], anchor[k], np.nan)
 
     @inline
     def chain(values: Cells, stride: int, point: Cells, slopes: tuple[Real, Real, Real]) -> None:

@@ -31,7 +31,7 @@ def summary_stage(family: Family, timed: bool, finds_edge: bool) -> Stage:
     width, n_law, n_state = family.layout.width, law_width(family), state_width(family)
     step, (_, _, update, _, _, finish) = stepper(family, timed), recursion(family.layout)
     solve, log_kernel, solved = family.solve, family.log_kernel, family.solved
-    n_totals = SQUARES + width
+    n_totals, difference = SQUARES + width, family.layout.difference
 
     @stage(
         model_roles(family),
@@ -43,7 +43,7 @@ def summary_stage(family: Family, timed: bool, finds_edge: bool) -> Stage:
     ) -> bool:
         given, now = local_row(law, n_law), local_row(state, n_state)
         found = local_row(totals, n_totals)
-        x, p, mean = local(y, width), local(y, solved), skip(now, MEAN)
+        x, error, p, mean = local(y, width), local(y, width), local(y, solved), skip(now, MEAN)
         data, c, failed = (y, exposure, weights, times), skip(given, CONSTANTS), given[0] < 0.0
         for t in range(len(y)):
             n, weight, _, elapsed, bad = step(data, t, c, now, x)
@@ -62,9 +62,10 @@ def summary_stage(family: Family, timed: bool, finds_edge: bool) -> Stage:
                 usable = started & (abs(log_kernel(x, mean, c, p)) < np.inf)
                 found[ON_EDGE] = where(seen & ~usable, found[COUNT], found[ON_EDGE])
             both = where(seen, size * (now[WEIGHT] / (now[WEIGHT] + size)), 0.0)
+            difference(mean, x, error)
             for k in range(width):
                 found[VARIES] = where(seen & started & (x[k] != mean[k]), 1.0, found[VARIES])
-                found[SQUARES + k] += both * (x[k] - mean[k]) * (x[k] - mean[k])
+                found[SQUARES + k] += both * error[k] * error[k]
             update(1.0, size, size, given, local(y, 0), x, now)
         finish(now, state[0])
         copy(found, totals[0], n_totals)

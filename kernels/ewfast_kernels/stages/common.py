@@ -26,6 +26,7 @@ def model_roles(family: Family) -> dict[str, Role]:
 
 
 def estimate_roles(family: Family) -> dict[str, Role]:
-    """Those, and an estimate's mean and size."""
+    """Those, and an estimate's mean, its size, and 1 − p for each cell that is a chance p."""
     out = Role(Kind.WRITE, family.layout.width, lands_ahead=True)
-    return {**model_roles(family), "out": out, "size": Role(Kind.WRITE, lands_ahead=True)}
+    size = Role(Kind.WRITE, lands_ahead=True)
+    return {**model_roles(family), "out": out, "size": size, "rest": out}

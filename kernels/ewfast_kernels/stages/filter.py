@@ -4,6 +4,7 @@ from functools import cache
 
 import numpy as np
 
+from ..chances import row_unfolder
 from ..families.base import Family
 from ..jit import inline
 from ..observe import CLOCK, CLOCK_WIDTH, discounter, stepper, tick
@@ -22,6 +23,7 @@ def filter_stage(
     width, n_law, n_state = family.layout.width, law_width(family), state_width(family)
     step, (rate_of, decay_over) = stepper(family, timed), discounter(timed)
     _, _, update, report, predict, finish = recursion(family.layout)
+    unfold = row_unfolder(family.chances)
     (before, after, finish_carry), n_carried = carrier(family), places(family).width
 
     @stage(
@@ -39,6 +41,7 @@ def filter_stage(
         state: Tile,
         out: Tile,
         size: Tile,
+        rest: Tile,
     ) -> bool:
         given, target = local_row(law, n_law), local_row(anchor, width)
         now = local_row(state, n_state)
@@ -57,6 +60,7 @@ def filter_stage(
                 prefetch(out, t, width)
             if predicts and len(out) > 0:
                 total = predict(decay, size_or(known, now[LAST_SIZE]), given, target, now, out[t])
+                unfold(out, rest, t)
                 if len(size) > 0:
                     size[t][0] = evidence(total, known, given, now)
             share = update(decay, n * weight, known, given, target, x, now)
@@ -64,6 +68,7 @@ def filter_stage(
                 after(weight > 0.0, share, given, now, carry)
             if not predicts and len(out) > 0:
                 report(skip(now, MEAN), target, now, out[t])
+                unfold(out, rest, t)
                 if len(size) > 0:
                     size[t][0] = evidence(now[WEIGHT], known, given, now)
         finish(now, state[0])
@@ -107,6 +112,7 @@ def far_predictor_stage(family: Family, timed: bool) -> Stage:
     width, n_law, n_state = family.layout.width, law_width(family), state_width(family)
     step, (rate_of, decay_over) = stepper(family, timed), discounter(timed)
     _, _, update, _, predict, finish = recursion(family.layout)
+    unfold = row_unfolder(family.chances)
 
     @stage(estimate_roles(family), cost=2 * width, runs=Role(Kind.SCRATCH, 6, looks_ahead=True))
     def run(
@@ -119,6 +125,7 @@ def far_predictor_stage(family: Family, timed: bool) -> Stage:
         state: Tile,
         out: Tile,
         size: Tile,
+        rest: Tile,
         runs: Tile,
     ) -> bool:
         given, target = local_row(law, n_law), local_row(anchor, width)
@@ -155,6 +162,7 @@ def far_predictor_stage(family: Family, timed: bool) -> Stage:
                 total = predict(
                     decay, exposed + unknown * now[LAST_SIZE], given, target, now, out[t]
                 )
+                unfold(out, rest, t)
                 if len(size) > 0:
                     size[t][0] = evidence(total, last[1] + last[2], given, now)
             n, weight, known, _, bad = step(data, t, c, now, x)

@@ -2,6 +2,7 @@
 
 from functools import cache
 
+from ..chances import unfolder
 from ..families.base import Family
 from ..observe import CLOCK_WIDTH, data_roles, stepper
 from ..recursion import CONSTANTS
@@ -16,7 +17,7 @@ VALUE, SIZE, KNOWN, TIME, ROW_WIDTH = range(5)
 
 @cache
 def rows_stage(family: Family, timed: bool) -> Stage:
-    step = stepper(family, timed)
+    step, unfold = stepper(family, timed), unfolder(family.chances)
 
     @stage(
         data_roles(family),
@@ -33,6 +34,7 @@ def rows_stage(family: Family, timed: bool) -> Stage:
             n, weight, known, elapsed, bad = step((y, exposure, weights, times), t, c, now, x)
             failed |= bad
             now[CLOCK_WIDTH] += elapsed
+            unfold(x)
             row = out[t]
             row[VALUE], row[SIZE], row[KNOWN], row[TIME] = x[0], n * weight, known, now[CLOCK_WIDTH]
         return not any_of(failed)

@@ -62,6 +62,7 @@ def _log_densities(family: Family, integrated: bool) -> Callable[..., Mask]:
         inside = solve(mean, c, p)
         if integrated:
             out[0] = log_marginal(x, n, mean, size, c) + log_base(y, n, c)
+            inside |= abs(out[0]) < np.inf  # the law of a rate or a chance never lies on the edge
         else:
             out[0] = n * log_kernel(x, mean, c, p) + log_base(y, n, c)
         return inside

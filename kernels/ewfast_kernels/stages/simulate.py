@@ -9,6 +9,7 @@ from functools import cache
 
 import numpy as np
 
+from ..chances import unfolder
 from ..families.base import Family
 from ..moments import share_of
 from ..observe import discounter, tick
@@ -43,7 +44,7 @@ def simulator_stage(family: Family, timed: bool, writes: str) -> Stage:
     solve, draw, statistic = family.solve, family.draw, family.statistic
     rate_of, decay_over = discounter(timed)
     inputs, solved, log_kernel = family.inputs, family.solved, family.log_kernel
-    log_base = family.log_base
+    log_base, per_exposure, unfold = family.log_base, family.per_exposure, unfolder(family.chances)
     expected, scores = writes == "expected", writes == "densities"
 
     @stage(
@@ -88,18 +89,19 @@ def simulator_stage(family: Family, timed: bool, writes: str) -> Stage:
             predict(decay, size_or(known, now[LAST_SIZE]), given, target, now, mean)
             if expected:
                 copy(mean, out[t], width)
+                unfold(out[t])
                 copy(mean, x, width)
             else:
                 solve(mean, c, p)
                 if scores:
                     own = statistic(y[t], c, x)
                     if len(exposure) > 0:
-                        own, x[0] = n, x[0] / n
+                        own, x[0] = n, per_exposure(x[0], n)
                     out[t][0] = own * log_kernel(x, mean, c, p) + log_base(y[t], own, c)
                 draw(key_of(seed[0][0], number[0][0], position[0][0] + t), n, mean, c, p, drawn)
                 statistic(drawn, c, x)
                 if len(exposure) > 0:
-                    x[0] /= n
+                    x[0] = per_exposure(x[0], n)
                 if not scores:
                     for k in range(inputs):
                         out[t][k] = where(mean[0] == mean[0], drawn[k], np.nan)

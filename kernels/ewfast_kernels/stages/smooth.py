@@ -12,6 +12,7 @@ from functools import cache
 
 import numpy as np
 
+from ..chances import row_unfolder
 from ..families.base import Family
 from ..jit import inline
 from ..moments import Share, share_of
@@ -86,7 +87,7 @@ def _share_behind(ahead: Real, behind: Real) -> Share:
 def smoother_stage(family: Family, timed: bool) -> Stage:
     width, n_law = family.layout.width, law_width(family)
     step, (rate_of, decay_over) = stepper(family, timed), discounter(timed)
-    merge = family.layout.merge
+    merge, unfold = family.layout.merge, row_unfolder(family.chances)
     shrink, advance, _, _, _, finish = recursion(family.layout)
     point_at, time_at = _MEANS + width, _MEANS + 2 * width
     retained = places(family).retained
@@ -129,6 +130,7 @@ def smoother_stage(family: Family, timed: bool) -> Stage:
         back: Tile,
         out: Tile,
         size: Tile,
+        rest: Tile,
         trail: Tile,
     ) -> bool:
         given, target = local_row(law, n_law), local_row(anchor, width)
@@ -185,6 +187,7 @@ def smoother_stage(family: Family, timed: bool) -> Stage:
             has_data = (row[_WEIGHT] != 0.0) | (now[LAST_SIZE] > 0.0)
             for k in range(width):
                 out[t][k] = where(has_data, x[k], target[k] if len(target) > 0 else np.nan)
+            unfold(out, rest, t)
             if timed:
                 now[_ELAPSED], now[_DECAY] = row[time_at + _ELAPSED], row[time_at + _DECAY]
         finish(now, back[0])

@@ -4,6 +4,7 @@ from functools import cache
 
 import numpy as np
 
+from ..chances import unfolder
 from ..families.base import Family
 from ..observe import observer
 from ..simd import Tile, any_of, copy, local, prefetch, where
@@ -32,6 +33,7 @@ def density_stage(family: Family) -> Stage:
     """Write each observation's statistic per unit of size, that size, and its log density."""
     width, solved, observe = family.layout.width, family.solved, observer(family)
     solve, log_kernel, log_base = family.solve, family.log_kernel, family.log_base
+    unfold = unfolder(family.chances)
 
     @stage(
         cost=2 * family.cost,
@@ -61,6 +63,7 @@ def density_stage(family: Family) -> Stage:
             missing = where(weight > 0.0, 0.0, np.nan)
             for k in range(width):
                 statistic[t][k] = x[k] + missing
+            unfold(statistic[t])
             statistic[t][width] = n
             if len(density) > 0:
                 solve(mean[t], c, p)
