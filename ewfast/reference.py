@@ -157,7 +157,7 @@ class _Filter:
                 self.to_data[t] = rest * alpha if n[t] else 0
                 self.to_anchor[t] = rest * (1 - alpha) if n[t] else rest
             if last and not n[t]:
-                self.retained[t] = max(self.retained[t - 1] * self.kept[t], 1e-100)
+                self.retained[t] = max(self.retained[t - 1] * self.kept[t], 1e-50)
             if weight:
                 self.log_weight[t] = np.log(weight) + (clock[t] - clock[since]) * np.log(discount)
             full, last = full + size, n[t] or last

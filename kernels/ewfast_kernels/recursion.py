@@ -51,7 +51,7 @@ def evidence(total: Real, known: Real, law: Cells, state: Cells) -> Real:
 def retain(retained: Real, share: Share, seen: Mask) -> Real:
     """The product of ρ since the last observation, after a step that took `share`."""
     kept = where(share[0], 0.0, 1.0) - share[1]
-    return where(seen, 1.0, maximum(retained * kept, 1e-100))
+    return where(seen, 1.0, maximum(retained * kept, 1e-50))
 
 
 class Recursion(NamedTuple):

@@ -64,11 +64,19 @@ def _log_of(weight: Real) -> Real:
 
 
 @inline
-def _fade(weight: Real, decay: Real, elapsed: Real, discount: Real) -> Real:
+def _retained_part(weight: Real, retained: Real) -> Real:
+    """A faint weight is that part already: it is too small to matter but in the merge."""
+    return where(weight < 0.0, weight, weight * retained)
+
+
+@inline
+def _fade(weight: Real, retained: Real, decay: Real, elapsed: Real, discount: Real) -> Real:
     faded = weight * decay
     faint = (faded < _FAINT) & (weight != 0.0)
     if any_of(faint):
-        faded = where(faint, _log_of(weight) + elapsed * log(discount), faded)
+        faded = where(
+            faint, _log_of(_retained_part(weight, retained)) + elapsed * log(discount), faded
+        )
     return faded
 
 
@@ -105,12 +113,13 @@ def smoother_stage(family: Family, timed: bool) -> Stage:
         state: Cells,
     ) -> Real:
         """A step of either pass, once its weight has faded to `old`. Returns that in the merge."""
+        adds = mass_of(size, size_or(known, state[LAST_SIZE]), law, anchor, state) > 0.0
         share = advance(maximum(old, 0.0), decay, size, known, law, anchor, point, state)
-        state[WEIGHT] = where(state[WEIGHT] > maximum(old, 0.0), state[WEIGHT], old)
+        state[WEIGHT] = where(adds, state[WEIGHT], old)
         if len(anchor) == 0:
             return state[WEIGHT]
-        state[retained] = kept = retain(state[retained], share, size > 0.0)
-        return _fade(state[WEIGHT], kept, 1.0, kept)
+        state[retained] = retain(state[retained], share, size > 0.0)
+        return _retained_part(state[WEIGHT], state[retained])
 
     @stage(
         estimate_roles(family),
@@ -145,7 +154,9 @@ def smoother_stage(family: Family, timed: bool) -> Stage:
             n *= weight
             decay = decay_over(elapsed, rate)
             filler = size_or(known, where(now[LAST_SIZE] > 0.0, now[LAST_SIZE], np.nan))
-            old = _fade(now[WEIGHT], decay, elapsed, discount)
+            old = _fade(
+                now[WEIGHT], now[retained] if len(target) > 0 else 1.0, decay, elapsed, discount
+            )
             shrink(n, given, target, x)
             merged = take(old, decay, n, known, given, target, x, now)
             if len(out) > 0:
@@ -162,6 +173,7 @@ def smoother_stage(family: Family, timed: bool) -> Stage:
         if any_of(failed) or len(out) == 0:
             return not any_of(failed)
 
+        has_data = (now[LAST_SIZE] > 0.0) | (back[0][LAST_SIZE] > 0.0)
         copy(back[0], now, n_own)
         if not timed:
             now[_ELAPSED], now[_DECAY] = spread(1.0, discount), discount
@@ -169,14 +181,22 @@ def smoother_stage(family: Family, timed: bool) -> Stage:
             prefetch(out, t, width)
             row = trail[t]
             n, filler, decay = maximum(spread(0.0, discount), row[_SIZE]), -row[_SIZE], now[_DECAY]
-            known = where(filler == 0.0, 0.0, exposure[t][0] if len(exposure) > 0 else np.nan)
+            known = exposure[t][0] if len(exposure) > 0 else spread(np.nan, n)
+            if timed:  # padding has no size
+                known = where(filler == 0.0, 0.0, known)
             if len(size) > 0:
                 behind = decay * now[later_size]
                 own = mass_of(n, size_or(filler, now[LAST_SIZE]), given, target, now)
                 now[later_size] = behind + own
                 alone = evidence(behind + own, filler, given, now)  # before the first observation
                 size[t][0] = where(row[_WEIGHT] == 0.0, alone, size[t][0] + behind)
-            old = _fade(now[WEIGHT], decay, now[_ELAPSED], discount)
+            old = _fade(
+                now[WEIGHT],
+                now[retained] if len(target) > 0 else 1.0,
+                decay,
+                now[_ELAPSED],
+                discount,
+            )
             copy(skip(now, MEAN), later, width)
             merged = take(old, decay, n, known, given, target, skip(row, point_at), now)
             if len(target) > 0:
@@ -184,7 +204,6 @@ def smoother_stage(family: Family, timed: bool) -> Stage:
                 for k in range(width):
                     later[k] = where(n > 0.0, later[k], now[MEAN + k])
             merge(_share_behind(row[_WEIGHT], old), skip(row, _MEANS), later, x)
-            has_data = (row[_WEIGHT] != 0.0) | (now[LAST_SIZE] > 0.0)
             for k in range(width):
                 out[t][k] = where(has_data, x[k], target[k] if len(target) > 0 else np.nan)
             unfold(out, rest, t)
