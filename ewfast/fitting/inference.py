@@ -11,6 +11,7 @@ from ewfast_kernels.recursion import CONSTANTS, DATA_WEIGHT, DISCOUNT
 from ..core.status import Status
 from ..families.arrays import stacked
 from . import algebra
+from .nesting import best_solution
 from .pooling import Each, Pooled
 from .problem import Problem
 
@@ -22,8 +23,8 @@ class Sums(NamedTuple):
 
     information: np.ndarray
     meat: np.ndarray
-    lever: np.ndarray
-    echoes: np.ndarray
+    cross: np.ndarray  # the information that λ and α share with a two-step anchor
+    anchor_squares: np.ndarray  # over size², that anchor's variance
     size: np.ndarray
 
 
@@ -35,8 +36,8 @@ class Fitted:
         shared = None if pooled is None else pooled.point
         if pooled is not None and pooled.status != Status.CONVERGED:
             problem.status = np.where(problem.active, pooled.status, problem.status)
-        solution = problem.search(shared, progress)
-        failed = problem.active & (solution.flags[..., optimiser.CONVERGED] == 0)
+        solution, converged = best_solution(problem, shared, progress)
+        failed = problem.active & ~converged
         if problem.free[0] and problem.data.timed:
             # A peak is of no use if its discount per unit of time underflows.
             discount, weight = solution.law[..., DISCOUNT], solution.law[..., DATA_WEIGHT]
@@ -50,6 +51,8 @@ class Fitted:
         self.status = np.where(
             problem.active & self.at_bound.any(axis=-1), Status.BOUNDARY, problem.status
         )
+        climbing = problem.active & (solution.flags[..., optimiser.CONVERGED] == 0)
+        self.status = np.where(climbing, Status.UNCONVERGED, self.status)
         self.law, self.anchor = solution.law, solution.anchor
         if problem.free[0]:
             static = self.law[..., DATA_WEIGHT] == 0  # where the discount changes nothing
@@ -68,7 +71,7 @@ class Fitted:
         operands["setup"][..., objective.PACE] = 1
         operands["setup"][..., objective.SETUP_CONSTANTS :] = self.law[..., CONSTANTS:]
         if pooled is not None:
-            operands |= {"lever": pooled.lever, "inverse_size": 1 / pooled.size[None]}
+            operands |= {"cross": pooled.cross, "inverse_size": 1 / pooled.size[None]}
         elif self.two_step and problem.request.pool != "all":
             operands["inverse_size"] = 1 / problem.size[..., None]
         results = {
@@ -77,8 +80,8 @@ class Fitted:
         problem.data.scan(stage, operands | results)
 
         self.loglik, _, information = algebra.unpack(results["evaluation"], count)
-        pearson, self.lever, self.echoes, meat = np.split(
-            results["report"], np.cumsum([sandwich.LEVER, 2 * width, width]), axis=-1
+        pearson, self.cross, self.anchor_squares, meat = np.split(
+            results["report"], np.cumsum([sandwich.CROSS, 2 * width, width]), axis=-1
         )
         self.n_scored = problem.count - problem.left_out
         mean_weight = problem.totals[..., summary.TOTAL_WEIGHT] / problem.count
@@ -102,7 +105,7 @@ class Fitted:
         active, own = self.problem.active, self.counts & ~self.problem.shared
         profiling = algebra.profiling(self.information[active], own[active])
         matrices = (algebra.sandwiched(profiling, x[active]) for x in (self.information, self.meat))
-        vectors = (x[active] for x in (self.lever, self.echoes, self.problem.size))
+        vectors = (x[active] for x in (self.cross, self.anchor_squares, self.problem.size))
         return Sums(*(x.sum(axis=0) for x in (*matrices, *vectors)))
 
     def errors(self, pooled: Sums | None) -> dict[str, np.ndarray]:
@@ -111,13 +114,13 @@ class Fitted:
         variance = algebra.sandwiched(
             algebra.inverse(self.information, self.counts & ~problem.shared), self.meat
         )
-        echoes, size, known = self.echoes, problem.size[..., None], problem.active
+        squares, size, known = self.anchor_squares, problem.size[..., None], problem.active
         if pooled is not None:
             variance = variance + algebra.sandwiched(
                 algebra.inverse(pooled.information, problem.shared), pooled.meat
             )
             if problem.request.pool == "all":
-                echoes, size, known = pooled.echoes, pooled.size, np.array(True)
+                squares, size, known = pooled.anchor_squares, pooled.size, np.array(True)
 
         own = np.sqrt(np.diagonal(variance, axis1=-2, axis2=-1))
         own = np.where(own > 0, own, np.nan)
@@ -132,7 +135,7 @@ class Fitted:
             name: errors[name] for name, free in zip(errors, problem.free, strict=False) if free
         }
         if problem.request.fits_anchor:
-            anchor = np.sqrt(echoes) / size
+            anchor = np.sqrt(squares) / size
             if problem.n_free:
                 block = variance[..., -problem.n_free :, -problem.n_free :]
                 anchor = np.sqrt(

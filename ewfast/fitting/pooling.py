@@ -30,6 +30,7 @@ class Outline(NamedTuple):
     high: np.ndarray
     shared: np.ndarray
     n_constants: int
+    anchor: np.ndarray  # which coordinates are a joint anchor's
 
 
 class Pooled(NamedTuple):
@@ -79,7 +80,7 @@ def _begin(problem: Problem, common: Common) -> tuple[Outline | None, float, flo
         array.reshape(-1, len(problem.free))[0]
         for array in (problem.start, problem.low, problem.high)
     )
-    outline = Outline(*rows, problem.shared, len(problem.constants))  # type: ignore[call-arg]
+    outline = Outline(*rows, problem.shared, len(problem.constants), problem.nested_parts()[0])  # type: ignore[call-arg]
     # A series with no finite score even near the static model would sink the others.
     values = problem.search(_near_static(outline)).flags[..., optimiser.BEST_VALUE]
     problem.status = np.where(problem.active & ~np.isfinite(values), Status.FAILED, problem.status)
@@ -91,19 +92,44 @@ def _near_static(outline: Outline) -> np.ndarray:
     return np.concatenate([[1.0, 0.0], outline.start[2:]])
 
 
-def _evaluate(problem: Problem, point: np.ndarray) -> np.ndarray:
+def _evaluate(problem: Problem, point: np.ndarray, held: np.ndarray) -> np.ndarray:
     """The part's evaluation, with each series' own coordinates at their best."""
-    active, own = problem.active, problem.free & ~problem.shared
+    active, own = problem.active, problem.free & ~problem.shared & ~held
     if not own.any():  # the optimiser ignores what it is told of fixed coordinates
         evaluation = problem.evaluate(point)
         return np.array([evaluation[..., k].sum(where=active) for k in range(evaluation.shape[-1])])
-    solution = problem.search(point)
+    solution = problem.search(point, held=held)
     value, gradient, information = algebra.unpack(solution.evaluation[active], len(point))
     information = algebra.only(information, problem.free)
     profiling = algebra.profiling(information, own & ~problem.on_boundary(solution.point)[active])
     gradient = np.einsum("nij,nj->i", profiling, np.where(problem.free, gradient, 0))
     information = algebra.sandwiched(profiling, information).sum(axis=0)
     return np.concatenate([[value.sum()], gradient, information.ravel()])
+
+
+def _climb(
+    each: Each,
+    outline: Outline,
+    unit: float,
+    progress: Any,
+    start: np.ndarray,
+    held: np.ndarray,
+    explores: bool,
+) -> tuple[float, np.ndarray]:
+    """The value at the peak, or −∞ if none was reached, and its shared coordinates."""
+    moves = outline.shared & ~held
+    point = np.where(moves, start, 0.0)
+    bounds = np.concatenate([np.where(moves, side, 0.0) for side in (outline.low, outline.high)])
+    stage = optimiser.advance_stage(len(point), outline.n_constants)
+    setup, state = np.zeros(objective.SETUP_CONSTANTS), np.zeros(stage.roles["state"].width)
+    setup[[objective.EXPLORES, objective.UNIT]] = moves[0] and explores, unit
+    while not state[optimiser.DONE]:
+        evaluation = sum(each(partial(_evaluate, point=point.copy(), held=held)))
+        operands: dict[str, Any] = {"setup": setup, "bounds": bounds, "evaluation": evaluation}
+        cpu.scan(stage, Grid(1, ()), operands | {"state": state, "point": point})
+        if progress:
+            progress(1)
+    return state[optimiser.BEST_VALUE] if state[optimiser.CONVERGED] else -np.inf, point
 
 
 def find_shared(each: Each, common: Common, progress: Any = None) -> Pooled | None:
@@ -117,20 +143,14 @@ def find_shared(each: Each, common: Common, progress: Any = None) -> Pooled | No
     if not common.variance.any():
         return Pooled(_near_static(outline), Status.CONSTANT)
 
-    point = np.where(outline.shared, outline.start, 0.0)
-    bounds = np.concatenate(
-        [np.where(outline.shared, side, 0.0) for side in (outline.low, outline.high)]
-    )
-    stage = optimiser.advance_stage(len(point), outline.n_constants)
-    setup, state = np.zeros(objective.SETUP_CONSTANTS), np.zeros(stage.roles["state"].width)
-    setup[[objective.EXPLORES, objective.UNIT]] = outline.shared[0], sum(units) / sum(counts)
-    while not state[optimiser.DONE]:
-        evaluation = sum(each(partial(_evaluate, point=point.copy())))
-        operands: dict[str, Any] = {"setup": setup, "bounds": bounds, "evaluation": evaluation}
-        cpu.scan(stage, Grid(1, ()), operands | {"state": state, "point": point})
-        if progress:
-            progress(1)
-    if not state[optimiser.CONVERGED]:
+    climb = partial(_climb, each, outline, sum(units) / sum(counts), progress)
+    free = np.zeros_like(outline.anchor)
+    peaks = [climb(outline.start, free, True)]
+    if outline.anchor.any():  # a joint fit also climbs on from the two-step one; see `nesting`
+        peaks.append(climb(outline.start, outline.anchor, True))
+        peaks.append(climb(peaks[-1][1], free, False))
+    value, point = max(peaks, key=lambda peak: peak[0])
+    if value == -np.inf:
         return Pooled(_near_static(outline), Status.FAILED)
     point[0] = point[0] if point[1] or not outline.shared[1] else 1.0  # not identified at α = 0
     return Pooled(point, Status.CONVERGED)

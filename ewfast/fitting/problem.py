@@ -175,23 +175,52 @@ class Problem:
         )
         return {"setup": self.setup.copy("K"), "anchor": self.origin, "basis": basis}
 
-    def search(self, shared: np.ndarray | None = None, progress: Any = None) -> Solution:
+    def nested_parts(self) -> tuple[np.ndarray, np.ndarray]:
+        """The coordinates that a nested model holds: the anchor's at 0, and a count's r at most."""
+        place, first = np.arange(len(self.free)), 2 + len(self.constants)
+        return place >= first, self.free & (place >= 2) & (place < first) & self.family.is_discrete
+
+    def search(
+        self,
+        shared: np.ndarray | None = None,
+        progress: Any = None,
+        *,
+        held: np.ndarray | None = None,
+        start: np.ndarray | None = None,
+        among: np.ndarray | None = None,
+    ) -> Solution:
         """Find each series' best point, with the shared coordinates held at `shared`.
 
-        A series that is not active is left at the static model.
+        What is `held` stays at its upper bound or, for the anchor, at the sample mean. From a
+        `start`, it climbs only to the nearest peak. A series that is not active is left at the
+        static model. `among` chooses some series, whose values are then exact enough to compare.
         """
-        point, bounds = self.zeros(len(self.free)), self.zeros(2 * len(self.free))
+        count = len(self.free)
+        point, bounds = self.zeros(count), self.zeros(2 * count)
         inactive, operands = ~self.active, self.operands()
+        if among is not None:
+            inactive |= ~among
+            operands["setup"][..., setups.SKIPPED], operands["setup"][..., setups.VERIFIES] = (
+                ~among,
+                1,
+            )
         for i, free in enumerate(self.free):
-            start, held = self.start[..., i], inactive
+            first, high, stays = self.start[..., i], self.high[..., i], inactive
             if shared is not None and self.shared[i]:
-                start, held = shared[i], np.array(True)
+                first, stays = shared[i], np.array(True)
+            elif held is not None and held[i]:
+                first, stays = first if i >= count - self.n_free else high, np.array(True)
+            elif start is not None:
+                first = np.minimum(start[..., i], high)
             elif free and i < 2:
-                start = np.where(inactive, _STATIC[i], start)
-            point[..., i] = start
-            for side, bound in enumerate((self.low, self.high)):
-                bounds[..., side * len(self.free) + i] = np.where(held, start, bound[..., i])
-        operands["setup"][..., setups.EXPLORES] = bounds[..., 0] < bounds[..., len(self.free)]
+                first = np.where(inactive, _STATIC[i], first)
+                if held is not None and held[-1] and self.n_free:  # as in a two-step fit
+                    high = np.ones(())
+            point[..., i] = first
+            bounds[..., i] = np.where(stays, first, self.low[..., i])
+            bounds[..., count + i] = np.where(stays, first, high)
+        explores = (bounds[..., 0] < bounds[..., count]) & (start is None)
+        operands["setup"][..., setups.EXPLORES] = explores
         stage = search_stage(self.family.kernel, self.data.timed, self.n_free)
         found, model = (self.zeros(stage.roles[name].width) for name in ("found", "model"))
         results = {"bounds": bounds, "point": point, "found": found, "model": model}

@@ -14,8 +14,14 @@ from ..chances import unfolder
 from ..families.base import Family
 from ..jit import inline
 from ..recursion import CONSTANTS, DATA_WEIGHT, DISCOUNT
-from ..simd import Cells, Real, copy, exp, local, skip, where
+from ..simd import Cells, Real, copy, exp, local, maximum, skip, where
 from .objective import DIRECT, GRADIENT, SETUP_CONSTANTS, fitted_constants
+
+
+@inline
+def _rest(share: Real) -> Real:
+    """1 − ρ. It reaches 0 only while the anchor's offset is held at 0."""
+    return maximum(1.0 - share, 1e-16)
 
 
 @cache
@@ -37,7 +43,7 @@ def coordinates(family: Family, n_free: int) -> tuple[Callable[..., None], Calla
             law[CONSTANTS + i] = exp(point[2 + i])
         copy(origin, anchor, width)
         for j in range(n_free):
-            offset = point[first_free + j] / where(direct, 1.0, 1.0 - share)
+            offset = point[first_free + j] / where(direct, 1.0, _rest(share))
             for k in range(width):
                 anchor[k] += offset * basis[j * width + k]
         if n_free > 0:  # a step to a negative chance must fail, and not be read as a folded one
@@ -65,7 +71,7 @@ def coordinates(family: Family, n_free: int) -> tuple[Callable[..., None], Calla
         slopes = (
             -share * (1.0 - share) * scale * scale,
             point[0] * scale * scale,
-            1.0 / (1.0 - share),
+            1.0 / _rest(share),
         )
         copy(skip(evaluation, GRADIENT), work, count * (count + 1))
         for i in range(2 * count + 1):  # the gradient, the information's rows, its columns

@@ -30,9 +30,11 @@ from .tangents import ANCHOR_SHARE, PREDICTION, differentiated, state_width
     FITS_CONSTANTS,
     DIRECT,  # the optimiser works on the parameters themselves; see `coordinates`
     EXPLORES,  # it tries a grid of discounts before it climbs
+    VERIFIES,  # it evaluates even its last, tiny step
+    SKIPPED,  # a search may leave it out
     UNIT,  # the scale of the score, to which tolerances are set; 1 for a true log-likelihood
     SETUP_CONSTANTS,
-) = range(7)
+) = range(9)
 
 # The data are read once into a table of steps. A row has the step's size (negative if it is left
 # out) and its statistic, then with `times` the time elapsed and its exposure.
@@ -41,6 +43,7 @@ SIZE, X = range(2)
 VALUE, GRADIENT = range(2)
 # The cells of the `slopes` that `evaluate` can write for each step.
 PREDICTION_BY_MEAN, MEAN_BY_MEAN, MEAN_BY_X, N_SLOPES = range(4)
+_NUDGE = 1e-6
 
 
 class Objective(NamedTuple):
@@ -85,8 +88,14 @@ def _no_report(t: int, slopes: Tile, report: Cells, terms: Terms) -> None:
 
 
 @cache
-def _scorer(family: Family, n_free: int) -> tuple[Callable[..., None], Callable[..., None]]:
-    """Functions that add a step to an evaluation's lower triangle, and write its own `scores`."""
+def _scorer(
+    family: Family, n_free: int, observed: bool
+) -> tuple[Callable[..., None], Callable[..., None]]:
+    """Functions that add a step to an evaluation's lower triangle, and write its own `scores`.
+
+    A family's information about a constant may be any stand-in that guides a search. With
+    `observed` it is the slope of the score, which a sandwich needs.
+    """
     width, transport = family.layout.width, family.layout.transport
     difference = family.layout.difference
     n_constants, n_moving = fitted_constants(family), 2 + n_free
@@ -124,6 +133,17 @@ def _scorer(family: Family, n_free: int) -> tuple[Callable[..., None], Callable[
     def add_constants(terms: Terms, y: Cells, n: Real, weight: Real, total: Cells) -> None:
         c, scores, information = terms.c, terms.scores, local(y, n_constants)
         constant_score(skip(terms.row, X), n, terms.mean, c, skip(scores, 2), information)
+        if observed:
+            nearby, other, unused = (
+                local(y, n_constants),
+                local(y, n_constants),
+                local(y, n_constants),
+            )
+            for i in range(n_constants):
+                copy(c, nearby, n_constants)
+                nearby[i] *= 1.0 + _NUDGE
+                constant_score(skip(terms.row, X), n, terms.mean, nearby, other, unused)
+                information[i] = (scores[2 + i] - other[i]) * (1.0 / _NUDGE)
         total[VALUE] += where(weight > 0.0, weight * log_base(y, n, c), 0.0)
         for i in range(2, 2 + n_constants):
             scores[i] = where(weight > 0.0, weight * scores[i], 0.0)
@@ -150,7 +170,7 @@ def objective(
     n_block, log_base = block_steps * n_note, family.log_base
     step, (rate_of, decay_over) = stepper(family, timed), discounter(timed)
     (start, advance) = differentiated(family.layout)
-    (add_mean, add_constants) = _scorer(family, n_free)
+    (add_mean, add_constants) = _scorer(family, n_free, reports)
 
     @inline
     def prepare(data: tuple[Tile, Tile, Tile, Tile], setup: Cells, rows: Tile) -> Real:

@@ -29,7 +29,7 @@ from ..simd import (
 )
 from ..traversal.stage import Kind, Role, Stage, stage
 from .newton import newton
-from .objective import EXPLORES, GRADIENT, SETUP_CONSTANTS, UNIT, VALUE, evaluation_width
+from .objective import EXPLORES, GRADIENT, SETUP_CONSTANTS, UNIT, VALUE, VERIFIES, evaluation_width
 
 LEAST_DISCOUNT = 1e-6
 GRID = (LEAST_DISCOUNT, 0.2, 0.45, 0.67, 0.82, 0.915, 0.965, 0.989, 0.997, 1.0)
@@ -38,7 +38,7 @@ _MOST_STEPS = 200.0  # of one climb
 _TOLERANCE = 1e-8
 _MARGIN = 3.0  # a start is tried if its profile value is this near the best peak, plus its error
 _STEEP = 1.5  # a change of the profile between neighbours, past which the next is passed over
-_LAST_STEP = 3e-6  # a step that promises less, and meets no bound, is not evaluated
+_LAST_GAIN, _LAST_MOVE = 3e-6, 2e-3  # a step within both, and within bounds, is not evaluated
 _STALLED = 1e4  # a climb that cannot rise has converged if it promised under this many tolerances
 
 # The search state starts with these cells, and is all zeros at first.
@@ -229,7 +229,10 @@ def optimiser(count: int, n_constants: int) -> Optimiser:
         move_to(live, bounds, base, step, point)
 
         tolerance = _TOLERANCE * setup[UNIT] + 1e-14 * abs(kept[VALUE])
-        trusted = climbing & taken & finite & (gain < _LAST_STEP * setup[UNIT])
+        trusted = climbing & taken & finite & (gain < _LAST_GAIN * setup[UNIT])
+        trusted &= setup[VERIFIES] == 0.0
+        for i in range(first_free):
+            trusted &= abs(step[i]) < _LAST_MOVE * (1.0 if i < 2 else 20.0)
         for i in range(count):
             trusted &= (step[i] == 0.0) | ((point[i] > bounds[i]) & (point[i] < bounds[count + i]))
         _assign(trusted, point, base, count)

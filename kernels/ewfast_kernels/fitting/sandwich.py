@@ -20,6 +20,7 @@ from ..simd import Cells, Tile, copy, dot, fill, local, local_row, maximum, skip
 from ..stages.common import law_width
 from ..traversal.stage import Kind, Role, Stage, stage
 from .objective import (
+    FITS_CONSTANTS,
     MEAN_BY_MEAN,
     MEAN_BY_X,
     N_SLOPES,
@@ -37,17 +38,17 @@ from .tangents import ANCHOR_SHARE
 
 # A report is Pearson's statistic, J (for λ, then α), Σ (c r)² for each cell of the statistic, and
 # Σ u uᵀ. While it is summed, J / Σ n follows it.
-PEARSON, LEVER = range(2)
+PEARSON, CROSS = range(2)
 _MULTIPLIER = N_SLOPES  # c, which is kept beside each step's slopes
 
 
 @cache
 def sandwich_stage(family: Family, timed: bool, n_free: int) -> Stage:
-    """`inverse_size` is 1/Σn, for a two-step anchor. `lever` replaces the series' own J."""
+    """`inverse_size` is 1/Σn, for a two-step anchor. `cross` replaces the series' own J."""
     width, count = family.layout.width, 2 + fitted_constants(family) + n_free
     transport, pull_back = family.layout.transport, family.layout.pull_back
     precision, n_cross = family.precision, 2 * width
-    squares_at = LEVER + n_cross
+    squares_at = CROSS + n_cross
     meat_at = squares_at + width
     n_shown = meat_at + count * count
     n_report, n_evaluation = n_shown + n_cross, evaluation_width(count)
@@ -62,7 +63,7 @@ def sandwich_stage(family: Family, timed: bool, n_free: int) -> Stage:
             copy(skip(weighted, j * width), work, width)
             pull_back(work, anchor, mean)
             for k in range(width):
-                report[LEVER + j * width + k] += note[ANCHOR_SHARE] * work[k]
+                report[CROSS + j * width + k] += note[ANCHOR_SHARE] * work[k]
         copy(residual, work, width)
         transport(work, mean, anchor)
         for k in range(width):
@@ -84,7 +85,7 @@ def sandwich_stage(family: Family, timed: bool, n_free: int) -> Stage:
         cost=4 * pass_cost(family, n_free),
         law=Role(Kind.GIVEN, n_law),
         inverse_size=Role(Kind.GIVEN),
-        lever=Role(Kind.GIVEN, n_cross),
+        cross=Role(Kind.GIVEN, n_cross),
         evaluation=Role(Kind.RESULT, n_evaluation),
         report=Role(Kind.RESULT, n_shown),
         slopes=Role(Kind.SCRATCH, N_SLOPES + 1),
@@ -99,7 +100,7 @@ def sandwich_stage(family: Family, timed: bool, n_free: int) -> Stage:
         anchor: Tile,
         basis: Tile,
         inverse_size: Tile,
-        lever: Tile,
+        cross: Tile,
         evaluation: Tile,
         report: Tile,
         rows: Tile,
@@ -112,7 +113,9 @@ def sandwich_stage(family: Family, timed: bool, n_free: int) -> Stage:
         fill(sums, zero, n_report)
         for t in range(len(y)):
             slopes[t][_MULTIPLIER] = zero
-        for turn in range(2 if len(inverse_size) > 0 else 1):
+        fits_constants, turns = own[FITS_CONSTANTS], 2 if len(inverse_size) > 0 else 1
+        for turn in range(turns):
+            own[FITS_CONSTANTS] = fits_constants if turn == turns - 1 else zero
             if turn == 1:  # the first turn found J and the slopes
                 g = zero
                 for t in range(len(y) - 1, -1, -1):
@@ -120,7 +123,7 @@ def sandwich_stage(family: Family, timed: bool, n_free: int) -> Stage:
                     step[_MULTIPLIER] = c = maximum(rows[t][SIZE], 0.0) + g * step[MEAN_BY_X]
                     g = c * step[PREDICTION_BY_MEAN] + g * step[MEAN_BY_MEAN]
                 for k in range(n_cross):
-                    total = lever[0][k] if len(lever) > 0 else sums[LEVER + k]
+                    total = cross[0][k] if len(cross) > 0 else sums[CROSS + k]
                     sums[n_shown + k] = total * inverse_size[0][0]
                 fill(sums, zero, n_shown)
             at = own, given, target, basis[0]

@@ -8,7 +8,14 @@ from ..simd import Tile, all_of, copy, fill, local, local_row, skip, spread
 from ..stages.common import law_width
 from ..traversal.stage import Kind, Role, Stage, stage
 from .coordinates import coordinates
-from .objective import SETUP_CONSTANTS, VALUE, evaluation_width, fitted_constants, objective
+from .objective import (
+    SETUP_CONSTANTS,
+    SKIPPED,
+    VALUE,
+    evaluation_width,
+    fitted_constants,
+    objective,
+)
 from .optimiser import DONE, N_FLAGS, is_exploring, optimiser
 
 
@@ -67,6 +74,8 @@ def search_stage(family: Family, timed: bool, n_free: int) -> Stage:
         own, state, here = local_row(setup, n_setup), local(y, n_state), point[0]
         law, target = local(y, n_law), local(y, width)
         evaluation, work = local(y, n_evaluation), local(y, n_evaluation)
+        if all_of(own[SKIPPED] > 0.0):
+            return True
         fill(state, spread(0.0, own[0]), n_state)
         base = prepare((y, exposure, weights, times), own, rows)
         while True:

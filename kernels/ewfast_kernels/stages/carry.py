@@ -13,7 +13,7 @@ from ..jit import inline
 from ..moments import Share
 from ..observe import CLOCK
 from ..recursion import CONSTANTS, DATA_WEIGHT, LAST_SIZE, MEAN, retain
-from ..simd import Cells, Mask, Real, any_of, local, skip, where
+from ..simd import Cells, Mask, Real, all_of, any_of, local, skip, where
 from .common import state_width
 
 
@@ -41,6 +41,9 @@ def carrier(family: Family) -> tuple[Callable[..., None], ...]:
     @inline
     def before(seen: Mask, time: Real, last_time: Real, state: Cells, carry: Cells) -> None:
         """The state's clock has just moved from `last_time` to `time`, which is NaN in padding."""
+        if all_of(seen):
+            carry[gap] = 0.0
+            return
         missing = (time == time) & ~seen & (state[LAST_SIZE] > 0.0)
         opens = missing & (carry[gap] == 0.0)
         if n_state < 16 or any_of(opens):
