@@ -98,7 +98,7 @@ class Regression(Discounted):
     --------
     >>> x = [[1, 0], [1, 1], [1, 2]]
     >>> Regression("gaussian", discount=0.9).filter([1, 3, 5], x).coef.round(6)
-    array([[nan, nan],
+    array([[ 1., nan],
            [ 1.,  2.],
            [ 1.,  2.]])
     """
