@@ -33,17 +33,14 @@ def panel(first, last):
 history = panel(days[0], days[-4])
 fit = ew.fit(history, "poisson", pool="dynamics")
 print(f"discount {fit.model.discount:.3f}, data weight {fit.model.data_weight:.3f}")
-stream = fit.model.stream()
-stream.advance(history)
-ew.save(stream, "demand.ewf")
+ew.save(fit, "demand.ewf")
 
 # Every night: only the day's rows are read.
 for day in days[-3:]:
-    stream = ew.load("demand.ewf")
-    stream.advance(panel(day, day))
-    ew.save(stream, "demand.ewf")
-    totals = stream.forecast(LEAD_TIME, cumulative=True).quantile(SERVICE)
+    fit = ew.load("demand.ewf").update(panel(day, day))
+    ew.save(fit, "demand.ewf")
+    totals = fit.forecast(LEAD_TIME, cumulative=True).quantile(SERVICE)
     stock = totals.groupby("part").last()
     print(f"{day:%Y-%m-%d}: hold {stock.sum():,.0f} units, of which {stock['P000']:.0f} of P000")
 
-stream.forecast(14).plot(["P000", "P001"], y=panel(days[0], days[-1])).savefig("demand.png")
+fit.forecast(14).plot(["P000", "P001"], y=panel(days[0], days[-1])).savefig("demand.png")

@@ -20,14 +20,14 @@ polls = pd.DataFrame(rng.multinomial(1500, support) / 15, months, [f"Party {x}" 
 polls[months.month == 7] = np.nan
 
 # For a vector family the columns are components. A Dirichlet row is divided by its sum.
-model = ew.fit(polls, "dirichlet").model
-print(f"a poll's weight halves in {model.halflife:.1f} months")
+fit = ew.fit(polls, "dirichlet")
+print(f"a poll's weight halves in {fit.model.halflife:.1f} months")
 
-smoothed = model.smooth(polls)
+smoothed = fit.smooth(polls)
 for name, shares in ("polls", polls / 100), ("smoother", smoothed.mean):
     print(f"mean error of the {name}: {100 * np.nanmean(abs(shares - support)):.2f} points")
 
-forecast = model.forecast(polls, 12, level=90)
+forecast = fit.forecast(12, level=90)
 ends = {"mean": forecast.mean, "lower": forecast.lower[90], "upper": forecast.upper[90]}
 print(f"the poll of {forecast.mean.index[-1]:%B %Y}, with a 90% interval:")
 print(pd.DataFrame({name: 100 * shares.iloc[-1] for name, shares in ends.items()}).round(1))

@@ -20,15 +20,15 @@ fit = ew.fit(returns[:"2013"], "gaussian_variance")
 print(fit.summary())
 
 # Each day's law comes from the days before it, so the test below sees no future.
-predicted = fit.model.predict(returns)
+predicted = fit.predict(returns)
 tested = returns["2014":]
-for name, integrated in ("plug-in", False), ("integrated", True):
-    limit = predicted.quantile(0.01, integrated=integrated)["2014":]
+for name, law in ("plug-in", fit.model.predict(returns)), ("calibrated", predicted):
+    limit = law.quantile(0.01)["2014":]
     print(
         f"1% value at risk, {name}: passed on {(tested < limit).mean():.1%} of {len(tested)} days"
     )
 
-ten_days = fit.model.forecast(returns, 10, cumulative=True).quantile(0.01)
+ten_days = fit.apply(returns).forecast(10, cumulative=True).quantile(0.01)
 print(f"1% value at risk over the next ten days: {-ten_days.iloc[-1]:.1f}%")
 
 figure, (above, below) = plt.subplots(2, figsize=(10, 6.5), layout="constrained")

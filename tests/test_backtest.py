@@ -17,8 +17,8 @@ def test_each_origin_is_a_fit_and_a_forecast_on_earlier_data_only(rng):
     y = MODEL.simulate(60, 5, seed=0, exposure=exposure)
     y[41, 2] = np.nan
     result = ew.backtest(y, "poisson", origins=[40, -2], horizon=4, pool="all", exposure=exposure)
-    model = ew.fit(y[:40], "poisson", pool="all", exposure=exposure[:40]).model
-    forecast = model.forecast(y[:40], 4, exposure=exposure[:40], future_exposure=exposure[40:44])
+    fit = ew.fit(y[:40], "poisson", pool="all", exposure=exposure[:40])
+    forecast = fit.forecast(4, future_exposure=exposure[40:44])
     equal(result.mean[0], forecast.mean)
     equal(result.upper[95][0], forecast.upper[95])
     equal(result.error[0], y[40:44] - forecast.mean)
@@ -50,7 +50,7 @@ def test_angles_parts_and_labels_are_compared_on_the_right_scale(name):
     result = ew.backtest(y, case.family, origins=50, horizon=2, pool="all", n_paths=400)
     close(result.error.mean(axis=(0, 1, 2)) / result.error.std(), 0, atol=0.15)
     assert result.coverage[95] > 0.92
-    close(result.log_score[0, 0], result.fits[0].model.score(y[:51], start=50).total)
+    close(result.log_score[0, 0], result.fits[0].score(y[:51], start=50).total)
 
 
 def test_frames_and_panels_give_dated_tables():

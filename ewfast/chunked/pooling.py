@@ -11,8 +11,7 @@ import numpy as np
 from distributed import default_client
 
 from ..core.observations import Observations
-from ..fitting.estimates import Estimates
-from ..fitting.family import share
+from ..fitting.family import fit_of, panel_errors, share
 from ..fitting.inference import Fitted
 from ..fitting.problem import Problem
 from ..fitting.request import Request
@@ -50,7 +49,7 @@ def _fit_alone(data: Observations, request: Request) -> FamilyFit[Any]:
     problem = _problem(data, request)
     with np.errstate(all="ignore"):
         problem.begin()
-        return FamilyFit.of(Estimates.of(Fitted(problem, None), None), request, data)
+        return fit_of(Fitted(problem, None), None, None)
 
 
 def _set_aside(problem: Problem) -> Problem:
@@ -77,10 +76,11 @@ def _pass(function: Callable[[Problem], Any], data: Observations, before: Any) -
     return _set_aside(problem), result
 
 
-def _finished(sums: Any, n_active: int, data: Observations, before: Any) -> FamilyFit[Any]:
+def _finished(
+    sums: Any, panel: Any, n_active: int, data: Observations, before: Any
+) -> FamilyFit[Any]:
     with np.errstate(all="ignore"):
-        problem = _resumed(data, before)
-        return FamilyFit.of(Estimates.of(problem.fitted, sums, n_active), problem.request, data)
+        return fit_of(_resumed(data, before).fitted, sums, panel, n_active)
 
 
 def _count_active(last: tuple[Problem, Any]) -> int:
@@ -120,7 +120,10 @@ def fit_parts(
     each = _Passes(data, requests)
     with np.errstate(all="ignore"):
         sums = share(each, data.sample.family, request, progress)
-    finished = partial(_finished, sums, sum(each.problems.map(_count_active).compute("count")))
+        panel = panel_errors(each, request)
+    finished = partial(
+        _finished, sums, panel, sum(each.problems.map(_count_active).compute("count"))
+    )
     return data.map(finished, each.problems).shared("fit")
 
 

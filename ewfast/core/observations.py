@@ -25,6 +25,7 @@ from ..support import checks
 from ..support.errors import TIMES, InputError
 from ..support.types import Arrays
 
+EXTRAS = "start", "spread_cells", "band"  # of a fit's operands. Most stages take none of them.
 SMOOTH = -1  # the lag of a smoother; a filter's is 0, and a predictor's is its steps
 _FORGOTTEN = 80.0  # after a decay of exp(−80), two filters that see the same data agree bit for bit
 
@@ -34,6 +35,12 @@ def estimator_at(lag: int) -> tuple[Callable[..., Stage], Arrays]:
     if lag > 1:
         return far_predictor_stage, {"lead": lag - 1}
     return (filter_stage, predictor_stage, smoother_stage)[lag], {}
+
+
+def taken_by(stage: Stage, operands: Arrays) -> Arrays:
+    if "start" not in operands and "band" not in operands:
+        return operands
+    return {name: x for name, x in operands.items() if name in stage.roles or name not in EXTRAS}
 
 
 def refuse_untimed(unit: Any) -> None:
@@ -142,7 +149,7 @@ class Observations:
 
     def run(self, stage: Stage, operands: Arrays) -> None:
         """Run a stage of the recursion on the data and `operands`, or raise for a bad value."""
-        grid, arrays = self.batch.grid, self.arrays | operands
+        grid, arrays = self.batch.grid, self.arrays | taken_by(stage, operands)
         if "lead" in arrays:
             grid = grid._replace(lead=arrays.pop("lead"))
         if "state" in arrays:  # a carried state may have more cells than this stage needs
@@ -155,6 +162,11 @@ class Observations:
         """Run any other stage. It returns False for a bad value, and leaves it to `explain`."""
         grid = self.batch.grid._replace(lead=lead)
         return self.traverse(stage, grid, self.arrays | operands, progress)
+
+    def detach(self) -> None:
+        """Copy the data, for results that are derived later, when their buffers may be reused."""
+        self.arrays = {name: np.array(array) for name, array in self.arrays.items()}
+        self.batch = self.batch.replaced(values=self.arrays["y"])
 
     def keep_near(self) -> None:
         """Several passes will follow. On a GPU, that is worth one transfer."""

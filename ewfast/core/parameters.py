@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from ewfast_kernels.recursion import CONSTANTS, DATA_WEIGHT, DISCOUNT
+from ewfast_kernels.recursion import CONSTANTS, DATA_WEIGHT, DISCOUNT, FULL_WEIGHT, MEAN, WEIGHT
 from ewfast_kernels.traversal.stage import Grid
 
 from ..data import Batch, Labels
@@ -15,12 +15,15 @@ from ..families import Family
 from ..support.errors import FIT, InputError
 from ..support.types import Arrays, DataOptions, PerSeriesResult
 from .dynamics import Dynamics
-from .observations import Observations, observe
+from .observations import EXTRAS, Observations, observe
 from .per_series import LabelReader, matched
 
 
 class Parameters:
-    """The anchor has a last axis of cells. A fit gives NaN to a series that it knows nothing of."""
+    """The anchor has a last axis of cells. A fit gives NaN to a series that it knows nothing of.
+
+    Those that a fit's own verbs run on have `EXTRAS`, which `fitting.calibration` describes.
+    """
 
     def __init__(
         self,
@@ -29,12 +32,14 @@ class Parameters:
         anchor: np.ndarray | None,
         labels: Labels | None = None,
         components: Labels | None = None,
+        extras: Arrays | None = None,
     ) -> None:
         self.family, self.dynamics, self.anchor = family, dynamics, anchor
         scalars = {"discount": dynamics.discount, "data_weight": dynamics.data_weight}
         self.columns = {name: x[..., None] for name, x in {**scalars, **family.constants}.items()}
         if anchor is not None:
             self.columns["anchor"] = anchor
+        self.columns |= extras or {}
         shapes = {name: array.shape[:-1] for name, array in self.columns.items()}
         try:
             self.shape = np.broadcast_shapes(*shapes.values())
@@ -77,7 +82,9 @@ class Parameters:
         plain = {name: array[..., 0] for name, array in columns.items()}
         family = self.family.with_constants({name: plain[name] for name in self.family.constants})
         dynamics = Dynamics(plain["discount"], plain["data_weight"], self.dynamics.time_unit)
-        changed = Parameters(family, dynamics, columns.get("anchor"), None, self.components)
+        changed = Parameters(
+            family, dynamics, columns.get("anchor"), None, self.components, _extras(columns)
+        )
         if form is not None and changed.shape and changed.shape == form.grid.shape:
             changed.labels = form.labels
         return changed
@@ -105,6 +112,14 @@ class Parameters:
             if columns is not self.columns:
                 return _stacked(columns)
         return self._operands
+
+    def first_state(self, operands: Arrays, data: Observations, width: int) -> np.ndarray:
+        """The cells of a filter before any data: nothing, or the weight `start` at the anchor."""
+        cells = data.batch.grid.zeros(width)
+        if "start" in operands:
+            cells[..., WEIGHT] = cells[..., FULL_WEIGHT] = operands["start"][..., 0]
+            cells[..., MEAN : MEAN + data.family.width] = operands["anchor"]
+        return cells
 
     @cached_property
     def _operands(self) -> Arrays:
@@ -138,19 +153,24 @@ class Parameters:
 
     def __ewfast_save__(self) -> dict[str, Any]:
         labels = {"labels": self.labels, "components": self.components}
+        labels |= _extras(self.columns)
         return {"family": self.family, **self.dynamics._asdict(), "anchor": self.anchor, **labels}
 
     @classmethod
     def __ewfast_load__(cls, record: dict[str, Any]) -> Self:
         dynamics = Dynamics(*(record[name] for name in Dynamics._fields))
         labels = record["labels"], record["components"]
-        return cls(record["family"], dynamics, record["anchor"], *labels)
+        return cls(record["family"], dynamics, record["anchor"], *labels, _extras(record))
+
+
+def _extras(columns: Arrays) -> Arrays:
+    return {name: columns[name] for name in EXTRAS if name in columns}
 
 
 def _stacked(columns: Arrays) -> Arrays:
-    cells = np.broadcast_arrays(*(x for name, x in columns.items() if name != "anchor"))
-    anchor = {"anchor": columns["anchor"]} if "anchor" in columns else {}
-    return {"law": np.concatenate(cells, axis=-1), **anchor}
+    others = {name: columns[name] for name in ("anchor", *EXTRAS) if name in columns}
+    cells = np.broadcast_arrays(*(x for name, x in columns.items() if name not in others))
+    return {"law": np.concatenate(cells, axis=-1), **others}
 
 
 class Discounted:

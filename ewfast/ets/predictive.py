@@ -88,6 +88,8 @@ class Predictive:
 
         return self._gather(len(chances), self._shared_size(), of_block)
 
+    bounds = quantiles
+
     def compared(self, actual: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """As in a fit's `score`, a negative value is scored by the law without a floor."""
         y, floored = actual[..., 0], self._models.floored

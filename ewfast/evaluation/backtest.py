@@ -185,7 +185,7 @@ def _trial(fitted: Fit[Any], actual: np.ndarray, dtype: Any, ahead: Arrays) -> T
     law = fitted.forecast(len(actual), **ahead).source
     chances = [chance for level in ahead["level"] for chance in checks.tails(level)]
     with np.errstate(all="ignore"):  # limits on the edge of the mean space are infinite
-        bounds = law.quantiles(chances) if chances else np.empty(0)
+        bounds = law.bounds(chances) if chances else np.empty(0)
         return Trial(fitted, law.mean().astype(dtype), bounds.astype(dtype), *law.compared(actual))
 
 

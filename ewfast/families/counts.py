@@ -12,6 +12,7 @@ from .arrays import others
 from .base import Family
 from .definition import Params, Point
 from .laws import Law, special
+from .spreads import Clustered, Overdispersed, Spread
 from .vector import VectorFamily
 
 
@@ -26,6 +27,11 @@ def _at_least(mean: np.ndarray, size: np.ndarray, count: float = LEAST_COUNT) ->
 def _for_end(q: float, mean: np.ndarray, size: np.ndarray) -> np.ndarray:
     """The mean behind one end of a band. Only the upper end is raised, so the band holds 0."""
     return _at_least(mean, size, LEAST_COUNT if q > 0.5 else 0)
+
+
+def _half_an_event(cells: np.ndarray, size: Any) -> np.ndarray:
+    """In place of a rate of 0, as under Jeffreys' prior."""
+    return np.where(cells == 0, 0.5 / size[..., None], cells)
 
 
 class Poisson(Family):
@@ -62,6 +68,13 @@ class Poisson(Family):
 
     def band_at(self, point: Point, size: np.ndarray, q: float) -> np.ndarray:
         return incomplete.gamma_quantile(size * _for_end(q, point[0], size), q) / size
+
+    @property
+    def spread(self) -> Spread:
+        return Overdispersed(self.kernel)
+
+    def off_edge(self, cells: np.ndarray, size: Any, count: Any) -> tuple[Any, np.ndarray]:
+        return self, _half_an_event(cells, size)
 
 
 class NegativeBinomial(Family):
@@ -107,6 +120,13 @@ class NegativeBinomial(Family):
         scale = np.where(mean[..., 0] > 0, mean[..., 0], 1)
         start = scale / np.clip(variance[..., 0] / scale - 1, 0.1, 1e11)
         return {"r": (start, 1e-12 * scale, 1e8 * scale)}
+
+    @property
+    def spread(self) -> Spread:
+        return Overdispersed(self.kernel)
+
+    def off_edge(self, cells: np.ndarray, size: Any, count: Any) -> tuple[Any, np.ndarray]:
+        return self, _half_an_event(cells, size)
 
 
 def _chance_band(p: np.ndarray, rest: np.ndarray, size: np.ndarray, q: float) -> np.ndarray:
@@ -154,6 +174,14 @@ class Binomial(Family):
         """By the rarer outcome, whose chance keeps its digits."""
         rarer = np.where(theta > 0, (1 if n is None else n) - y, y)
         return super().log_density_at(rarer, n, -abs(theta))
+
+    @property
+    def spread(self) -> Spread:
+        return Spread(self.kernel) if self.is_binary else Clustered(self.kernel, 2)
+
+    def off_edge(self, cells: np.ndarray, size: Any, count: Any) -> tuple[Any, np.ndarray]:
+        least = 0.5 / (size[..., None] + 1)
+        return self, np.where((cells == 0) | (cells == 1), abs(cells - least), cells)
 
 
 class Bernoulli(Binomial):
@@ -231,6 +259,14 @@ class Multinomial(VectorFamily):
         unit, order = np.eye(self.size), cells.argsort(axis=-1)
         possible = np.take_along_axis(cells, order[..., :-1], axis=-1) > 0
         return (unit[order[..., :-1]] - unit[order[..., -1:]]) * possible[..., None]
+
+    @property
+    def spread(self) -> Spread:
+        return Clustered(self.kernel, self.size) if self.has_totals else Spread(self.kernel)
+
+    def off_edge(self, cells: np.ndarray, size: Any, count: Any) -> tuple[Any, np.ndarray]:
+        cells = _half_an_event(cells, size)
+        return self, cells / cells.sum(axis=-1, keepdims=True)
 
 
 class Categorical(Multinomial):

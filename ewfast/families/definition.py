@@ -10,6 +10,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from ewfast_kernels.families import base as kernels
+from ewfast_kernels.families import spreads as kernel_spreads
 from ewfast_kernels.observe import LARGEST_SIZE, SMALLEST_SIZE
 from ewfast_kernels.stages.solve import density_stage, solver_stage
 
@@ -18,12 +19,15 @@ from ..support.errors import FIT, InputError, Option
 from ..support.libraries import library_of
 from . import elementwise
 from .laws import Law, normal
+from .spreads import Spread
 
 Params = dict[str, Any]
 
 
 class Point:
     """Members of a family, as `cells` of its layout and `constants`, each on a last axis."""
+
+    spread: Any = None  # in a fit's results, the cells of each channel's `Spread`
 
     def __init__(
         self,
@@ -78,6 +82,7 @@ class Definition(ABC):
     mean_needs_paths = False  # E[Y] is finite, but is not linear in E[h]
     is_discrete = False
     needs_float64 = False  # a parameter hangs on a small difference between cells
+    has_edge = True  # the mean space has one, where some observations are impossible
     is_binary = False  # an observation is 0 or 1
     link: str | None = None  # of a regression: "identity", "log" or "logit"
     picture = "mean"  # how a plot shows it: as a "mean", a "spread", an "angle" or a "share"
@@ -206,6 +211,18 @@ class Definition(ABC):
         cells = self.cells_of(**self.params_of_natural(theta))
         return self.densities(y, n, self.constant_cells, cells)[1]
 
+    @property
+    def spread(self) -> Spread:
+        """The law with more spread or heavier tails that a fit's verbs use."""
+        return Spread(self.kernel)
+
+    def off_edge(self, cells: np.ndarray, size: Any, count: Any) -> tuple[Any, np.ndarray]:
+        """This family and a fitted anchor, but moved off the edge of the mean space.
+
+        They come from `count` observations of total `size`, so the move is about one observation.
+        """
+        return self, cells
+
     def components(self, count: int) -> list[Any]:
         """The family that each of the mean's `count` components belongs to."""
         return [self] * count
@@ -266,6 +283,24 @@ class Definition(ABC):
     @property
     def channel_names(self) -> tuple[str, ...]:
         return (self.name,)
+
+    @property
+    def spreads(self) -> list[Spread]:
+        """Of each channel."""
+        return [self.spread]
+
+    @property
+    def spread_kernel(self) -> kernel_spreads.Spread:
+        return self.spread.kernel
+
+    def wide_law_at(self, point: Point, n: np.ndarray) -> Law:
+        return self.spread.law(point, n)
+
+    def wide_variance_at(self, point: Point) -> Any:
+        return self.spread.variance(point)
+
+    def wide_band_at(self, point: Point, size: np.ndarray, q: float) -> Any:
+        return self.band_at(point, size / self.spread.factor(point), q)
 
     def shown(self, cells: np.ndarray) -> np.ndarray:
         return cells[..., 0] if self.is_scalar else cells

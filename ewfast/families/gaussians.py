@@ -11,16 +11,23 @@ from ewfast_kernels.families import (
     gaussian_variance,
     lognormal,
     multivariate_gaussian,
+    spreads,
 )
 from ewfast_kernels.families.base import LARGEST_ROOT
 
 from ..support import checks
 from . import incomplete
-from .arrays import stacked
+from .arrays import diagonal, stacked
 from .base import Family
 from .definition import Params, Point
 from .laws import Law, normal, of_logarithm, scipy_law, total_of
+from .spreads import Spread, Student
 from .vector import VectorFamily
+
+
+def _least_variance(mean: Any, count: Any) -> Any:
+    """For a series that has never changed: as if a change of its own size came once in `count`."""
+    return (np.where(mean == 0, 1, mean) / (count + 1)) ** 2
 
 
 class GaussianMean(Family):
@@ -30,6 +37,7 @@ class GaussianMean(Family):
     support = "finite values"
     space = "a finite mean"
     mean_is_moment = True
+    has_edge = False
     link = "identity"
     kernel = gaussian_mean.FAMILY
 
@@ -62,6 +70,15 @@ class GaussianMean(Family):
     def guess_constants(self, mean: np.ndarray, variance: np.ndarray) -> Params:
         start = variance[..., 0]
         return {"variance": (start, 1e-30 * start, 1e30 * start)}
+
+    @property
+    def spread(self) -> Spread:
+        return Student(self.kernel, spreads.scale_constant)
+
+    def off_edge(self, cells: np.ndarray, size: Any, count: Any) -> tuple[Any, np.ndarray]:
+        variance = self.constants["variance"]
+        variance = np.where(variance > 0, variance, _least_variance(cells[..., 0], count))
+        return self.with_constants({"variance": variance}), cells
 
 
 class GaussianVariance(Family):
@@ -105,6 +122,13 @@ class GaussianVariance(Family):
 
     def observed_as(self, statistic: np.ndarray, y: np.ndarray, constants: np.ndarray) -> Any:
         return np.copysign(np.sqrt(statistic), y)
+
+    @property
+    def spread(self) -> Spread:
+        return Student(self.kernel, spreads.scale_cells(0, 1), 1, spreads.ratio)
+
+    def off_edge(self, cells: np.ndarray, size: Any, count: Any) -> tuple[Any, np.ndarray]:
+        return self, np.where(cells == 0, _least_variance(0, count[..., None]), cells)
 
 
 def _outer(a: np.ndarray, b: np.ndarray) -> np.ndarray:
@@ -189,6 +213,19 @@ class _FreeVariance(Family):
         k, unit = self.size, np.eye(self.width)
         i, j = np.triu_indices(k)
         return np.vstack([unit[:k], np.maximum(unit[k + i * k + j], unit[k + j * k + i])])
+
+    @property
+    def spread(self) -> Spread:
+        loosen = spreads.scale_cells(self.size, self.width)
+        return Student(self.kernel, loosen, self.size, of_logs=isinstance(self, Lognormal))
+
+    def off_edge(self, cells: np.ndarray, size: Any, count: Any) -> tuple[Any, np.ndarray]:
+        mean, covariance = self._split(cells)
+        own, count = np.diagonal(covariance, axis1=-2, axis2=-1), count[..., None]
+        scale = np.sqrt(np.where(own > 0, own, np.inf))
+        flat = np.linalg.eigvalsh(np.nan_to_num(covariance / _outer(scale, scale)))[..., :1] < 1e-9
+        ridge = np.where(own > 0, flat * own / (count + 1), _least_variance(mean, count))
+        return self, self._join(mean, covariance + diagonal(ridge))
 
 
 class Gaussian(_FreeVariance):

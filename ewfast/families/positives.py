@@ -4,13 +4,14 @@ from typing import Any
 
 import numpy as np
 
-from ewfast_kernels.families import exponential, gamma, pareto
+from ewfast_kernels.families import exponential, gamma, pareto, spreads
 
 from . import incomplete
 from .arrays import matrix, stacked
 from .base import Family
 from .definition import Params, Point
 from .laws import Law, of_logarithm, or_point, scipy_law, special, total_of
+from .spreads import Lomax, Loosened, Spread
 
 
 class Exponential(Family):
@@ -48,6 +49,13 @@ class Exponential(Family):
 
     def band_at(self, point: Point, size: np.ndarray, q: float) -> np.ndarray:
         return total_of(point[0], size) / incomplete.gamma_quantile(size + 1, q, -1)
+
+    @property
+    def spread(self) -> Spread:
+        return Lomax(self.kernel, of_logs=not self.mean_is_moment)
+
+    def off_edge(self, cells: np.ndarray, size: Any, count: Any) -> tuple[Any, np.ndarray]:
+        return self, np.where(cells == 0, 1 / (count[..., None] + 1), cells)
 
 
 class Pareto(Exponential):
@@ -128,3 +136,12 @@ class Gamma(Family):
 
     def contains(self, cells: np.ndarray) -> np.ndarray:
         return super().contains(cells) & (cells[..., 0] <= np.log(cells[..., 1]) + 1e-12)
+
+    @property
+    def spread(self) -> Spread:
+        return Loosened(self.kernel, spreads.loosen_gamma)
+
+    def off_edge(self, cells: np.ndarray, size: Any, count: Any) -> tuple[Any, np.ndarray]:
+        mean, log = cells[..., 1], np.log(cells[..., 1])
+        flat = log - cells[..., 0] < 1e-12
+        return self, stacked(np.where(flat, log - 0.5 / (count + 1) ** 2, cells[..., 0]), mean)

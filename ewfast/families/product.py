@@ -7,10 +7,12 @@ from typing import Any, Self
 import numpy as np
 
 from ewfast_kernels.families import product
+from ewfast_kernels.families import spreads as kernel_spreads
 
 from .base import Family, family_of
 from .definition import Params, Point
 from .laws import Law
+from .spreads import Spread
 
 _MOST_CHANNELS = 32
 
@@ -122,10 +124,14 @@ class Product(Family):
 
     def _points(self, point: Point) -> list[Point]:
         each = zip(self._each(point.cells), self._constants, strict=True)
-        return [
+        points = [
             Point(family, cells, point.constants[..., own], partial(_rest_of, point, places))
             for ((family, cells), own), places in zip(each, self._cells, strict=True)
         ]
+        if point.spread is not None:
+            for one, spread in zip(points, np.split(point.spread, len(points), -1), strict=True):
+                one.spread = spread
+        return points
 
     def _joined(self, point: Point, function: Callable[[Point], np.ndarray]) -> np.ndarray:
         parts = map(function, self._points(point))
@@ -205,8 +211,38 @@ class Product(Family):
         return _block_diagonal([x[..., None, None] if f.is_scalar else x for f, x in blocks])
 
     def law_at(self, point: Point, n: np.ndarray, size: np.ndarray | None) -> Law:
-        points = self._points(point)
-        laws = [(own.family.is_vector, own.family.law_at(own, n, size)) for own in points]
+        return self._joint([own.family.law_at(own, n, size) for own in self._points(point)])
+
+    def wide_law_at(self, point: Point, n: np.ndarray) -> Law:
+        return self._joint([own.family.wide_law_at(own, n) for own in self._points(point)])
+
+    def wide_variance_at(self, point: Point) -> np.ndarray:
+        return self._joined(point, lambda own: own.family.wide_variance_at(own))
+
+    def wide_band_at(self, point: Point, size: np.ndarray, q: float) -> np.ndarray:
+        return self._joined(point, lambda own: own.family.wide_band_at(own, size, q))
+
+    @property
+    def spreads(self) -> list[Spread]:
+        return [family.spread for family in self.channels.values()]
+
+    @property
+    def spread_kernel(self) -> kernel_spreads.Spread:
+        *heads, last = self.channels.values()
+        joint = last.spread_kernel
+        for head in reversed(heads):
+            joint = kernel_spreads.side_by_side(head.kernel, head.spread_kernel, joint)
+        return joint
+
+    def off_edge(self, cells: np.ndarray, size: Any, count: Any) -> tuple[Any, np.ndarray]:
+        moved = [family.off_edge(own, size, count) for family, own in self._each(cells)]
+        families, parts = zip(*moved, strict=True)
+        return type(self)(**dict(zip(self.channels, families, strict=True))), _side_by_side(
+            [*parts]
+        )
+
+    def _joint(self, each: list[Law]) -> Law:
+        laws = list(zip((family.is_vector for family in self.channels.values()), each, strict=True))
 
         def chance(side: str, y: np.ndarray) -> np.ndarray:
             y = np.broadcast_to(y, (*np.shape(y)[:-1], self._inputs[-1].stop))

@@ -4,13 +4,14 @@ from typing import Any
 
 import numpy as np
 
-from ewfast_kernels.families import dirichlet
+from ewfast_kernels.families import dirichlet, spreads
 
 from . import incomplete
 from .arrays import diagonal, others, stacked
 from .base import Family
 from .definition import Params, Point
 from .laws import Law, normal, or_point, special
+from .spreads import Loosened, Spread
 from .vector import VectorFamily
 
 
@@ -68,6 +69,14 @@ class _Shares(Family):
 
     def contains(self, cells: np.ndarray) -> np.ndarray:
         return super().contains(cells) & (np.exp(cells).sum(axis=-1) <= 1 + 1e-12)
+
+    @property
+    def spread(self) -> Spread:
+        return Loosened(self.kernel, spreads.loosen_shares(self.width), self.width - 1)
+
+    def off_edge(self, cells: np.ndarray, size: Any, count: Any) -> tuple[Any, np.ndarray]:
+        flat = np.exp(cells).sum(axis=-1, keepdims=True) > 1 - 1e-12
+        return self, cells - flat * 0.5 / (count[..., None] + 1) ** 2
 
 
 class Dirichlet(VectorFamily, _Shares):

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ewfast_kernels.families import von_mises
+from ewfast_kernels.families import spreads, von_mises
 
 from ..support import checks
 from .arrays import matrix, stacked
@@ -12,6 +12,7 @@ from .base import Family
 from .definition import Params, Point
 from .laws import Law, normal, or_point, special, threaded
 from .roots import where_tail_is
+from .spreads import Loosened, Spread
 
 _RADIANS = (
     "radians within ±3π (convert degrees with np.radians(y), and wrap radians of many turns with "
@@ -142,3 +143,11 @@ class VonMises(Family):
 
     def contains(self, cells: np.ndarray) -> np.ndarray:
         return np.hypot(cells[..., 0], cells[..., 1]) <= 1 + 1e-12
+
+    @property
+    def spread(self) -> Spread:
+        return Loosened(self.kernel, spreads.loosen_angle)
+
+    def off_edge(self, cells: np.ndarray, size: Any, count: Any) -> tuple[Any, np.ndarray]:
+        flat = np.hypot(cells[..., :1], cells[..., 1:]) > 1 - 1e-12
+        return self, cells * (1 - flat * 0.5 / (count[..., None] + 1) ** 2)

@@ -14,7 +14,8 @@ from ..support.libraries import is_resident
 from ..support.progress import progress_bar
 from ..support.types import DataOptions
 from . import pooling
-from .estimates import Estimates
+from .calibration import calibrated, error_sums
+from .estimates import Estimates, parameters_of
 from .inference import Fitted, Sums, finish_pooled
 from .problem import Problem
 from .request import Request, Settings
@@ -35,19 +36,42 @@ def fit_family(
         y = batch = to_last_exposure(unwrap(y, options.get("axis"), family.is_vector), options)
     request = settings.request(family, batch)
     data = observe(y, request.family, unit_for(request), **options)
-    return FamilyFit.of(estimates_of(data, request, progress), request, data)
-
-
-def estimates_of(data: Observations, request: Request, progress: bool | None = False) -> Estimates:
-    data.keep_near()
     with np.errstate(all="ignore"):  # degenerate series have NaN and ∞, and get a status
-        problem = Problem(data, request)
-        if request.pool == "none":
-            problem.begin()
-            with progress_bar(math.prod(problem.shape), "series", progress) as advance:
-                return Estimates.of(Fitted(problem, None, advance), None)
-        sums = share(lambda function: [function(problem)], problem.family, request, progress)
-        return Estimates.of(problem.fitted, sums)
+        fitted, sums = _search(data, request, progress)
+        panel = panel_errors(lambda function: [function(fitted.problem)], request)
+        return fit_of(fitted, sums, panel)
+
+
+def estimates_of(data: Observations, request: Request) -> Estimates:
+    """For callers that need no verbs."""
+    with np.errstate(all="ignore"):
+        return Estimates.of(*_search(data, request, False))
+
+
+def _search(data: Observations, request: Request, progress: Any) -> tuple[Fitted, Sums | None]:
+    data.keep_near()
+    problem = Problem(data, request)
+    if request.pool == "none":
+        problem.begin()
+        with progress_bar(math.prod(problem.shape), "series", progress) as advance:
+            return Fitted(problem, None, advance), None
+    sums = share(lambda function: [function(problem)], problem.family, request, progress)
+    return problem.fitted, sums
+
+
+def panel_errors(each: pooling.Each, request: Request) -> Any:
+    """Series that share every parameter share their spread too."""
+    return sum(each(_error_sums)) if request.pool == "all" else None
+
+
+def _error_sums(problem: Problem) -> np.ndarray:
+    return error_sums(problem, parameters_of(problem.fitted))
+
+
+def fit_of(fitted: Fitted, sums: Sums | None, panel: Any, n_active: Any = None) -> FamilyFit[Any]:
+    problem, found = fitted.problem, Estimates.of(fitted, sums, n_active)
+    found = found._replace(calibrated=calibrated(problem, found.parameters, panel))
+    return FamilyFit.of(found, problem.request.method, problem.request.pool, problem.data)
 
 
 def share(each: pooling.Each, family: Family, request: Request, progress: bool | None) -> Sums:

@@ -61,14 +61,17 @@ def find_common(each: Each, family: Family) -> Common:
     weight = totals[summary.TOTAL_WEIGHT]
     mean = total[1:] if total[0] > 0 else np.full(family.width, np.nan)
     # The spread within series can be 0, as when each has one observation.
-    between = sum(each(partial(_squares_about, mean=mean)))
+    between, n_series = map(sum, zip(*each(partial(_squares_about, mean=mean)), strict=True))
     variance = (totals[summary.SQUARES :] + between) / weight
     pace = float(pace_of(totals))
-    return Common(mean, variance, pace, weight / totals[summary.COUNT])
+    alike = np.fmin.reduce(totals[summary.SQUARES :] / between, initial=np.inf)
+    return Common(mean, variance, pace, totals[summary.COUNT], total[0], n_series, alike)
 
 
-def _squares_about(problem: Problem, mean: np.ndarray) -> np.ndarray:
-    return problem.size[problem.active] @ (problem.mean[problem.active] - mean) ** 2
+def _squares_about(problem: Problem, mean: np.ndarray) -> tuple[np.ndarray, int]:
+    """And the number of series that they are over."""
+    active = problem.active
+    return problem.size[active] @ (problem.mean[active] - mean) ** 2, int(active.sum())
 
 
 def _begin(problem: Problem, common: Common) -> tuple[Outline | None, float, float]:

@@ -35,7 +35,10 @@ class Common(NamedTuple):
     mean: np.ndarray
     variance: np.ndarray
     pace: float
-    unit: float
+    n_observed: Any
+    size: Any  # of all those observations
+    n_series: Any
+    alike: Any  # the variance within series over that between them
 
 
 class Solution(NamedTuple):
@@ -123,7 +126,7 @@ class Problem:
             pace = common.pace
             if request.pool == "all":
                 mean, variance = common.mean, common.variance
-        self.pace = pace if self.free[0] else 1.0
+        self.common, self.typical_gap, self.pace = common, pace, pace if self.free[0] else 1.0
         self.origin = mean if request.anchor is None else request.anchor
 
         guesses = family.guess_constants(mean, variance)

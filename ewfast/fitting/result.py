@@ -1,5 +1,6 @@
 """The fit of a family."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, Self, Unpack
@@ -8,8 +9,9 @@ import numpy as np
 
 from ..core.dispatch import runs_on
 from ..core.observations import SMOOTH, Observations
+from ..core.parameters import Parameters
 from ..core.per_series import taken
-from ..core.status import WORDS
+from ..core.status import WORDS, Status
 from ..data import Batch, unwrap
 from ..model.gaps import regrouped_rows
 from ..model.model import Model
@@ -19,7 +21,10 @@ from ..results.fit import Fit, gathered
 from ..results.forecast import DEFAULT_PATHS, Forecast
 from ..results.score import Score, score_of
 from ..support.types import Arrays, DataOptions, Levels, PerSeriesResult, Values, Y
+from .calibration import calibrated, error_sums
 from .estimates import Estimates, cell_labels
+from .pooling import find_common
+from .problem import Problem
 from .request import Request
 
 
@@ -43,13 +48,14 @@ class FamilyFit(Fit[Y]):
         self.method, self.pool, self._estimates, self._end = method, pool, estimates, end
 
     @classmethod
-    def of(cls, estimates: Estimates, request: Request, data: Observations) -> Self:
-        """The fit at the end of the data that it was estimated from."""
-        start = State.before_data(estimates.parameters)
-        end = start.through(Chunk.first(estimates.parameters, data))
+    def of(cls, estimates: Estimates, method: str, pool: str, data: Observations) -> Self:
+        """The fit at the end of these data."""
+        own = estimates.calibrated or estimates.parameters
+        data.family = data.family.with_constants(own.family.constants)
+        end = State.before_data(own).through(Chunk.first(own, data))
         history = data.batch if isinstance(data.batch.values, np.ndarray) else None
         assert end.form is not None
-        return cls(estimates, request.method, request.pool, end.form, end, history)
+        return cls(estimates, method, pool, end.form, end, history)
 
     @property
     def model(self) -> Model:
@@ -75,7 +81,7 @@ class FamilyFit(Fit[Y]):
         return f"{self.model.family.name}, {self.method}, pool={self.pool!r}"
 
     def _columns(self) -> dict[str, np.ndarray]:
-        (own, errors, figures), form, columns = self._estimates, self._form, {}
+        (own, errors, figures, _), form, columns = self._estimates, self._form, {}
         for name, values in own.columns.items():
             for k, label in enumerate(cell_labels(name, values.shape[-1], form.components)):
                 columns[label] = values[..., k]
@@ -123,6 +129,8 @@ class FamilyFit(Fit[Y]):
     def smooth(self, y: Y, *, follows: bool = False, **options: Unpack[DataOptions]) -> Estimate[Y]:
         """Estimate each step from all the data, earlier and later."""
         chunk = self._matched(y, follows, options)
+        if not follows:  # with no start, time runs the same both ways
+            del chunk.operands["state"]
         return estimate(chunk.data, SMOOTH, chunk.operands)
 
     @runs_on("dask")
@@ -141,19 +149,46 @@ class FamilyFit(Fit[Y]):
     @runs_on("dask")
     def apply(self, y: Y, **options: Unpack[DataOptions]) -> Self:
         chunk = self._matched(y, False, options)
-        batch, end = chunk.data.batch, State.before_data(chunk.parameters).through(chunk)
-        assert end.form is not None
-        estimates = _regrouped([self], self._places(batch), end.form)
-        own = replace(end, parameters=estimates.parameters)
-        return type(self)(estimates, self.method, self.pool, end.form, own, batch)
+        batch = chunk.data.batch
+        estimates = _regrouped([self], self._known(batch), batch)
+        if estimates.calibrated is None:
+            estimates = estimates._replace(calibrated=self._calibrated(estimates, chunk.data))
+        return self.of(estimates, self.method, self.pool, chunk.data)
 
     @runs_on("dask")
     def update(self, y: Y, **options: Unpack[DataOptions]) -> Self:
-        chunk = self._matched(y, True, options)
-        self._places(chunk.data.batch, everyone=True)
+        chunk, estimates = self._matched(y, True, options), self._estimates
+        if chunk.parameters.shape or len(self._form.grid.shape) != 1:
+            self._places(chunk.data.batch, everyone=True)
         end = self._last_state().through(chunk)
         assert end.form is not None
-        return type(self)(self._estimates, self.method, self.pool, end.form, end)
+        if end.form.grid.shape != self._form.grid.shape:
+            estimates = _regrouped([self], self._known(end.form), end.form)
+        return type(self)(estimates, self.method, self.pool, end.form, end)
+
+    def _known(self, batch: Batch) -> np.ndarray:
+        """As `_places`. If all parameters are shared, a new series is welcome, and has −1."""
+        known, shape = self._form.labels, self._form.grid.shape
+        if self._estimates.parameters.shape or self.pool != "all":
+            return self._places(batch)
+        if shape and known is not None and batch.labels is not None:
+            return known.find(batch.labels)
+        count = math.prod(batch.grid.shape)
+        return np.arange(count) if batch.grid.shape == shape else np.full(count, -1)
+
+    def _calibrated(self, estimates: Estimates, data: Observations) -> Parameters:
+        """A file of format version 1 has no calibration either, so it comes from this history."""
+        own = estimates.parameters
+        given = {"anchor": own.anchor, **own.dynamics._asdict()}
+        fixed = {name: None if name in estimates.errors else x for name, x in given.items()}
+        request = Request(data.family, self.method, self.pool, **fixed)
+        with np.errstate(all="ignore"):
+            problem = Problem(data, replace(request, family=own.family))
+            common = find_common(lambda function: [function(problem)], problem.family)
+            problem.begin(None if self.pool == "none" else common)
+            return calibrated(
+                problem, own, error_sums(problem, own) if self.pool == "all" else None
+            )
 
     def _last_state(self) -> State:
         if self._end is None:
@@ -166,7 +201,7 @@ class FamilyFit(Fit[Y]):
     def _matched(self, y: Any, follows: bool, options: Any) -> Chunk:
         if follows:
             return self._last_state().prepare(y, options)
-        parameters = self._estimates.parameters
+        parameters = self._estimates.calibrated or self._estimates.parameters
         batch = unwrap(y, options.get("axis"), parameters.family.is_vector)
         if batch.starts_after(self._form):
             raise ValueError(
@@ -180,23 +215,24 @@ class FamilyFit(Fit[Y]):
         if end is not None:
             rows = [fit._last_state().cells.reshape(-1, end.cells.shape[-1]) for fit in fits]
             cells = gathered(rows, places).reshape(*form.grid.shape, end.cells.shape[-1])
-            family = end.family.with_constants(estimates.parameters.family.constants)
+            own = estimates.calibrated or estimates.parameters
+            family = end.family.with_constants(own.family.constants)
             tables, counts = [fit._last_state().gap_rows for fit in fits], list(map(len, rows))
             gap_rows = regrouped_rows(tables, counts, np.arange(sum(counts))[places])
-            end = replace(end, parameters=estimates.parameters, family=family, form=form)
+            end = replace(end, parameters=own, family=family, form=form)
             end = replace(end, cells=cells, gap_rows=gap_rows)
         return type(self)(estimates, self.method, self.pool, form, end)
 
     def __ewfast_save__(self) -> dict[str, Any]:
         public = {"model": self.model, "method": self.method, "pool": self.pool}
-        own = {"errors": self._estimates.errors, "figures": self._figures}
+        own = {name: getattr(self._estimates, name) for name in Estimates._fields[1:]}
         return public | own | {"form": self._form, "end": self._end and self._end.record()}
 
     @classmethod
     def __ewfast_load__(cls, record: dict[str, Any]) -> Self:
         parameters, form = record["model"].parameters, record["form"]
-        end = record["end"] and State.restored(parameters, form, record["end"])
-        estimates = Estimates(parameters, record["errors"], record["figures"])
+        end = record["end"] and State.restored(record["calibrated"], form, record["end"])
+        estimates = Estimates(parameters, *(record[name] for name in Estimates._fields[1:]))
         return cls(estimates, record["method"], record["pool"], form, end)
 
 
@@ -215,9 +251,16 @@ def _regrouped(fits: Sequence[FamilyFit[Any]], places: Any, form: Batch) -> Esti
                 found[name] = gathered(rows, places).reshape(*form.grid.shape, first.shape[-1])
         return found
 
-    parameters, errors, figures = zip(*(fit._estimates for fit in fits), strict=True)
-    return Estimates(
-        parameters[0].with_columns(each([own.columns for own in parameters]), form),
-        each(list(errors)),
-        {name: gathered([own[name] for own in figures], places) for name in figures[0]},
-    )
+    def of_parameters(parts: Any) -> Any:
+        return parts[0] and parts[0].with_columns(each([own.columns for own in parts]), form)
+
+    def of_figure(name: str) -> np.ndarray:
+        """Place −1 is that of a series which the fit has never seen."""
+        unseen = {"status": Status.EMPTY, "n_scored": 0}.get(name, np.nan)
+        rows = [own[name] for own in figures]
+        known = np.arange(sum(map(len, rows)))[places] if isinstance(places, slice) else places
+        return gathered([*rows, np.array([unseen], rows[0].dtype)], known)
+
+    parameters, errors, figures, calibrated = zip(*(fit._estimates for fit in fits), strict=True)
+    own = {name: of_figure(name) for name in figures[0]}
+    return Estimates(of_parameters(parameters), each([*errors]), own, of_parameters(calibrated))

@@ -10,13 +10,13 @@ import numpy as np
 from ewfast_kernels.recursion import LAST_SIZE
 from ewfast_kernels.stages.carry import places
 from ewfast_kernels.stages.common import state_width
-from ewfast_kernels.stages.simulate import simulator_stage
 from ewfast_kernels.traversal import cpu
 from ewfast_kernels.traversal.stage import Grid
 
 from ..core.observations import Observations
 from ..families import Family
 from ..support.types import Arrays
+from .simulation import simulator_for
 
 # The table's columns: the series' number, the step's place in its gap, and what is known of it.
 _SERIES, _PLACE = range(2)
@@ -130,13 +130,13 @@ class Gaps:
         if not lengths.any():
             return
         operands["position"] = np.repeat(lengths, copies)[:, None].astype(float)
-        stage = simulator_stage(self._family.kernel, "times" in self._uses, writes)
+        stage = simulator_for(self._family, "times" in self._uses, writes, operands)
         for length in np.unique(lengths[lengths > 0]).tolist():
             lanes = np.flatnonzero(np.repeat(lengths == length, copies))
             own = {
                 name: np.asfortranarray(array[lanes]) if len(array) > 1 else array
                 for name, array in operands.items()
-                if name in ("law", "anchor", "seed", "number", "state")
+                if name in ("law", "anchor", "spread_cells", "seed", "number", "state")
             }
             own["position"] = np.zeros((len(lanes), 1))
             if self._family.has_totals:

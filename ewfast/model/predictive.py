@@ -8,19 +8,18 @@ import numpy as np
 
 from ewfast_kernels import threads
 from ewfast_kernels.recursion import CONSTANTS
-from ewfast_kernels.stages.simulate import simulator_stage
 from ewfast_kernels.traversal import cpu
 from ewfast_kernels.traversal.stage import Grid
 
 from ..data import Batch
 from ..families import Family, Point
 from ..families.von_mises import turned_toward
-from ..results.forecast import empirical_quantiles
+from ..results.forecast import check_tails, empirical_quantiles
 from ..support import checks
 from ..support.errors import InputError
 from ..support.types import Arrays
 from .gaps import Gaps
-from .simulation import seed_cell
+from .simulation import seed_cell, simulator_for
 
 _BLOCK_VALUES = 1 << 18  # simulated at once by one thread
 
@@ -44,6 +43,8 @@ class Predictive:
     ) -> None:
         self._batch, grid = batch, batch.grid
         self.family, self.grid, self.cumulative, self.n_paths = family, grid, cumulative, n_paths
+        operands = {name: x for name, x in operands.items() if name not in ("start", "band")}
+        self.spread = operands.get("spread_cells")
         self.seed, self.timed = seed_cell(seed), "times" in operands
         self.operands, self.gaps = operands | {"state": gaps.start}, gaps
         self.in_gap = gaps.lengths.reshape(grid.shape) > 0
@@ -54,7 +55,7 @@ class Predictive:
             gaps.cross(own, series, 1, "expected")
             state[self.in_gap] = own["state"]
         expected = np.empty((grid.n_steps, *grid.shape, family.width))
-        stage = simulator_stage(family.kernel, self.timed, "expected")
+        stage = simulator_for(family, self.timed, "expected", operands)
         if not cpu.scan(stage, grid, operands | {"state": state, "out": expected}):
             raise InputError("{future_times} must not be earlier than the last time of the data")
         self.point = Point(family, expected, operands["law"][..., CONSTANTS:])
@@ -63,12 +64,16 @@ class Predictive:
         )
 
     def moments(self) -> np.ndarray:
-        return self.family.moments_at(self.point)
+        moments = self.family.moments_at(self.point)
+        return self._in_all(moments) if self.cumulative else moments
+
+    def _in_all(self, per_unit: np.ndarray) -> np.ndarray:
+        """At each step's size and, if the forecast is cumulative, summed over the steps."""
+        each = per_unit * (self.sizes if per_unit.ndim == self.sizes.ndim else self.sizes[..., 0])
+        return each.cumsum(axis=0) if self.cumulative else each
 
     def mean(self) -> np.ndarray:
-        mean = self.family.mean_at(self.point)
-        mean = mean * (self.sizes if mean.ndim == self.sizes.ndim else self.sizes[..., 0])
-        mean = mean.cumsum(axis=0) if self.cumulative else mean
+        mean = self._in_all(self.family.mean_at(self.point))
         if self.family.mean_needs_paths and (len(mean) > 1 or self.in_gap.any()):
             self.family.check_constants()
             averages = self._summarise(
@@ -81,10 +86,15 @@ class Predictive:
     def quantiles(self, chances: Sequence[float]) -> np.ndarray:
         self.family.check_constants()
         first = Point(self.family, self.point.cells[:1], self.point.constants)
-        law = self.family.law_at(first, self.sizes[:1, ..., 0], None)
+        first.spread, n = self.spread, self.sizes[:1, ..., 0]
+        if self.spread is None:
+            law = self.family.law_at(first, n, None)
+        else:
+            law = self.family.wide_law_at(first, n)
         exact = np.stack([law.quantile(np.float64(q)) for q in chances])
         if self.grid.n_steps == 1 and not self.in_gap.any():
             return exact
+        check_tails(chances, self.n_paths)
         centres = self.family.centres_at(self.point)
 
         def summarise(paths: np.ndarray, series: np.ndarray) -> np.ndarray:
@@ -96,6 +106,16 @@ class Predictive:
         simulated = self._summarise(len(chances), summarise, only_gaps=self.grid.n_steps == 1)
         simulated[:, 0, ~self.in_gap] = exact[:, 0, ~self.in_gap]
         return simulated
+
+    def bounds(self, chances: Sequence[float]) -> np.ndarray:
+        """A fit's interval for a count holds at least two values: one would claim certainty."""
+        ends = self.quantiles(chances)
+        if self.spread is not None:
+            sizes = self.sizes if ends.ndim > self.sizes.ndim else self.sizes[..., 0]
+            single = (ends[::2] == ends[1::2]) & (ends[::2] % 1 == 0) & (sizes > 0)
+            ends[1::2] += single & (ends[::2] == 0)
+            ends[::2] -= single & (ends[::2] > 0)
+        return ends
 
     def paths(self) -> np.ndarray:
         self.family.check_constants()
@@ -131,7 +151,9 @@ class Predictive:
         """With one axis of series, which has length 1 in what they all share."""
         shape, flat = self.grid.shape, {}
         for name, array in operands.items():
-            steps = () if name in ("law", "anchor", "state") else (self.grid.n_steps,)
+            steps = (
+                () if name in ("law", "anchor", "spread_cells", "state") else (self.grid.n_steps,)
+            )
             shared = math.prod(array.shape[len(steps) : -1]) == 1 and name != "state"
             full = (*steps, *((1,) * len(shape) if shared else shape), array.shape[-1])
             flat[name] = np.broadcast_to(array, full).reshape(*steps, -1, full[-1])
@@ -148,7 +170,7 @@ class Predictive:
         n_series, given, writes = math.prod(shape), self.operands, "draws"
         if actual is not None:
             inputs, given, writes = 1, given | {"y": actual}, "densities"
-        stage = simulator_stage(self.family.kernel, self.timed, writes)
+        stage = simulator_for(self.family, self.timed, writes, given)
         checks.fits_in_memory(8 * horizon * inputs * (count * n_series + self.n_paths), "the paths")
         result = np.zeros((count, horizon, n_series, inputs))
         block = max(_BLOCK_VALUES // (horizon * inputs * self.n_paths), 1)

@@ -8,7 +8,7 @@ import numpy as np
 
 from ewfast_kernels.stages.simulate import simulator_stage
 from ewfast_kernels.traversal import cpu
-from ewfast_kernels.traversal.stage import Grid
+from ewfast_kernels.traversal.stage import Grid, Stage
 
 from ..core.observations import refuse_untimed
 from ..core.parameters import Parameters
@@ -23,6 +23,12 @@ def seed_cell(seed: int | None) -> np.ndarray:
     """The seed as a stage takes it: 53 well-mixed bits in a float. None gives a fresh one."""
     entropy = np.random.SeedSequence(None if seed is None else checks.whole(seed, "seed"))
     return (entropy.generate_state(1, np.uint64) >> 11).astype(np.float64)
+
+
+def simulator_for(family: Family, timed: bool, writes: str, operands: Arrays) -> Stage:
+    """With the extra spread that a fit found, if that is among the operands."""
+    wide = family.spread_kernel if "spread_cells" in operands else None
+    return simulator_stage(family.kernel, timed, writes, wide)
 
 
 def steps_ahead(

@@ -6,13 +6,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ewfast_kernels.observe import CLOCK, CLOCK_SET
-from ewfast_kernels.recursion import CONSTANTS, LAST_SIZE, MEAN
+from ewfast_kernels.recursion import CONSTANTS, DATA_WEIGHT, FULL_WEIGHT, LAST_SIZE, MEAN
 from ewfast_kernels.stages.carry import places
 from ewfast_kernels.stages.filter import carrying_stage
 from ewfast_kernels.traversal import cpu
 from ewfast_kernels.traversal.stage import Grid
 
-from ..core.observations import Observations
+from ..core.observations import Observations, taken_by
 from ..core.parameters import Parameters
 from ..data import Aligned, Batch, Labels, unwrap
 from ..data.clock import Clock
@@ -43,7 +43,7 @@ class Chunk(NamedTuple):
         operands = parameters.operands(batch)
         if batch.labels and parameters.shape and parameters.labels is None:
             parameters = parameters.with_columns({}, batch)  # they now stay with these labels
-        cells = batch.grid.zeros(places(data.family.kernel).width)
+        cells = parameters.first_state(operands, data, places(data.family.kernel).width)
         return cls(parameters, data, operands | {"state": cells}, batch.labels)
 
 
@@ -98,8 +98,19 @@ class State:
         operands |= steps_ahead(family, batch, self.clock, future_exposure, future_times, "future_")
         n_paths = checks.whole(n_paths, "n_paths", 1, MOST_PATHS)
         gaps = Gaps(family, self.cells, self.gap_rows, self.uses)
+        if "spread_cells" in operands:
+            operands["spread_cells"] = self._early_spread(operands, gaps.start)
         source = Predictive(family, batch, operands, gaps, cumulative, n_paths, seed)
         return Forecast(batch, source, level, history)
+
+    def _early_spread(self, operands: Arrays, cells: np.ndarray) -> np.ndarray:
+        """A fit's spread is that of a filter in its steady state, whose gain is 1 − λ. While the
+        gain n/A is higher, the level is less sure, and adds the difference to the variance.
+        """
+        gain = cells[..., LAST_SIZE] / np.maximum(cells[..., FULL_WEIGHT], 1e-300)
+        excess = operands["law"][..., DATA_WEIGHT] * (gain - operands["band"][..., -1]).clip(0, 1)
+        scaling = np.concatenate([spread.scaling for spread in self.family.spreads])
+        return operands["spread_cells"] * (1 + ("anchor" in operands) * excess[..., None] * scaling)
 
     def to_frame(self) -> Frame:
         """A table of each series' current mean and usual parameters."""
@@ -149,11 +160,12 @@ class State:
         if past.behind is not None and past.behind.any():
             self._catch_up(states[: len(known)], past, batch)
         rows = everyone.find(labels)
-        state = states[rows].reshape(*batch.grid.shape, width)
+        state, operands = states[rows].reshape(*batch.grid.shape, width), own.operands(batch)
+        if len(everyone) > len(known):
+            state[rows >= len(known)] = own.first_state(operands, data, width)[rows >= len(known)]
         if data.timed and batch.grid.offsets is not None:
             _refuse_consumed(data, state)
-        operands = own.operands(batch) | {"state": state}
-        return Chunk(own, data, operands, everyone, states, rows)
+        return Chunk(own, data, operands | {"state": state}, everyone, states, rows)
 
     def _check_same_series(self, data: Observations, known: Any, labels: Any) -> None:
         assert self.form is not None
@@ -271,7 +283,7 @@ def _skip(
         arrays["y"] = np.full((1, 1, 1), value)
         arrays |= {} if times is None else {"times": times}
         stage = carrying_stage(family.kernel, times is not None)
-        if len(rows) and not cpu.scan(stage, Grid(length, (len(rows),)), arrays):
+        if len(rows) and not cpu.scan(stage, Grid(length, (len(rows),)), taken_by(stage, arrays)):
             raise ValueError(f"a series cannot take absent rows as {value}: {family.support}")
         state[rows] = arrays["state"]
 

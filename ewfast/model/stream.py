@@ -57,6 +57,8 @@ class Stream:
     ) -> Estimate[Y]:
         """Consume a chunk and return its filter."""
         chunk = self._state.prepare(y, options)
+        if out is None:  # whoever gives one wants no more memory taken
+            chunk.data.detach()
         estimate: Estimate[Any] = Estimate(chunk.data, 0, chunk.operands, out)
         self._state = self._state.after(chunk)
         return estimate

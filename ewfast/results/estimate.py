@@ -63,10 +63,18 @@ class Estimate(Steps[Y]):
         with np.errstate(all="ignore"):  # limits on the edge of the mean space are infinite
             return self._wrap(function(self._point))
 
+    @property
+    def _is_wide(self) -> bool:
+        """Whether its laws have the extra spread that a fit found."""
+        return "spread_cells" in self._operands
+
     @cached_property
     def _point(self) -> Point:
         constants = self._batch.by_step(self._operands["law"][..., CONSTANTS:])
-        return Point(self.family, self._cells, constants, self._rest_finder(np.asarray))
+        point = Point(self.family, self._cells, constants, self._rest_finder(np.asarray))
+        if self._is_wide:
+            point.spread = self._batch.by_step(self._operands["spread_cells"])
+        return point
 
     def _rest_finder(self, readable: Callable[[Any], Any]) -> Callable[[], Any]:
         """It must not refer to this estimate, or a cycle would keep its arrays alive."""
@@ -89,7 +97,8 @@ class Estimate(Steps[Y]):
     @cached_property
     def variance(self) -> Y:
         """The variance of Y, or of each component, per unit of size. For angles, 1 − R."""
-        return self._derive(self.family.variance_at)
+        family = self.family
+        return self._derive(family.wide_variance_at if self._is_wide else family.variance_at)
 
     @cached_property
     def params(self) -> dict[str, Y]:
@@ -129,8 +138,13 @@ class Estimate(Steps[Y]):
         low, high = (self._derive(partial(self._band, q)) for q in checks.tails(level))
         return low, high
 
-    def _band(self, q: float, point: Point) -> Any:
-        return self.family.band_at(point, self._size, q)
+    def _band(self, q: float, point: Point, own: Callable[[Any], Any] = np.asarray) -> Any:
+        """`own` cuts arrays per step down to the steps of `point`."""
+        size = own(self._size[..., None])[..., 0]
+        if not self._is_wide:
+            return self.family.band_at(point, size, q)
+        noise, unsure, _ = np.moveaxis(own(self._batch.by_step(self._operands["band"])), -1, 0)
+        return self.family.wide_band_at(point, 1 / (noise / size + unsure), q)
 
     def quantile(
         self, q: float, *, integrated: bool = False, exposure: "Values | None" = None
@@ -163,7 +177,7 @@ class Estimate(Steps[Y]):
         with np.errstate(all="ignore"):
             for each in checks.levels(level):
                 for side, q in zip(("lower", "upper"), checks.tails(each), strict=True):
-                    columns[f"{side}_{each:g}"] = family.band_at(point, self._size, q)
+                    columns[f"{side}_{each:g}"] = self._band(q, point)
         columns = {name: x.astype(self._batch.dtype, copy=False) for name, x in columns.items()}
         observed = values if family.is_vector else values[..., 0]
         return self._batch.step_table({"observed": observed} | columns)
@@ -179,6 +193,7 @@ class Estimate(Steps[Y]):
             return of_series(batch, array, number)
 
         point, bands = Point(family, own(self._cells), own(self._point.constants)), {}
+        point.spread = own(self._point.spread) if self._is_wide else None
         with np.errstate(all="ignore"):  # limits on the edge of the mean space are infinite
             y = comparable(family, own(batch.values) / own(data.arrays.get("exposure", np.ones(1))))
             if family.has_totals:
@@ -189,10 +204,7 @@ class Estimate(Steps[Y]):
             if spreads.any():
                 path = np.where(spreads, as_columns(family.variance_at(point)), path)
             for each in checks.levels(level):
-                size = own(self._size[..., None])[:, 0]
-                bands[each] = [
-                    as_columns(family.band_at(point, size, q)) for q in checks.tails(each)
-                ]
+                bands[each] = [as_columns(self._band(q, point, own)) for q in checks.tails(each)]
         times = times_of(batch, number, len(y))
         if batch.calendar is None and data.timed:
             times = plottable(own(data.times)[:, 0])
@@ -206,7 +218,10 @@ class Estimate(Steps[Y]):
             n = arrays["y"].sum(axis=-1, keepdims=True, dtype=np.float64)
         else:
             n = arrays.get("exposure", np.ones(1))
-        if checks.flag(integrated, "integrated"):
+        checks.flag(integrated, "integrated")
+        if self._is_wide:  # which allows for the uncertainty of the estimate already
+            return self.family.wide_law_at(self._point, n[..., 0].astype(np.float64))
+        if integrated:
             self.family.check_integrable()
         size = self._size if integrated else None
         return self.family.law_at(self._point, n[..., 0].astype(np.float64), size)

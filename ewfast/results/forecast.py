@@ -27,7 +27,7 @@ from .steps import draw
 MOST_STEPS = 10**6
 MOST_PATHS = 10**7
 DEFAULT_PATHS = 2000
-_LEAST_BEYOND = 5  # paths on the far side of a quantile
+_FAR = 0.005  # a tail that needs five paths in it. A nearer one only has to lie within the paths.
 
 
 if TYPE_CHECKING:
@@ -47,6 +47,9 @@ class Source(Protocol):
     def quantiles(self, chances: Sequence[float]) -> np.ndarray:
         """With one more axis in front, for the chances."""
 
+    def bounds(self, chances: Sequence[float]) -> np.ndarray:
+        """The same for the ends of intervals, whose chances come in pairs."""
+
     def paths(self) -> np.ndarray:
         """With one more axis in front, for the paths."""
 
@@ -60,13 +63,14 @@ def check_tails(chances: Sequence[float], n_paths: int) -> None:
     """Refuse quantiles that lie further out than the paths can resolve, but for 0 and 1."""
     for chance in chances:
         tail = min(chance, 1 - chance)
-        if tail > 0 and tail * n_paths < _LEAST_BEYOND * (1 - 1e-6):
+        beyond = 5 if tail < 0.999 * _FAR else 0.5
+        if tail > 0 and tail * n_paths < beyond * (1 - 1e-6):
             raise InputError(
                 "the {chance} quantile is simulated, and lies further out than {count:,} paths "
                 "can tell; raise {n_paths} to at least {needed:,.0f}",
                 chance=f"{chance:.12g}",
                 count=n_paths,
-                needed=np.ceil(_LEAST_BEYOND / tail * (1 - 1e-7)),
+                needed=np.ceil(beyond / tail * (1 - 1e-7)),
             )
 
 
@@ -107,7 +111,7 @@ class Forecast(Generic[Y]):
 
     @cached_property
     def _bounds(self) -> Any:
-        return self._compute(self.source.quantiles, self._chances) if self.level else ()
+        return self._compute(self.source.bounds, self._chances) if self.level else ()
 
     @cached_property
     def mean(self) -> Y:
@@ -116,7 +120,7 @@ class Forecast(Generic[Y]):
 
     @cached_property
     def moments(self) -> Y:
-        """The expected statistic E[h] of each single step, per unit of size. It is exact."""
+        """The expected statistic E[h] per unit of size or, if cumulative, its running total."""
         return self._batch.wrap(self._compute(self.source.moments))
 
     @cached_property

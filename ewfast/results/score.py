@@ -77,11 +77,12 @@ def score_of(
 ) -> Score[Any]:
     family, batch = data.family, data.batch
     family.check_constants()
-    if checks.flag(integrated, "integrated"):
+    wide = family.spread_kernel if "spread_cells" in operands else None  # as good as integrated
+    if integrated := checks.flag(integrated, "integrated") and not wide:
         family.check_integrable()
     names = family.channel_names
     out, sums = batch.empty(1), batch.grid.zeros(TOTALS + len(names))
-    stage = score_stage(family.kernel, data.timed, bool(integrated))
+    stage = score_stage(family.kernel, data.timed, integrated, wide)
     data.run(stage, operands | counted_from(batch, start) | {"out": out, "sums": sums})
     # An impossible step decides the total, even beside one of infinite density.
     totals = sums[..., TOTALS:]

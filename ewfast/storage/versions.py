@@ -37,7 +37,7 @@ def _from_version_1(kind: str, record: dict[str, Any]) -> dict[str, Any]:
             record |= {"tag": _TAGS[record.pop("form")], "component_order": record.pop("_shown")}
         case "fit":
             errors = {k: x if k == "anchor" else x[..., None] for k, x in record["errors"].items()}
-            record |= {"errors": errors, "end": None}
+            record |= {"errors": errors, "end": None, "calibrated": None}
         case "stream":
             record |= {"state": _widened(record["state"]), "gap_rows": np.empty((0, 4))}
         case "ets":

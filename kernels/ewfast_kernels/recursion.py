@@ -102,6 +102,8 @@ def recursion(layout: Layout) -> Recursion:
         decay: Real, size: Real, known: Real, law: Cells, anchor: Cells, x: Cells, state: Cells
     ) -> Share:
         """One step of the filter. It overwrites x."""
+        if len(anchor) > 0:  # a state may start with weight at the anchor, which waits for the data
+            decay = where(state[LAST_SIZE] > 0.0, decay, 1.0)
         shrink(size, law, anchor, x)
         return advance(decay * state[WEIGHT], decay, size, known, law, anchor, x, state)
 

@@ -6,6 +6,7 @@ from functools import cache
 import numpy as np
 
 from ..families.base import Family
+from ..families.spreads import SPREAD_WIDTH, Spread, plain
 from ..jit import inline
 from ..observe import discounter, stepper
 from ..recursion import CONSTANTS, DATA_WEIGHT, DISCOUNT, LAST_SIZE, evidence, recursion, size_or
@@ -71,16 +72,19 @@ def _log_densities(family: Family, integrated: bool) -> Callable[..., Mask]:
 
 
 @cache
-def score_stage(family: Family, timed: bool, integrated: bool) -> Stage:
+def score_stage(family: Family, timed: bool, integrated: bool, wide: Spread | None = None) -> Stage:
     """Steps where `counted` is 0 are filtered but not scored.
 
     Nor is the start of a model with no weight on an anchor, until its prediction first leaves the
     edge of the mean space. If `counted` asks for those steps, the finite ones are scored.
+
+    With `wide`, the densities are its own, at the numbers in `spread_cells`.
     """
     width, n_law, n_state = family.layout.width, law_width(family), state_width(family)
     step, (rate_of, decay_over) = stepper(family, timed), discounter(timed)
     _, _, update, _, predict, finish = recursion(family.layout)
     log_densities, n_channels = _log_densities(family, integrated), count_channels(family)
+    widened, wide_densities = wide is not None, (wide or plain(family)).log_densities
     n_sums, off_edge = TOTALS + n_channels, places(family).off_edge
 
     @stage(
@@ -88,6 +92,7 @@ def score_stage(family: Family, timed: bool, integrated: bool) -> Stage:
         cost=2 * family.cost + width,
         state=Role(Kind.STATE, off_edge + 1),
         counted=Role(Kind.READ),
+        spread_cells=Role(Kind.GIVEN, SPREAD_WIDTH * n_channels),
         out=Role(Kind.WRITE),
         sums=Role(Kind.RESULT, n_sums),
     )
@@ -99,6 +104,7 @@ def score_stage(family: Family, timed: bool, integrated: bool) -> Stage:
         counted: Tile,
         law: Tile,
         anchor: Tile,
+        spread_cells: Tile,
         state: Tile,
         out: Tile,
         sums: Tile,
@@ -117,7 +123,12 @@ def score_stage(family: Family, timed: bool, integrated: bool) -> Stage:
             failed |= bad
             decay = decay_over(elapsed, rate)
             total = predict(decay, size_or(known, now[LAST_SIZE]), given, target, now, mean)
-            inside = log_densities(y[t], x, n, mean, evidence(total, known, given, now), c, parts)
+            if widened:
+                wide_densities(y[t], x, n, mean, c, spread_cells[0], parts)
+                inside = mean[0] == mean[0]
+            else:
+                size = evidence(total, known, given, now)
+                inside = log_densities(y[t], x, n, mean, size, c, parts)
             begun |= inside & (now[LAST_SIZE] > 0.0)
             scored, ruled_out, value = weight > 0.0, given[0] < 0.0, spread(0.0, n)
             for k in range(n_channels):

@@ -11,6 +11,7 @@ import numpy as np
 
 from ..chances import unfolder
 from ..families.base import Family
+from ..families.spreads import SPREAD_WIDTH, Spread, plain
 from ..moments import share_of
 from ..observe import discounter, tick
 from ..recursion import (
@@ -31,26 +32,28 @@ from .common import law_width, model_roles, state_width
 
 
 @cache
-def simulator_stage(family: Family, timed: bool, writes: str) -> Stage:
+def simulator_stage(family: Family, timed: bool, writes: str, wide: Spread | None = None) -> Stage:
     """Draw paths, and write the "draws" or the log "densities" that they give to the values `y`.
 
     For the "expected" path, the predictor is fed its own mean, which is written.
 
     `totals` are sizes that, unlike exposures, the predictor does not know in advance. With
-    neither, a step counts as much as the latest observation did.
+    neither, a step counts as much as the latest observation did. With `wide`, the laws are its
+    own, at the numbers in `spread_cells`.
     """
     width, n_law, n_state = family.layout.width, law_width(family), state_width(family)
     (*_, predict, finish), merge = recursion(family.layout), family.layout.merge
-    solve, draw, statistic = family.solve, family.draw, family.statistic
+    _, log_densities, draw, n_channels = wide or plain(family)
     rate_of, decay_over = discounter(timed)
-    inputs, solved, log_kernel = family.inputs, family.solved, family.log_kernel
-    log_base, per_exposure, unfold = family.log_base, family.per_exposure, unfolder(family.chances)
+    inputs, statistic = family.inputs, family.statistic
+    per_exposure, unfold = family.per_exposure, unfolder(family.chances)
     expected, scores = writes == "expected", writes == "densities"
 
     @stage(
         model_roles(family),
         cost=width if expected else 3 * family.cost + 2 * width,
         totals=Role(Kind.READ),
+        spread_cells=Role(Kind.GIVEN, SPREAD_WIDTH * n_channels),
         seed=Role(Kind.GIVEN),
         number=Role(Kind.GIVEN),  # of the series: with the seed, it decides every draw
         position=Role(Kind.STATE),
@@ -64,6 +67,7 @@ def simulator_stage(family: Family, timed: bool, writes: str) -> Stage:
         times: Tile,
         law: Tile,
         anchor: Tile,
+        spread_cells: Tile,
         seed: Tile,
         number: Tile,
         position: Tile,
@@ -72,8 +76,8 @@ def simulator_stage(family: Family, timed: bool, writes: str) -> Stage:
         given, target = local_row(law, n_law), local_row(anchor, width)
         now = local_row(state, n_state)
         rate = rate_of(given[DISCOUNT])
-        x, mean, p = local(out, width), local(out, width), local(out, solved)
-        drawn = local(out, inputs)
+        x, mean, parts = local(out, width), local(out, width), local(out, n_channels)
+        drawn, fed, s = local(out, inputs), local(out, inputs), spread_cells[0]
         c, failed, one = skip(given, CONSTANTS), given[0] < 0.0, spread(1.0, given[0])
         for t in range(len(out)):
             n, known, elapsed = one, one * np.nan, one
@@ -92,14 +96,17 @@ def simulator_stage(family: Family, timed: bool, writes: str) -> Stage:
                 unfold(out[t])
                 copy(mean, x, width)
             else:
-                solve(mean, c, p)
                 if scores:
                     own = statistic(y[t], c, x)
                     if len(exposure) > 0:
                         own, x[0] = n, per_exposure(x[0], n)
-                    out[t][0] = own * log_kernel(x, mean, c, p) + log_base(y[t], own, c)
-                draw(key_of(seed[0][0], number[0][0], position[0][0] + t), n, mean, c, p, drawn)
-                statistic(drawn, c, x)
+                    log_densities(y[t], x, own, mean, c, s, parts)
+                    for k in range(1, n_channels):
+                        parts[0] += parts[k]
+                    out[t][0] = parts[0]
+                key = key_of(seed[0][0], number[0][0], position[0][0] + t)
+                draw(key, n, mean, c, s, drawn, fed)
+                statistic(fed, c, x)
                 if len(exposure) > 0:
                     x[0] = per_exposure(x[0], n)
                 if not scores:
