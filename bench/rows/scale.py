@@ -124,3 +124,18 @@ def monte_carlo(shape: Shape) -> Contest:
 
     tenth = a_tenth(lambda: discounts(few), same_start)
     return Contest(lambda: discounts(many), [tenth], facts=facts, note=FIT_NOTE)
+
+
+@row("scale/outliers", (20_000, 20))
+def outliers(shape: Shape) -> Contest:
+    """Counts with a lognormal rate have outliers under `poisson`: more, the longer they run."""
+    rng = np.random.default_rng(0)
+    y = rng.poisson(5 * rng.lognormal(size=shape)).astype(float)
+    part = y[: tenth_of(shape[0], "steps")].copy()
+    model = ew.Model("poisson", discount=0.9, data_weight=0.6, anchor=y.mean())
+
+    def check(whole: np.ndarray, tenth: np.ndarray) -> None:
+        agree(np.median(whole[: len(tenth)]), np.median(tenth), rtol=0.3)
+
+    tenth = a_tenth(lambda: model.outliers(part).cleaned, check)
+    return Contest(lambda: model.outliers(y).cleaned, [tenth])

@@ -2,8 +2,6 @@
 
 import math
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor, wait
-from contextvars import copy_context
 
 import numpy as np
 
@@ -24,6 +22,7 @@ from ewfast_kernels.ets.recursion import (
 
 from ..core.blocks import runs
 from ..core.status import Status
+from ..support.interrupts import interruptibly
 from .blocks import Series
 from .doubts import doubts_of
 from .request import Request
@@ -245,16 +244,8 @@ class Selection:
 
         if costs.max(initial=0) <= _TASK_NS[1]:
             threads.for_each(task, len(tasks))
-            return rows, reports
-        # One long fit would hold Ctrl-C up, so this thread only waits, and can call it off.
-        with ThreadPoolExecutor(1) as runner:
-            try:
-                running = runner.submit(copy_context().run, threads.for_each, task, len(tasks))
-                while not wait([running], 0.1).done:  # with Polars loaded, no signal ends a wait
-                    pass
-                running.result()
-            finally:
-                stop[0] = True
+        else:  # one long fit would hold Ctrl-C up
+            interruptibly(lambda: threads.for_each(task, len(tasks)), stop)
         return rows, reports
 
     def _share_seasons(self) -> None:

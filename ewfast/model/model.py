@@ -192,11 +192,13 @@ class Model(Discounted):
         threshold: float | None = None,
         kinds: str | Sequence[str] | None = None,
         decay: float = 0.7,
-        max_outliers: int = 200,
+        max_outliers: int | None = None,
         refit: bool = True,
         **options: Unpack[DataOptions],
     ) -> "Outliers[Y]":
         """Find, classify and remove outliers, with their sizes estimated jointly with the model.
+
+        A series that the model cannot describe is left as it is, and its `status` says why.
 
         Parameters
         ----------
@@ -208,10 +210,10 @@ class Model(Discounted):
         decay
             The share of a temporary change that is left after each row.
         max_outliers
-            Per series. At most a quarter of a series is ever taken for outliers.
+            Per series: only so many, the strongest, are listed and removed.
         refit
             Whether a series with outliers gets its dynamics fitted again, to the cleaned data. A
-            `data_weight` of 0 stays, as does the lack of an anchor. An anchor is estimated.
+            `data_weight` of 0 stays, as does the lack of an anchor. An anchor becomes their mean.
         """
         find = import_module("ewfast.methods.outliers").find_outliers  # it fits, a layer above
         return find(self, y, threshold, kinds, decay, max_outliers, refit, options)

@@ -30,6 +30,7 @@ class Chart(NamedTuple):
     title: str
     curves: list[Curve]
     label: str = ""  # of the vertical axis
+    marks: Sequence[tuple[str, np.ndarray, np.ndarray]] = ()  # the name, times and values of points
 
 
 def chosen_series(batch: Batch, series: Any) -> list[int]:

@@ -52,13 +52,17 @@ def figure_of(charts: list[Chart], ax: Any, batch: Batch, first: int | None, ahe
             for x in charts
             for c in x.curves
         ]
-        charts = [Chart("", together)]
+        charts = [Chart("", together, marks=[mark for x in charts for mark in x.marks])]
     figure, axes = axes_for(ax, len(charts), 1, (9, 3.6 if len(charts) == 1 else 2))
+    names = list(dict.fromkeys(name for chart in charts for name, *_ in chart.marks))
     for chart, one in zip(charts, axes, strict=True):
         entries: dict[str, Any] = {}
         for k, curve in enumerate(chart.curves):
             drawn = _draw(one, curve, f"C{k}", len(chart.curves) == 1, ahead)
             entries |= drawn if len(chart.curves) == 1 else {curve.name: drawn["path"]}
+        for mark, times, values in chart.marks:
+            style: Any = {"marker": "osD^"[names.index(mark) % 4], "markerfacecolor": "none"}
+            (entries[mark],) = one.plot(times, values, linestyle="", color="C3", zorder=4, **style)
         one.set_title(chart.title, loc="left", **PLAIN)
         one.set_ylabel(chart.label, **PLAIN)
         one.spines[["top", "right"]].set_visible(False)

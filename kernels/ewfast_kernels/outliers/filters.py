@@ -20,12 +20,12 @@ B, C, G, COUNT, PRECISION, SKEW, FILTER_ROWS = range(7)
 
 
 @inline
-def _flushed(value: float) -> float:
+def flushed(value: float) -> float:
     return value if abs(value) > 1e-150 else 0.0  # denormals are slow, and never decay to 0
 
 
 @inline
-def _decay(kind: int, decay: float) -> float:
+def kind_decay(kind: int, decay: float) -> float:
     return decay if kind == TEMPORARY else 1.0 * (kind == LEVEL_SHIFT)
 
 
@@ -33,7 +33,12 @@ def _decay(kind: int, decay: float) -> float:
 def linearise(
     rows: np.ndarray, start: int, rate: float, share: float, anchored: bool, f: np.ndarray
 ) -> None:
-    """Fill in the filter and COUNT for the series that begins at `start`."""
+    """Fill in the filter and COUNT for the series that begins at `start`.
+
+    The process moves on unseen in a gap. That adds `doubt` to the variance of m, and so the
+    residuals after a gap count for less.
+    """
+    doubt = 0.0
     weight, full, last_size = 0.0, 0.0, 0.0  # D and A of `recursion`
     for t in range(f.shape[1]):
         size, known, started = rows[SIZE, start + t], rows[KNOWN, start + t], last_size > 0.0
@@ -44,12 +49,15 @@ def linearise(
             expected = known if known == known else last_size
         unseen = (1.0 - share) * expected
         f[B, t] = full / (full + unseen) if unseen > 0.0 else 1.0 * started
-        f[COUNT, t] = size if started or anchored else 0.0
+        f[COUNT, t] = size / (1.0 + size * f[B, t] ** 2 * doubt) if started or anchored else 0.0
         if size > 0.0:
             f[C, t], f[G, t] = weight / (weight + size), share * size / (weight + size)
             weight, full, last_size = weight + size, full + size, size
         else:
             weight, full, f[C, t], f[G, t] = weight + unseen, full + expected, f[B, t], 0.0
+        doubt = flushed(f[C, t] ** 2 * doubt)
+        if size == 0.0 and expected > 0.0:
+            doubt += expected * (share / full) ** 2
 
 
 @kernel
@@ -58,12 +66,12 @@ def respond(f: np.ndarray, decay: float, pulses: np.ndarray, out: np.ndarray) ->
     level = change = carried = m = 0.0
     for t in range(f.shape[1]):
         level += pulses[LEVEL_SHIFT, t]
-        change = _flushed(decay * change) + pulses[TEMPORARY, t]
+        change = flushed(decay * change) + pulses[TEMPORARY, t]
         shock = f[B, t] * carried + pulses[INNOVATIONAL, t]
-        carried = _flushed(f[C, t] * carried + f[G, t] * shock)
+        carried = flushed(f[C, t] * carried + f[G, t] * shock)
         z = pulses[ADDITIVE, t] + level + change
         out[0, t], out[1, t] = z + shock, z - f[B, t] * m + pulses[INNOVATIONAL, t]
-        m = _flushed(f[C, t] * m + f[G, t] * z)
+        m = flushed(f[C, t] * m + f[G, t] * z)
 
 
 @kernel
@@ -73,8 +81,8 @@ def correlate(f: np.ndarray, decay: float, residuals: np.ndarray, out: np.ndarra
     for t in range(f.shape[1] - 1, -1, -1):
         own = f[PRECISION, t] * residuals[t]
         pulse = own + f[G, t] * through_m
-        through_m = _flushed(f[C, t] * through_m - f[B, t] * own)
-        level, change = level + pulse, _flushed(decay * change) + pulse
+        through_m = flushed(f[C, t] * through_m - f[B, t] * own)
+        level, change = level + pulse, flushed(decay * change) + pulse
         out[ADDITIVE, t], out[LEVEL_SHIFT, t] = pulse, level
         out[TEMPORARY, t], out[INNOVATIONAL, t] = change, own
 
@@ -83,7 +91,7 @@ def correlate(f: np.ndarray, decay: float, residuals: np.ndarray, out: np.ndarra
 def cumulants(f: np.ndarray, decay: float, variance: np.ndarray, skewness: np.ndarray) -> None:
     """Of those inner products. What lies ahead is a quadratic, and a cubic, in m and z."""
     for kind in range(N_KINDS):
-        d = _decay(kind, decay)
+        d = kind_decay(kind, decay)
         mm = mz = zz = mmm = mmz = mzz = zzz = 0.0
         for t in range(f.shape[1] - 1, -1, -1):
             b, c, g, v, k = f[B, t], f[C, t], f[G, t], f[PRECISION, t], f[SKEW, t]
