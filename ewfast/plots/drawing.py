@@ -60,7 +60,9 @@ def figure_of(charts: list[Chart], ax: Any, batch: Batch, first: int | None, ahe
         for k, curve in enumerate(chart.curves):
             drawn = _draw(one, curve, f"C{k}", len(chart.curves) == 1, ahead)
             entries |= drawn if len(chart.curves) == 1 else {curve.name: drawn["path"]}
-        for mark, times, values in chart.marks:
+        own, nothing = [mark for mark, *_ in chart.marks], np.empty(0)
+        absent = [(mark, nothing, nothing) for mark in names if mark not in own]
+        for mark, times, values in [*chart.marks, *absent]:  # the legend has every chart's
             style: Any = {"marker": "osD^"[names.index(mark) % 4], "markerfacecolor": "none"}
             (entries[mark],) = one.plot(times, values, linestyle="", color="C3", zorder=4, **style)
         one.set_title(chart.title, loc="left", **PLAIN)

@@ -247,26 +247,29 @@ def shifts_last(s: Search) -> bool:
     """False if the level shifts would take a positive past away from all that follows them.
 
     A stock-out does that when its start is sharp and the recovery is not. Both sides are compared
-    net of any trend.
+    net of any trend, but no trend excuses taking away most of the past.
     """
-    begin, end, total = s.f.shape[1], 0, 0.0
-    for t in range(s.f.shape[1]):
-        if is_outlier(s, LEVEL_SHIFT, t):
-            begin, end, total = min(begin, t), t, total + size_of(s, LEVEL_SHIFT, t)
-    if not total:
-        return True
     slope = size_of(s, TREND, s.first) if s.marks[TREND, s.first] == CHOSEN else 0.0
-    before = after = size_before = size_after = trend = 0.0
+    before = after = size_before = size_after = trend = shift = moved = past = 0.0
+    is_after = True  # the last shift
     for t in range(s.f.shape[1] - 1, -1, -1):
         trend += slope * s.steps[GAP, t]
-        size, value = s.f[COUNT, t] * (not s.steps[OWN, t] or t == end), s.steps[DATA, t] + trend
-        if t < begin:
-            before, size_before = before + size * value, size_before + size
-        elif t >= end:
+        size = s.f[COUNT, t] * (s.steps[OWN, t] == s.steps[SHIFT, t])  # without spikes
+        value = s.steps[DATA, t] + trend
+        if is_after:
             after, size_after = after + size * value, size_after + size
+        else:
+            before, size_before = before + size * value, size_before + size
+            past += size * s.steps[DATA, t]
+        moved += size * shift
+        shift, is_after = shift + s.steps[SHIFT, t], is_after and not s.steps[SHIFT, t]
+    if is_after:
+        return True
     level = after / size_after
     gap = before / size_before - level
-    return not abs(gap + total) - abs(gap) > _ASTRAY * abs(level)
+    if moved < -0.6 * past and past / size_before < 2.0 * level:
+        return False
+    return not abs(gap + moved / size_before) - abs(gap) > _ASTRAY * abs(level)
 
 
 @inline
