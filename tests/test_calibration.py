@@ -103,6 +103,13 @@ def test_a_history_of_zeros():
     assert fit.model.anchor == 0  # the plug-in model stays
 
 
+@pytest.mark.parametrize("name", ["gaussian", "gamma"])
+def test_intervals_widen_where_the_mean_wanders_under_a_free_variance(name, rng):
+    y = 100 + rng.normal(size=(220, 300)).cumsum(axis=0) + rng.normal(size=(220, 300))
+    forecast = ew.fit(y[:200], name).forecast(20, n_paths=300)
+    assert 0.9 < covered(forecast, y[200:]) < 0.985
+
+
 def test_a_products_channels_each_get_their_own_spread(rng):
     y = np.column_stack([rng.negative_binomial(1, 0.05, 3000), rng.standard_t(4, 3000)])
     fit = ew.fit(y, ew.Product(sales="poisson", change="gaussian_variance"))

@@ -1,4 +1,4 @@
-"""The laws with extra spread that a fit's verbs use, and how their two numbers are estimated.
+"""The laws with extra spread that a fit's verbs use, and how their numbers are estimated.
 
 `ewfast_kernels.families.spreads` has their densities and samplers. Each family names its own.
 """
@@ -37,7 +37,7 @@ class Spread:
     least = 1.0  # of the factor, before the allowance for estimated parameters
     dimension = 1
     trust = 2.5  # see `means`. It is 1.6 for Student's t with 3 degrees of freedom.
-    scaling = 0, 0  # which of its cells grow with the variance
+    scaling = 0, 0, 0  # which of its cells grow with the variance
 
     def __init__(self, family: Kernel) -> None:
         self.kernel = kernels.plain(family)
@@ -94,7 +94,7 @@ def _like(values: np.ndarray, other: np.ndarray, point: Any) -> np.ndarray:
 class Loosened(Spread):
     """A member of the family itself, with a lower concentration."""
 
-    least, scaling = 0.0, (1, 0)
+    least, scaling = 0.0, (1, 0, 0)
 
     def __init__(self, family: Kernel, loosen: Callable[..., None], dimension: int = 1) -> None:
         self.kernel = kernels.scaled(family, loosen, dimension, False)
@@ -129,7 +129,7 @@ class Student(Spread):
     """A Gaussian law, whose variance is itself random. With `of_logs`, it is that of log Y."""
 
     trust = np.pi / 2  # as at the heaviest tail
-    least, scaling = 0.0, (1, 0)
+    least, scaling = 0.0, (1, 0, 0)
 
     def __init__(
         self,
@@ -172,7 +172,7 @@ class Student(Spread):
 class Lomax(Student):
     """An exponential law, which is χ² with two degrees of freedom, whose mean is itself random."""
 
-    scaling = 0, 0
+    scaling = 0, 0, 0
 
     def __init__(self, family: Kernel, of_logs: bool = False) -> None:
         super().__init__(family, kernels.scale_cells(0, 1), 2, kernels.ratio, of_logs)
@@ -192,7 +192,7 @@ class Lomax(Student):
 class Overdispersed(Spread):
     """A negative binomial, for counts."""
 
-    scaling = 1, 1
+    scaling = 1, 1, 0
 
     def __init__(self, family: Kernel) -> None:
         self.kernel = kernels.overdispersed(family)

@@ -27,21 +27,25 @@ def calibrated(problem: Problem, found: Parameters, panel: np.ndarray | None) ->
     """The parameters with their extras. If all are shared, `panel` is the total of `error_sums`.
 
     start          the weight at the anchor that the filter begins with
-    spread_cells   each channel's factor and tail
+    spread_cells   each channel's factor, tail, and factor that is fed back
     band           what turns an estimate's size into that behind its band; then the steady gain
     """
     own = _cautious(problem, found)
     sums = _sums(problem, own) if panel is None else panel
     n_fitted = problem.request.fits_anchor + (problem.free & ~problem.shared)[:2].mean()
-    cells = []
-    for k, spread in enumerate(own.family.spreads):
-        count = sums[..., k, COUNT]
+    step = Dynamics(own.dynamics.discount**problem.typical_gap, own.dynamics.data_weight)
+    cells, channels = [], getattr(own.family, "channels", {"": own.family}).values()
+    for k, family in enumerate(channels):
+        spread, count = family.spread, sums[..., k, COUNT]
         freedom = np.maximum(count + 1 - n_fitted, 3)
-        cells += spread.cells(spread.means(sums[..., k, :]), freedom, 1 + n_fitted / freedom)
+        factor, tail = spread.cells(spread.means(sums[..., k, :]), freedom, 1 + n_fitted / freedom)
+        # Where mean and variance both move, the gain g turns variance into movement of the mean.
+        # Real errors make that up by being 1/(1 − g) times as large, and so must simulated ones.
+        gain = step.data_weight * (1 - step.discount) * (family.width > 1)
+        cells += factor, tail, np.clip(factor, 1, 1 / (1 - np.minimum(gain, 0.9)))
 
     # Only λ/φ of an error's variance is noise, and the estimate's is α times that over its size.
     # The parameters add one part in the size of all the data.
-    step = Dynamics(own.dynamics.discount**problem.typical_gap, own.dynamics.data_weight)
     noise = step.data_weight * step.discount / step.persistence
     band = stacked(noise, 1 / _evidence(problem)[1], 1 - step.discount)
     return own.with_columns({"spread_cells": stacked(*cells), "band": band}, problem.data.batch)

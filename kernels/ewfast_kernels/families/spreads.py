@@ -1,9 +1,9 @@
 """Laws with more spread, or heavier tails, than a family's own. A fit's verbs use them.
 
-Each has the family's centre and takes two numbers, s[FACTOR] and s[TAIL]. The factor D multiplies
+Each has the family's centre and takes the numbers s[FACTOR] and s[TAIL]. The factor D multiplies
 the variance. The tail is 1/ν: for Student's ν degrees of freedom or, in a law of successes, for the
 size ν of the Dirichlet that their chances are drawn from. For other counts, it is the slope of the
-factor in the mean.
+factor in the mean. s[FED] is the part of D that a simulated step hands on to a moving variance.
 """
 
 from collections.abc import Callable
@@ -19,7 +19,7 @@ from ..traversal.stage import Kind, Role, Stage, stage
 from . import negative_binomial
 from .base import Family
 
-FACTOR, TAIL, SPREAD_WIDTH = range(3)
+FACTOR, TAIL, FED, SPREAD_WIDTH = range(4)
 # They are estimated from the sums of 1, q, √q, the size, m, m² and m·q. See `Spread.errors`.
 COUNT, SQUARES, ROOTS, SIZES, LEVELS, LEVEL_SQUARES, CROSSED, SUMS_WIDTH = range(8)
 _NUDGE = 1e-3  # of D, for a difference quotient
@@ -33,7 +33,7 @@ class Spread(NamedTuple):
     """(y, x, n, mean, c, s, out): write each channel's."""
     draw: Callable[..., None]
     """(key, n, mean, c, s, y, fed): write a draw to y, and to `fed` the one that the recursion is
-    to see, whose statistic has the expected value `mean`."""
+    to see."""
     n_channels: int = 1
 
 
@@ -242,8 +242,8 @@ def scaled(
         widen(mean, c, mix * s[FACTOR], wider, constant)
         draw_at(key, n, wider, constant, y)
         copy(y, fed, inputs)
-        if moves_statistic:  # fed back, D would make the variance grow step after step
-            widen(mean, c, mix, wider, constant)
+        if moves_statistic:  # all of D could make the variance grow step after step
+            widen(mean, c, mix * s[FED], wider, constant)
             draw_at(key, n, wider, constant, fed)
 
     return _one_channel(error, log_density, draw)
