@@ -212,7 +212,7 @@ def test_a_fit_is_printed_saved_and_matched_by_name(run):
     np.testing.assert_allclose(table["discount"], fit.model.discount)
     np.testing.assert_allclose(table["discount_se"], fit.stderr["discount"])
     table = run("filter in.csv --load fit.ewf", frame[["b", "a"]].to_csv())
-    np.testing.assert_allclose(table[["a", "b"]], fit.model.filter(y).mean)
+    np.testing.assert_allclose(table[["a", "b"]], fit.filter(y).mean)
 
 
 def test_ets(run):
@@ -241,7 +241,7 @@ def forecast_of_sales(run, wide):
         "--family poisson --pool all --horizon 12 --n-paths 200"
     )
     y = wide.to_numpy(float)
-    forecast = ew.fit(y, "poisson", pool="all").model.forecast(y, 12, n_paths=200)
+    forecast = ew.fit(y, "poisson", pool="all").forecast(12, n_paths=200)
     months = pd.period_range(wide.index[-1], periods=13, freq="M")[1:].astype(str)
     table = table.set_index("part").loc[wide.columns]  # the two panels differ in order
     assert table["month"].tolist() == months.tolist() * wide.shape[1]

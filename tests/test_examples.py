@@ -34,7 +34,7 @@ def test_demand(run):
     found = run("demand.py", "demand.png")
     model = found["fit"].model
     assert model.discount == pytest.approx(0.9, abs=0.03)
-    at_once = model.forecast(found["panel"](*found["days"][[0, -1]]), 3)
+    at_once = found["fit"].apply(found["panel"](*found["days"][[0, -1]])).forecast(3)
     np.testing.assert_allclose(ew.load("demand.ewf").forecast(3).mean, at_once.mean)
 
 

@@ -310,12 +310,13 @@ def test_progress_is_shown_when_asked_and_ctrl_c_stops_the_work(capsys):
 
 
 def test_published_optima(real_data):
+    """SciPy found these."""
     parts = real_data("carparts")
     parts = parts[:, parts[:39].sum(axis=0) > 0]
     for y, family, pool, expected in [
         (real_data("campy")[:, 1], "poisson", "none", (0.26983, 0.90849, -436.041)),
         (real_data("dem2gbp")[:, 0], "gaussian_variance", "none", (0.82016, 0.78605, -1105.762)),
-        (real_data("sweden_sifo_polls")[:, :9], "dirichlet", "none", (0.40163, 0.98998, 6124.565)),
+        (real_data("sweden_sifo_polls")[:, :9], "dirichlet", "none", (0.37693, 0.98961, 6130.540)),
         (parts[:39], "poisson", "all", (0.84938, 0.71081, -100555.156)),
     ]:
         fit = ew.fit(y, family, pool=pool)

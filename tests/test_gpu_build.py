@@ -12,7 +12,13 @@ from ewfast_kernels.fitting.search import search_stage
 from ewfast_kernels.fitting.summary import summary_stage
 from ewfast_kernels.simd import local
 from ewfast_kernels.simd.lanes import to_bits
-from ewfast_kernels.stages.filter import far_predictor_stage, filter_stage, predictor_stage
+from ewfast_kernels.stages.errors import errors_stage
+from ewfast_kernels.stages.filter import (
+    carrying_stage,
+    far_predictor_stage,
+    filter_stage,
+    predictor_stage,
+)
 from ewfast_kernels.stages.locate import locator_stage
 from ewfast_kernels.stages.score import score_stage
 from ewfast_kernels.stages.simulate import simulator_stage
@@ -35,6 +41,7 @@ STAGES = [
     (summary_stage, False, True),
     (search_stage, False, 0),
     (sandwich_stage, False, 0),
+    (carrying_stage, False),
 ]
 # A stage reaches a family only through its functions, so each is compiled with one of the other.
 FAMILIES = CASES if os.environ.get("EWFAST_ALL_PTX") else [BY_NAME["gaussian_variance"]]
@@ -62,6 +69,12 @@ def to_ptx(monkeypatch):
 def test_every_stage_compiles(factory, variant, case, to_ptx):
     ptx = to_ptx(factory(case.family.kernel, *variant))
     assert ".entry" in ptx and ".f64" in ptx
+
+
+@pytest.mark.parametrize("name", ["gaussian_variance", "binomial", "gamma"])
+def test_the_errors_of_a_fit_compile(name, to_ptx):
+    family = BY_NAME[name].family
+    assert ".entry" in to_ptx(errors_stage(family.kernel, False, family.spread_kernel))
 
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)

@@ -47,13 +47,14 @@ def simulator_stage(family: Family, timed: bool, writes: str, wide: Spread | Non
     rate_of, decay_over = discounter(timed)
     inputs, statistic = family.inputs, family.statistic
     per_exposure, unfold = family.per_exposure, unfolder(family.chances)
+    n_spread = SPREAD_WIDTH * n_channels
     expected, scores = writes == "expected", writes == "densities"
 
     @stage(
         model_roles(family),
         cost=width if expected else 3 * family.cost + 2 * width,
         totals=Role(Kind.READ),
-        spread_cells=Role(Kind.GIVEN, SPREAD_WIDTH * n_channels),
+        spread_cells=Role(Kind.GIVEN, n_spread),
         seed=Role(Kind.GIVEN),
         number=Role(Kind.GIVEN),  # of the series: with the seed, it decides every draw
         position=Role(Kind.STATE),
@@ -77,7 +78,7 @@ def simulator_stage(family: Family, timed: bool, writes: str, wide: Spread | Non
         now = local_row(state, n_state)
         rate = rate_of(given[DISCOUNT])
         x, mean, parts = local(out, width), local(out, width), local(out, n_channels)
-        drawn, fed, s = local(out, inputs), local(out, inputs), spread_cells[0]
+        drawn, fed, s = local(out, inputs), local(out, inputs), local_row(spread_cells, n_spread)
         c, failed, one = skip(given, CONSTANTS), given[0] < 0.0, spread(1.0, given[0])
         for t in range(len(out)):
             n, known, elapsed = one, one * np.nan, one
