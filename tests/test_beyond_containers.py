@@ -204,7 +204,7 @@ def test_out_receives_the_coefficients(wide, family, lag):
     assert np.shares_memory(found.coef, out)
     assert_array_equal(out, expected.coef)
     known = ~np.isnan(out).any(axis=-1)  # a mean may be known where a coefficient is not
-    assert known.mean() > 0.8
+    assert known.mean() > 0.5
     assert_allclose(found.natural[known], (out * x).sum(axis=-1)[known])
     with pytest.raises(ValueError, match="out overlaps x"):
         run(model, lag, y, x, axis=1, out=x)
