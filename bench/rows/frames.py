@@ -56,7 +56,7 @@ def long_table(shape: Shape, ids: str, order: str, building: bool) -> Contest:
     }
     table = pl.DataFrame(columns)
     panel = ew.Panel.from_long(table)
-    assert panel.n_periods == n_steps
+    assert len(panel.times) == n_steps
     mean = pl.col("y").ewm_mean(alpha=ALPHA).over("unique_id")
     return Contest(
         lambda: MODEL.filter(ew.Panel.from_long(table) if building else panel).mean,

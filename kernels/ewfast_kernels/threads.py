@@ -140,6 +140,7 @@ def for_each(task: Callable[[int], object], count: int, *, deep_stack: bool = Fa
         helpers.extend(_submit(help_, stack) for _ in range(n_helpers))
         if not deep_stack:
             work()
+            helpers = [helper for helper in helpers if not helper.cancel()]  # some never woke
         # Polling lets Ctrl-C through even if a library, such as Polars, restarts waits on it.
         while wait(helpers, _POLL_SECONDS).not_done:
             pass

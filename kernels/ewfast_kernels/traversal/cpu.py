@@ -18,7 +18,7 @@ _TILE_BYTES = 24 << 10  # all tiles of a stage together; smaller ones spend too 
 _TWO_WAY_BYTES = 768 << 10  # still within the L2 cache, and one tile saves a second sweep
 _ROW_STEPS = 64  # rows that stream at once when time runs down the rows
 _STRIP = 2048  # groups across which such rows are followed
-_THREADED_NS = 100e3  # below this, waking a thread costs more than it saves
+_THREADED_NS = 300e3  # below this, waking a thread costs more than it saves
 _TASK_NS = 50e6  # Ctrl-C and progress are seen between tasks
 
 Progress = Callable[[int], object]  # told of each block of finished series
