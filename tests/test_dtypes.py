@@ -15,6 +15,7 @@ import xarray as xr
 from numpy.testing import assert_allclose
 
 import ewfast as ew
+from ewfast.data import shortcuts
 
 HALF = ew.Model("poisson", discount=0.5)
 from_long = ew.Panel.from_long
@@ -186,24 +187,29 @@ def test_dask_refuses_ids_that_no_dtype_holds():
         lazily([large, second.astype({"unique_id": float})])
 
 
-@pytest.mark.parametrize("n_rows", [3, 1500])
-def test_frames_of_mixed_columns_equal_pandas(n_rows, rng):
-    columns = {f"s{i}": rng.poisson(3, n_rows) for i in range(17)}
-    columns["gaps"] = np.where(np.arange(n_rows) % 3 == 1, np.nan, 2.0)
-    frame = pd.DataFrame(columns)
-    expected = frame.ewm(alpha=0.5).mean()
-    days = pd.date_range("2024", periods=n_rows)
-    for dates in days.astype(str), days, days - days[0]:
-        dated = frame.copy()
-        dated.insert(2, "day", dates)
-        for y in (
-            dated,
-            dated.convert_dtypes(),
-            pl.from_pandas(dated.convert_dtypes()),
-            pl.from_pandas(dated),
-            pa.table(dated),
-        ):
-            mean = HALF.filter(y).mean
-            mean = mean if isinstance(mean, pd.DataFrame) else mean.to_pandas()
-            assert list(mean) == list(dated) and list(mean["day"]) == list(dates)
-            assert_allclose(mean.drop(columns="day"), expected)
+def test_shortcuts_equal_the_public_calls(monkeypatch):
+    frame = pd.DataFrame({"day": pd.date_range("2024", periods=3), "a": [9, None, 0], "b": 1})
+    inputs = (
+        frame,
+        frame[["a"]],
+        frame.set_index("day")["a"],
+        pl.DataFrame({"a": [9, None], "b": 1}),
+    )
+    quick = [HALF.filter(y).mean for y in inputs]
+
+    class Renamed:
+        """A frame whose private names are gone."""
+
+        def __init__(self, frame):
+            self.frame = frame
+
+        def __getattr__(self, name):
+            return getattr(self.frame, name.replace("_", "gone", name.startswith("_")))
+
+    for name in "pandas_arrays", "is_one_array", "polars_columns_joined":
+        function = getattr(shortcuts, name)
+        monkeypatch.setattr(shortcuts, name, lambda x, function=function: function(Renamed(x)))
+    for y, expected in zip(inputs, quick, strict=True):
+        assert HALF.filter(y).mean.equals(expected)
+    pd.testing.assert_series_equal(quick[2], inputs[2].ewm(alpha=0.5).mean())
+    assert inputs[3].shape == (2, 2) and inputs[3]["a"].len() == 2

@@ -1,7 +1,6 @@
 """Many columns of numbers, out of a frame and into one, with as few copies as possible."""
 
 from importlib import import_module
-from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,7 +9,7 @@ from ewfast_kernels.traversal.plan import Columns
 
 from ..support import checks
 from ..support.libraries import library_of
-from . import tables
+from . import shortcuts, tables
 from .calendar import holds_times
 from .dtypes import usual_column
 from .labels import Labels
@@ -18,7 +17,6 @@ from .order import LONG_TABLES
 
 _LONG = 1 << 10  # rows. A shorter column is copied sooner than Python finds its buffer.
 _MANY = 16  # columns. Fewer are cut into blocks of time, which needs one array.
-_AT_ONCE = 256  # column objects. Thousands alive together set off full garbage collections.
 _POLARS_NUMBERS = {"Float64", "Float32", "Int64", "Int32", "Int16", "Int8", "UInt32", "UInt16"}
 
 
@@ -60,20 +58,19 @@ def _sorted_out(columns: Any, odd: list[int], names: Any) -> int | None:
 
 
 def _read_pandas(y: Any) -> Read:
-    """A Series for each column costs more than its filter, so plain numbers are taken at once."""
-    names, dtypes = y.columns, y.dtypes.tolist()
-    plain = {dtype for dtype in set(dtypes) if tables.in_numpy(dtype, "biuf")}
-    odd = [place for place, dtype in enumerate(dtypes) if dtype not in plain]
-    columns = {place: y.iloc[:, place] for place in odd}
-    at = _sorted_out(columns, odd, names)
-    dated = () if at is None else (columns[at], names[at], at)
-    if plain and len(odd) == (at is not None):
-        numbers = y.select_dtypes([dtype.type for dtype in plain]) if odd else y
-        values = numbers.to_numpy(None if len(plain) == 1 else np.float64)
-        return Read(values, Labels.of_index(numbers.columns), *dated)
-    places = [place for place in range(len(names)) if place != at]
-    arrays = [columns[k] if k in columns else y.iloc[:, k].to_numpy() for k in places]
-    return Read(side_by_side(arrays, len(y)), Labels.of_index(names[places]), *dated)
+    names = y.columns
+    if shortcuts.is_one_array(y):
+        return Read(y.to_numpy(), Labels.of_index(names))
+    arrays = shortcuts.pandas_arrays(y)
+    odd = [
+        k for k, x in enumerate(arrays) if type(x) is not np.ndarray or x.dtype.kind not in "iuf"
+    ]
+    for place in odd:
+        arrays[place] = y.iloc[:, place]
+    if (at := _sorted_out(arrays, odd, names)) is None:
+        return Read(_joined(arrays, len(y)), Labels.of_index(names))
+    dates, others = arrays.pop(at), names.delete(at) if at else names[1:]
+    return Read(_joined(arrays, len(y)), Labels.of_index(others), dates, names[at], at)
 
 
 def _read_polars(y: Any) -> Read:
@@ -87,7 +84,7 @@ def _read_polars(y: Any) -> Read:
         y.drop_in_place(dated[1])
     is_plain = names and len(odd) == (at is not None)
     if is_plain and len(set(map(type, dtypes)) - kinds) == 1 and _is_copied(y):
-        whole = import_module("polars").concat(y.get_columns(), rechunk=False)  # one call for all
+        whole = shortcuts.polars_columns_joined(y)  # quicker than a call for each column
         if whole.has_nulls():
             whole = whole.rechunk()
             whole = (whole if whole.dtype.is_float() else whole.cast(float)).fill_null(np.nan)
@@ -131,13 +128,7 @@ def side_by_side(arrays: list[np.ndarray], n_rows: int) -> np.ndarray:
 def frame_of_columns(array: np.ndarray, names: list[Any], library: str) -> Any:
     """Its columns are slices of one buffer, which is not copied if `array` is in Fortran order."""
     module, count, flat = import_module(library), len(array), array.ravel("F")
-    if library == "pyarrow":
-        whole = module.array(flat)
-        return module.table([whole.slice(k * count, count) for k in range(len(names))], names)
-    if names and 0 < count < _LONG // 2:  # copying these is quicker than a Series for each
-        rows = module.Series(np.ascontiguousarray(array))
-        return rows.arr.to_struct(names).struct.unnest()
-    whole = module.Series(flat)
-    named = (whole.slice(k * count, count).alias(name) for k, name in enumerate(names))
-    parts = [module.DataFrame(list(islice(named, _AT_ONCE))) for _ in names[::_AT_ONCE]]
-    return module.concat(parts, how="horizontal") if parts else module.DataFrame()
+    if library == "polars":
+        return shortcuts.polars_frame(flat, names)
+    whole = module.array(flat)
+    return module.table([whole.slice(k * count, count) for k in range(len(names))], names)

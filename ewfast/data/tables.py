@@ -13,7 +13,7 @@ from ewfast_kernels import grouping
 
 from ..support import checks
 from ..support.libraries import library_of
-from . import dtypes
+from . import dtypes, shortcuts
 from .labels import Labels
 
 LIBRARIES = "pandas", "polars", "pyarrow"
@@ -240,7 +240,7 @@ def indexed(array: np.ndarray, index: Any, cells: list[list[Any]], name: Any = N
     """A pandas Series or, with later axes, a DataFrame."""
     pandas = sys.modules.get("pandas") or import_module("pandas")
     if not cells:
-        return pandas.Series(array, index, name=name, copy=False)
+        return shortcuts.pandas_series(array, index, name)
     columns = cells[0] if len(cells) == 1 else pandas.MultiIndex.from_product(cells)
     return pandas.DataFrame(array.reshape(len(array), len(columns)), index, columns, copy=False)
 

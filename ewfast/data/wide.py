@@ -14,7 +14,7 @@ from ewfast_kernels.traversal.plan import Columns
 from ewfast_kernels.traversal.stage import Grid
 
 from ..support.libraries import library_of
-from . import order, tables
+from . import order, shortcuts, tables
 from .batch import Batch
 from .calendar import Calendar, is_time
 from .columns import frame_of_columns, read_columns, side_by_side
@@ -179,7 +179,7 @@ class Wide(Batch):
     def wrap(self, array: Any) -> Any:
         name = self.labels.keys[0] if self.labels and not self.grid.shape else None
         if array.ndim == 1 and self.index is not None:
-            return tables.indexed(array, self.index, [], name)
+            return shortcuts.pandas_series(array, self.index, name)
         array, cells = self.named_cells(array, 1 + len(self.grid.shape))
         if self.library == "pandas":
             return self._in_pandas(array, cells, name)

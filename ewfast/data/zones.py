@@ -16,7 +16,7 @@ def name_of(zone: datetime.tzinfo) -> str:
     if type(zone).__name__ == "tzlocal":
         return "tzlocal()"
     if type(zone).__name__ == "tzfile":  # dateutil's, which older versions name only by its file
-        return "dateutil/" + repr(zone).split("'")[1].rpartition("zoneinfo/")[2]
+        return "dateutil/" + zone._filename.rpartition("zoneinfo/")[2]  # type: ignore[attr-defined]
     if key := getattr(zone, "key", None) or getattr(zone, "zone", None):
         return key
     if (offset := zone.utcoffset(None)) is None:

@@ -1,0 +1,67 @@
+"""Past the Python wrappers of pandas and Polars, which cost more than the filter of a short column.
+
+These are the only uses of their private names. Each ends in the public call that does the same,
+for a version that has renamed them.
+"""
+
+import sys
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+
+def pandas_arrays(frame: Any) -> list[Any]:
+    """Each column's values, not copied."""
+    with suppress(AttributeError):
+        return list(frame._iter_column_arrays())
+    return [x.to_numpy() if _is_real(x.dtype) else x.array for _, x in frame.items()]
+
+
+def is_one_array(frame: Any) -> bool:
+    """Whether `to_numpy` gives a pandas frame's numbers at once."""
+    with suppress(AttributeError):
+        blocks = frame._mgr.blocks
+        return len(blocks) == 1 and _is_real(blocks[0].dtype)
+    return frame.dtypes.nunique() == 1 and _is_real(frame.dtypes.iloc[0])
+
+
+def _is_real(dtype: Any) -> bool:
+    return isinstance(dtype, np.dtype) and dtype.kind in "biuf"
+
+
+def pandas_series(array: np.ndarray, index: Any, name: Any) -> Any:
+    pandas = sys.modules["pandas"]
+    if isinstance(index, pandas.Index) and array.dtype.kind == "f":
+        try:  # `suppress` would add a tenth to the whole call
+            manager = pandas.core.internals.managers.SingleBlockManager.from_array(array, index)
+            series = pandas.Series._from_mgr(manager, manager.axes)
+            object.__setattr__(series, "_name", name)
+            return series
+        except AttributeError:
+            pass
+    return pandas.Series(array, index, name=name, copy=False)
+
+
+def polars_columns_joined(frame: Any) -> Any:
+    """Columns of one dtype, end to end."""
+    polars = sys.modules["polars"]
+    with suppress(AttributeError):
+        whole, *others = frame._df.get_columns()
+        for column in others:
+            whole.append(column)
+        return polars.Series._from_pyseries(whole)
+    return polars.concat(frame.get_columns())
+
+
+def polars_frame(flat: np.ndarray, names: list[str]) -> Any:
+    """With columns that are equal slices of `flat`, which is not copied."""
+    polars, count = sys.modules["polars"], len(flat) // max(len(names), 1)
+    whole = polars.Series(flat)
+    with suppress(AttributeError):
+        cut, frame = whole._s.slice, polars.DataFrame()
+        columns = [cut(k * count, count) for k in range(len(names))]
+        for column, name in zip(columns, names, strict=True):
+            column.rename(name)
+        return frame._from_pydf(type(frame._df)(columns))
+    return polars.DataFrame({name: whole.slice(k * count, count) for k, name in enumerate(names)})
