@@ -34,7 +34,8 @@ def calibrated(problem: Problem, found: Parameters, panel: np.ndarray | None) ->
     sums = _sums(problem, own) if panel is None else panel
     n_fitted = problem.request.fits_anchor + (problem.free & ~problem.shared)[:2].mean()
     step = Dynamics(own.dynamics.discount**problem.typical_gap, own.dynamics.data_weight)
-    cells, channels = [], getattr(own.family, "channels", {"": own.family}).values()
+    cells: list[np.ndarray] = []
+    channels = getattr(own.family, "channels", {"": own.family}).values()
     for k, family in enumerate(channels):
         spread, count = family.spread, sums[..., k, COUNT]
         freedom = np.maximum(count + 1 - n_fitted, 3)
