@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: bench demo gpu test test-all
+.PHONY: bench demo gpu test
 
 demo: .venv/installed-demo
 	$(BIN)/python examples/demo.py
@@ -11,9 +11,6 @@ test: .venv/installed-test
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	$(BIN)/pytest -n auto --dist loadfile --quick
-
-test-all: .venv/installed-test
 	$(BIN)/pytest -n auto --dist loadfile
 
 # For example: make bench ROWS=filter/float32,smooth SHAPE=500x3000

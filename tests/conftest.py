@@ -1,4 +1,3 @@
-import re
 import signal
 from pathlib import Path
 
@@ -8,29 +7,6 @@ import pytest
 import ewfast as ew
 
 DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
-
-# Compiling takes most of the suite's time, and every family compiles its own kernels.
-_FURTHER_FAMILIES = re.compile(
-    r"\[.*(binomial|categorical|multinomial|multivariate|exponential|gamma|lognormal|pareto|beta"
-    r"|dirichlet|von_mises)"
-)
-_SLOW = re.compile(r"test_bench\.py|test_examples\.py|test_the_avx2_build")
-
-
-def pytest_addoption(parser):
-    parser.addoption("--quick", action="store_true", help="leave out the longest compilations")
-
-
-def pytest_collection_modifyitems(config, items):
-    """A quick run checks every family against the reference, and other features on a few."""
-
-    def is_slow(item):
-        is_further = _FURTHER_FAMILIES.search(item.name) and item.path.stem != "test_families"
-        return is_further or _SLOW.search(item.nodeid)
-
-    if config.getoption("--quick"):
-        config.hook.pytest_deselected(items=[item for item in items if is_slow(item)])
-        items[:] = [item for item in items if not is_slow(item)]
 
 
 @pytest.fixture
