@@ -255,18 +255,19 @@ class Batch(Form):
     def n_periods(self) -> int:
         return self.grid.n_steps
 
-    def steps(self, stop: int) -> Self:
-        """The batch of the first `stop` periods, with all the series."""
-        values, calendar = self.values[:stop], self.calendar
+    def steps(self, stop: int, start: int = 0) -> Self:
+        """The batch of the periods from `start` to before `stop`, with all the series."""
+        values, calendar = self.values[start:stop], self.calendar
         return self.replaced(
             values=values,
             grid=self.grid._replace(n_steps=len(values)),
-            calendar=calendar and calendar.at(calendar.times[:stop]),
+            calendar=calendar and calendar.at(calendar.times[start:stop]),
         )
 
-    def cut(self, value: Any, name: str, stop: int) -> Aligned:
-        """A per-step argument of this batch as one of `steps(stop)`."""
-        return Aligned(self.per_step(value, name)[:stop])
+    def cut(self, value: Any, name: str, stop: int, start: int = 0) -> Aligned:
+        """A per-step argument of this batch as one of `steps(stop, start)`."""
+        array = self.per_step(value, name)
+        return Aligned(array[start:stop] if len(array) == self.n_periods else array)
 
     def dense(self, array: np.ndarray | None = None) -> np.ndarray:
         """`values`, or an array that broadcasts against them, as (periods, *series, cells).

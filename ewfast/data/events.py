@@ -32,12 +32,13 @@ class Events(Ragged):
         calendar = self.calendar.at(stacked.carried["times"][:, 0])
         return stacked.replaced(first=stacked.offsets[:-1], calendar=calendar)
 
-    def _kept(self, stop: int) -> np.ndarray:
-        return np.searchsorted(self.times, self.calendar.times) < stop
+    def _kept(self, stop: int, start: int) -> np.ndarray:
+        periods = np.searchsorted(self.times, self.calendar.times)
+        return (start <= periods) & (periods < stop)
 
-    def steps(self, stop: int) -> Self:
-        head = super().steps(stop)
-        calendar = self.calendar.at(self.calendar.times[self._kept(stop)])
+    def steps(self, stop: int, start: int = 0) -> Self:
+        head = super().steps(stop, start)
+        calendar = self.calendar.at(self.calendar.times[self._kept(stop, start)])
         return head.replaced(first=head.offsets[:-1], calendar=calendar)
 
     def _cells(self) -> tuple[np.ndarray, np.ndarray]:

@@ -217,28 +217,29 @@ class Ragged(Staggered):
 
     # Along the calendar
 
-    def _kept(self, stop: int) -> np.ndarray:
-        """Which stored rows lie in the first `stop` periods."""
-        return self.coordinates()[1] < stop
+    def _kept(self, stop: int, start: int) -> np.ndarray:
+        """Which stored rows lie in the periods from `start` to before `stop`."""
+        periods = self.coordinates()[1]
+        return (start <= periods) & (periods < stop)
 
-    def steps(self, stop: int) -> Self:
-        kept = self._kept(stop)
+    def steps(self, stop: int, start: int = 0) -> Self:
+        kept = self._kept(stop, start)
         before = np.concatenate([[0], kept.cumsum()])
         in_table = kept if self.places is None else kept[self.places]
         return self.replaced(
             values=self.values[kept],
             grid=grid_of(np.diff(before[self.offsets])),
-            first=self.first.clip(max=stop),
+            first=self.first.clip(start, stop) - start,
             absent=self.absent or "missing",  # so that every forecast starts at `stop`
-            calendar=self.calendar.at(self.calendar.times[:stop]),
+            calendar=self.calendar.at(self.calendar.times[start:stop]),
             carried={name: array[kept] for name, array in self.carried.items()},
             places=None if self.places is None else before[self.places[in_table]],
             index=None if self.index is None else self.index[in_table[: len(self.index)]],
         )
 
-    def cut(self, value: Any, name: str, stop: int) -> Aligned:
+    def cut(self, value: Any, name: str, stop: int, start: int = 0) -> Aligned:
         array = self.per_step(value, name)
-        return Aligned(array[self._kept(stop)] if len(array) == len(self.values) else array)
+        return Aligned(array[self._kept(stop, start)] if len(array) == len(self.values) else array)
 
     def dense(self, array: np.ndarray | None = None) -> np.ndarray:
         array = self.values if array is None else array

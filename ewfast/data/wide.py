@@ -237,10 +237,10 @@ class Wide(Batch):
             return "step" if self.index.name is None else self.index.name, column[periods]
         return super().time_column(periods)
 
-    def steps(self, stop: int) -> Self:
+    def steps(self, stop: int, start: int = 0) -> Self:
         rows = self.index, getattr(self.dates, "iloc", self.dates)
-        index, dates = (None if x is None else x[:stop] for x in rows)
-        return super().steps(stop).replaced(index=index, dates=dates)
+        index, dates = (None if x is None else x[start:stop] for x in rows)
+        return super().steps(stop, start).replaced(index=index, dates=dates)
 
     def future(self, horizon: int, times: Any = None) -> Batch:
         return super().future(horizon, times).replaced(index=None, dates=None)

@@ -130,8 +130,8 @@ class XarrayBatch(Batch):
         coords = self.coords
         return coords and {k: v for k, v in coords.items() if self.dims[0] not in v.dims}  # type: ignore[return-value]
 
-    def steps(self, stop: int) -> Self:
-        return super().steps(stop).replaced(coords=self._timeless())
+    def steps(self, stop: int, start: int = 0) -> Self:
+        return super().steps(stop, start).replaced(coords=self._timeless())
 
     def future(self, horizon: int, times: Any = None) -> Batch:
         return super().future(horizon, times).replaced(coords=self._timeless())
