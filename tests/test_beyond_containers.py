@@ -66,7 +66,7 @@ def test_a_table_of_shared_covariates(wide):
     polars = [pl.from_pandas(frame.reset_index()) for frame in (y, table[::-1])]
     assert_array_equal(model.filter(*polars).coef["c_price"], expected[:, 2, 2])
     assert list(model.score(y, table).total.index) == list(STARTS)
-    with pytest.raises(ValueError, match="0 rows for the time 2024-01-01"):
+    with pytest.raises(ValueError, match=r"'const' is nan at series 'a'.*2024-01-01"):
         model.filter(y, table[1:])
 
 

@@ -1,47 +1,43 @@
-"""A table or a DataArray of several variables, as one per-step argument for each."""
+"""A dict, a table or a DataArray of several variables, each matched to the steps of a batch."""
 
+from collections.abc import Iterator, Mapping
+from importlib import import_module
 from typing import Any
 
+import narwhals as nw
+import numpy as np
+
+from ..support.libraries import library_of
 from . import tables
-from .batch import Aligned, Batch
-from .wide import Wide
+from .batch import Batch
+from .calendar import Calendar, holds_times
+from .labels import Labels
+from .variable import ABSENT, Variable, codes_of, spans_of
+from .wide import calendar_of, check_comparable
+
+_ROWS_AT_ONCE = 1 << 20  # of a long table, so that matching it needs little memory
+Wanted = Mapping[Any, bool] | None  # the names to read, and whether each is text
 
 
-def split_columns(x: Any, library: str, batch: Batch) -> tuple[dict[Any, Any], Any]:
-    """The variables by name, each in a form for `batch.per_step`, and their dimension's name."""
-    dims = getattr(batch, "dims", None)
-    if library == "xarray":
-        return _split_cube(x, dims)
-    if not hasattr(x, "columns"):
-        return {getattr(x, "name", None) or 0: x}, None
-    if getattr(x.columns, "nlevels", 1) > 1:  # the series, and then the variable
-        return {name: x.xs(name, axis=1, level=-1) for name in x.columns.unique(-1)}, None
-    if batch.grid.offsets is not None:
-        frame, keys = tables.frame_of(x, "x"), getattr(batch.labels, "names", ())
-        keys = [
-            name for name in (*keys, getattr(batch, "time_name", None)) if name in frame.columns
-        ]
-        return {
-            name: (frame[[*keys, name]] if keys else frame[name]).to_native()
-            for name in frame.columns
-            if name not in keys
-        }, None
-    if dims and library == "pandas":
-        return dict(x.rename_axis(dims[0]).items()), None
-    try:
-        table = Wide.of(x, library, 0, True, ordered=False)
-    except TypeError as error:
-        raise TypeError(
-            "x's columns must hold numbers, but for one of times; turn categories into dummies"
-        ) from error
-    assert table.components is not None
-    table.components.check_distinct()
-    values = batch.matched(table, "x")
-    if len(values) != batch.grid.n_steps:
-        raise ValueError(f"x has {len(values)} steps, where {batch.grid.n_steps} are needed")
-    shape = len(values), *(1,) * (batch.values.ndim - 1)
-    each = zip(table.components.keys, values.T, strict=True)
-    return {name: Aligned(column.reshape(shape)) for name, column in each}, None
+def read(x: Any, batch: Batch, wanted: Wanted) -> tuple[dict[Any, Variable], Any]:
+    """The variables by name, and the name of their dimension."""
+    dimension = None
+    if isinstance(x, Mapping):
+        parts = x
+    elif library_of(x) == "xarray":
+        parts, dimension = _split_cube(x, getattr(batch, "dims", None))
+    elif not hasattr(x, "columns"):
+        name = getattr(x, "name", None) or (next(iter(wanted)) if len(wanted or ()) == 1 else 0)  # type: ignore[arg-type]
+        parts = {name: x}
+    elif getattr(x.columns, "nlevels", 1) > 1:  # the series, and then the variable
+        parts = {name: x.xs(name, axis=1, level=-1) for name in x.columns.unique(-1)}
+    else:
+        return _from_table(x, batch, wanted), None
+    return {
+        name: _one(part, batch, f"x[{name!r}]", wanted and wanted[name])  # type: ignore[arg-type]
+        for name, part in parts.items()
+        if wanted is None or name in wanted
+    }, dimension
 
 
 def _split_cube(x: Any, dims: Any) -> tuple[dict[Any, Any], Any]:
@@ -56,3 +52,223 @@ def _split_cube(x: Any, dims: Any) -> tuple[dict[Any, Any], Any]:
     if not names.is_unique:
         raise ValueError(f"x has a name twice along {own[0]!r}")
     return {name: x.isel({own[0]: k}, drop=True) for k, name in enumerate(names.tolist())}, own[0]
+
+
+# One variable, in any form that a per-step argument takes
+
+
+def _one(value: Any, batch: Batch, name: str, is_text: bool | None) -> Variable:
+    value, levels = _coded(value, batch, name, is_text)
+    values = batch.per_step(value, name)
+    if levels is None:
+        return Variable.of_array(values, name, False)
+    return Variable(np.nan_to_num(values, nan=ABSENT).astype(np.int32), levels)
+
+
+def _coded(value: Any, batch: Batch, name: str, is_text: bool | None) -> tuple[Any, Any]:
+    """`value` with codes in place of its text, and their levels. Numbers have none."""
+    library, levels = library_of(value), dict[str, int]()
+    if is_text is False:
+        return value, None
+    if library == "xarray" or isinstance(value, Mapping | np.ndarray | list | tuple | str):
+        items = list(value.values()) if isinstance(value, Mapping) else value
+        array = np.asanyarray(items, None if hasattr(items, "dtype") else object)
+        codes, found, _ = Variable.of_array(array, name, is_text)
+        if found is None:
+            return value, None
+        if isinstance(value, Mapping):
+            return dict(zip(value, codes, strict=True)), found
+        return value.copy(data=codes) if library else codes, found
+    if library is None:
+        return value, None
+    if (column := tables.column_of(value)) is not None:
+        if not (is_text or _holds_text(column)):
+            return value, None
+        codes = _codes(column, levels)
+        if library == "pandas" and hasattr(value, "index"):
+            return import_module(library).Series(codes, value.index), list(levels)
+        return codes, list(levels)
+    frame, keys = tables.frame_of(value, name), _key_names(batch)
+    columns = [column for column in frame.iter_columns() if column.name not in keys]
+    if not (is_text or any(_holds_text(x) and not holds_times(x.to_native()) for x in columns)):
+        return value, None
+    coded = {x.name: _codes(x, levels) for x in columns if not holds_times(x.to_native())}
+    table = tables.build(library, {x.name: coded.get(x.name, x) for x in frame.iter_columns()})
+    if library == "pandas":
+        table.index, table.columns = value.index, value.columns
+    return table, list(levels)
+
+
+def _holds_text(column: tables.Column) -> bool:
+    native = column.to_native()
+    if tables.in_numpy(getattr(native, "dtype", None), "O"):
+        present = native.dropna().head(1).tolist()
+        return not present or isinstance(present[0], str)
+    return column.dtype in (nw.String, nw.Categorical, nw.Enum)
+
+
+def _codes(column: tables.Column, levels: dict[str, int]) -> np.ndarray:
+    codes = np.zeros(len(column), np.int16)
+    for rows in _chunks(len(column)):
+        part = column[rows]
+        present = ~part.is_null().to_numpy()
+        if present.any():
+            numbers, distinct = tables.factorized(part.drop_nulls())
+            own = codes_of(distinct, levels)
+            codes = codes if len(levels) < 2**15 else codes.astype(np.int32, copy=False)
+            codes[rows][present] = own[numbers]
+    return codes
+
+
+def _chunks(count: int) -> Iterator[slice]:
+    return (slice(at, min(at + _ROWS_AT_ONCE, count)) for at in range(0, count, _ROWS_AT_ONCE))
+
+
+# A table with a column for each variable, and perhaps the series' ids and the times
+
+
+def _key_names(batch: Batch) -> list[Any]:
+    """Those of the ids and of the times."""
+    ids = batch.labels.names if batch.labels is not None else ()
+    time = batch.calendar.name if batch.calendar is not None else getattr(batch, "time_name", None)
+    return [name for name in (*ids, time) if name is not None]
+
+
+def _from_table(x: Any, batch: Batch, wanted: Wanted) -> dict[Any, Variable]:
+    keys, index = _key_names(batch), getattr(x, "index", None)
+    if index is not None:
+        Labels.of_index(x.columns).check_distinct()
+        if moved := [name for name in index.names if name in keys and name not in x.columns]:
+            x = x.reset_index(moved)
+    frame = tables.frame_of(x, "x")
+    ids = [
+        name
+        for name in getattr(batch.labels, "names", ())
+        if name in keys and name in frame.columns
+    ]
+    others = [name for name in frame.columns if name not in ids]
+    times = [name for name in others if name in keys]
+    times = times or [name for name in others if holds_times(frame[name].to_native())][:1]
+    names = [name for name in others if name not in times and (wanted is None or name in wanted)]
+
+    stamps, calendar = None, batch.calendar
+    if calendar is not None and (calendar.times[1:] > calendar.times[:-1]).all():
+        if times:
+            stamps = Calendar.of_column(frame.get_column(times[0]), times[0], calendar.library)
+        elif index is not None:
+            stamps = calendar_of(index)
+    if stamps is None:
+        return {
+            name: _one(
+                _undated(frame, ids + times, name, batch),
+                batch,
+                f"x[{name!r}]",
+                wanted and wanted[name],  # type: ignore[arg-type]
+            )
+            for name in names
+        }
+    rows = _rows_by_id(frame, ids, stamps, batch) if ids else _rows_by_time(stamps, batch)
+    in_place = len(rows) == len(frame) and (rows[1:] > rows[:-1]).all() and (rows[:1] == 0).all()
+    variables = {}
+    for name in names:
+        column, levels = frame.get_column(name), dict[str, int]()
+        is_text = _holds_text(column) if wanted is None else wanted[name]
+        values = _codes(column, levels) if is_text else tables.numbers(column, f"x[{name!r}]")
+        if not in_place:
+            values = _gathered(values, rows, ABSENT if is_text else np.nan)
+        if ids:
+            values = _per_step(values, batch)
+        variables[name] = Variable(values, list(levels) if is_text else None, not ids)
+    return variables
+
+
+def _undated(frame: Any, keys: list[Any], name: Any, batch: Batch) -> Any:
+    """A table's variable, where there are no times to match it by, or they may be tied."""
+    column = frame.get_column(name).to_native()
+    if keys and hasattr(batch, "coordinates"):
+        return frame[[*keys, name]].to_native()
+    if getattr(batch, "index", None) is None and batch.grid.offsets is None:
+        column = frame.get_column(name)
+        values = column.to_numpy() if _holds_text(column) else tables.numbers(column, "x")
+        if len(values) != batch.grid.n_steps:
+            raise ValueError(f"x has {len(values)} steps, where {batch.grid.n_steps} are needed")
+        shape = [1] * (batch.values.ndim - 1)
+        shape[batch.axis] = -1
+        return values.reshape(shape)
+    return column
+
+
+def _gathered(values: np.ndarray, rows: np.ndarray, absent: float) -> np.ndarray:
+    """`values[rows]`, where −1 is no row."""
+    complete = rows.min(initial=0) >= 0
+    result = np.empty(len(rows), values.dtype if complete else np.result_type(values, absent))
+    for part in _chunks(len(rows)):
+        own = rows[part]
+        if not complete:
+            result[part] = absent
+        result[part][own >= 0] = values[own[own >= 0]]
+    return result
+
+
+def _per_step(values: np.ndarray, batch: Batch) -> np.ndarray:
+    """From the series end to end."""
+    if batch.grid.offsets is None:
+        values = np.moveaxis(values.reshape(*batch.grid.shape, batch.grid.n_steps), -1, 0)
+    return values[..., None]
+
+
+def _periods(calendar: Any, times: np.ndarray) -> np.ndarray:
+    """The period of each time, or −1."""
+    periods = calendar.times.searchsorted(times).clip(max=len(calendar) - 1)
+    return np.where(calendar.times[periods] == times, periods, -1) if len(calendar) else periods
+
+
+def _rows_by_time(stamps: Calendar, batch: Batch) -> np.ndarray:
+    """The table's row for each period, or −1."""
+    check_comparable(batch.calendar, stamps, "x")  # type: ignore[arg-type]
+    periods = _periods(batch.calendar, stamps.times)
+    used, rows = np.flatnonzero(periods >= 0), np.full(spans_of(batch)[2], -1)
+    rows[periods[used]] = used
+    if (twice := rows[periods[used]] != used).any():
+        raise ValueError(
+            f"x has several rows for the time {stamps.show(used[twice.argmax()])}; it needs one, "
+            "or else y's id columns"
+        )
+    return rows
+
+
+def _rows_by_id(frame: Any, ids: list[Any], stamps: Calendar, batch: Batch) -> np.ndarray:
+    """The table's row, or −1, for each step of the series end to end.
+
+    With only some of the id columns, such as the store, a row serves a group of series.
+    """
+    check_comparable(batch.calendar, stamps, "x")  # type: ignore[arg-type]
+    labels: Any = batch.labels
+    groups, (first, lengths, n_periods) = labels, spans_of(batch)
+    if len(ids) < len(labels.names):
+        parts = [[key[labels.names.index(name)] for key in labels.keys] for name in ids]
+        groups = Labels(list(dict.fromkeys(zip(*parts, strict=True) if ids[1:] else parts[0])), ids)
+        first, lengths = np.zeros(len(groups), np.int64), np.full(len(groups), n_periods)
+    starts = lengths.cumsum() - lengths
+    rows = np.full(lengths.sum(), -1, np.int32 if len(frame) < 2**31 else np.int64)
+    for part in _chunks(len(frame) if len(groups) else 0):
+        keys = frame[part].select(ids)
+        codes, count = tables.numbered_rows(keys, ids)
+        examples = np.empty(count, np.int64)
+        examples[codes] = np.arange(len(codes))
+        given = Labels(keys[examples], ids)
+        group = groups.find(given)[codes]
+        steps = _periods(batch.calendar, stamps.times[part]) - first[group]
+        used = np.flatnonzero((group >= 0) & (steps >= 0) & (steps < lengths[group]))
+        places = starts[group[used]] + steps[used]
+        twice = rows[places] >= 0
+        rows[places] = part.start + used
+        if (twice := twice | (rows[places] != part.start + used)).any():
+            row = used[twice.argmax()]
+            when, key = stamps.show(part.start + row), given.keys[codes[row]]
+            raise ValueError(f"x has two rows at {when} for series {key!r}")
+    if groups is labels:
+        return rows
+    first, lengths, _ = spans_of(batch)
+    shifts = starts[groups.find(labels)] + first - (lengths.cumsum() - lengths)
+    return rows[np.repeat(shifts, lengths) + np.arange(lengths.sum())]

@@ -1,6 +1,5 @@
 """A regression's covariates: matched to the steps of y, and explained if they are bad."""
 
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -10,65 +9,27 @@ from ewfast_kernels.stages.rows import KNOWN, SIZE
 
 from ..core.observations import Observations
 from ..core.per_series import PerSeries
-from ..data import Batch, Handle, Labels, opened
+from ..data import Batch, Labels
+from ..effects.reading import by_position, check_count, read_variables
 from ..support import checks
 from ..support.libraries import library_of
 from .rows import Rows
 
-MOST_COVARIATES = 100
-
 
 def read_covariates(x: Any, data: Observations) -> tuple[np.ndarray, Labels | None]:
     """`x` in a form that broadcasts against y, with a cell per covariate, and their names."""
-    batch, library, names = data.batch, library_of(x), None
+    batch = data.batch
     if x is None:
         raise TypeError("x must hold the covariates; for a level alone, use ew.Model")
-    if isinstance(x, Batch | Handle):
-        panel = opened(x).taken_as(None, True)
-        array, names = batch.matched(panel, "x"), panel.components
-    elif isinstance(x, Mapping):
-        array, names = _stacked(x, data), Labels(list(x))
-    elif library:
-        from ..data.variables import split_columns
-
-        columns, dimension = split_columns(x, library, batch)
-        array, names = _stacked(columns, data), Labels(list(columns), (dimension,))
-    else:
-        array = checks.real_array(x, "x")
-        array = array if array.ndim > 1 else array.reshape(-1, 1)
-        if batch.grid.offsets is None:
-            array = _by_position(array, batch)
-        else:  # in the order of the table's rows
-            array = _stacked(dict(enumerate(array.T)), data)
-    _check_count(array.shape[-1])
-    return array, names
-
-
-def _check_count(count: int) -> None:
-    if not 1 <= count <= MOST_COVARIATES:
-        raise ValueError(
-            f"x must have 1 to {MOST_COVARIATES} covariates on its last axis, not {count}"
-        )
-
-
-def _stacked(columns: Mapping[Any, Any], data: Observations) -> np.ndarray:
-    _check_count(len(columns))
-    parts = [data.aligned(column, f"x[{name!r}]")[..., 0] for name, column in columns.items()]
-    return np.moveaxis(np.stack(np.broadcast_arrays(*parts)), 0, -1)
-
-
-def _by_position(x: np.ndarray, batch: Batch) -> np.ndarray:
-    steps = batch.values.shape[:-1]
-    if x.shape[:-1] == steps[:1]:
-        return x.reshape(len(x), *(1,) * (len(steps) - 1), x.shape[-1])
-    full = np.moveaxis(batch.values, 0, batch.axis).shape[:-1]
-    fits = all(have in (1, want) for have, want in zip(x.shape, full, strict=False))
-    if x.ndim == len(full) + 1 and fits and x.shape[batch.axis] == steps[0]:
-        return np.moveaxis(x, batch.axis, 0)
-    raise ValueError(
-        f"x has shape {x.shape}; it must have shape ({steps[0]}, covariates) to be shared by all "
-        f"series, or the shape of y, {full}, and a last axis of covariates"
-    )
+    if isinstance(x, np.ndarray) and x.ndim > 1 and batch.grid.offsets is None:  # needs no copy
+        check_count(x.shape[-1])
+        return by_position(checks.real_array(x, "x"), batch), None
+    variables, names = read_variables(x, batch)
+    for name, variable in variables.items():
+        if variable.levels is not None:
+            raise TypeError(f"x[{name!r}] must hold numbers; turn categories into dummies")
+    parts = [variable.per_step(batch)[..., 0] for variable in variables.values()]
+    return np.moveaxis(np.stack(np.broadcast_arrays(*parts)), 0, -1), names
 
 
 def read_anchor(anchor: Any) -> np.ndarray | dict[Any, PerSeries]:

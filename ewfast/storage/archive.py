@@ -17,6 +17,7 @@ _MANIFEST = "ewfast.json"
 # The module and the class of each kind of object, by its tag in a file. A tag never changes.
 _KINDS = {
     "calendar": ("data.calendar", "Calendar"),
+    "design": ("effects.design", "Design"),
     "ets": ("ets.result", "EtsFit"),
     "family": ("families.base", "Family"),
     "fit": ("fitting.result", "FamilyFit"),

@@ -1,0 +1,126 @@
+"""A fit's seasons and covariates, in the units of the user's data."""
+
+import calendar as names_of
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from ..data import Batch
+from ..data.form import load_seasons
+from ..effects import Columns, Design, seasons
+from ..effects.seasons import Season
+from ..support.types import Frame
+from .table import Table
+
+_MOST_MARKS = 28  # rows for a season
+# From a series' number to the columns of the fit's history, and that series' level at its steps.
+Path = Callable[[int], tuple[Columns, np.ndarray]]
+
+
+class Effects(Table):
+    """A row for each series and each number, level of text, or place in a season.
+
+    `effect` is per unit of a number, against no event for text, and against the season's mean for
+    a season. Where effects multiply, it is a logarithm, and `factor` is what it multiplies by.
+    """
+
+    def __init__(
+        self,
+        design: Design,
+        form: Batch,
+        coefficients: np.ndarray,
+        errors: np.ndarray,
+        multiplicative: Any,
+        path: Path | None = None,
+    ) -> None:
+        count = math.prod(form.grid.shape)
+        self._design, self._form, self._path = design, form, path
+        self._coefficients = np.reshape(coefficients, (count, len(design.names)))
+        self._multiplicative = np.broadcast_to(multiplicative, count)
+        terms, places, weights = _rows(design)
+        units = np.ones((count, len(terms)))
+        scales = design.scales_at(np.nan_to_num(design.centres_of(form)))
+        for k, term in enumerate(design.terms[len(design.seasons) :]):
+            units[:, weights[:, term.columns].any(axis=1)] = scales[:, [k]]
+        if np.ndim(errors) == 3:
+            variances = ((weights @ errors) * weights).sum(axis=2).clip(0)
+        else:
+            variances = np.reshape(errors, self._coefficients.shape) ** 2 @ weights.T**2
+        effects = self._coefficients @ weights.T / units
+
+        labels = form.labels
+        series = np.arange(count) if labels is None else np.fromiter(labels.keys, object, count)
+        columns = {
+            "series": series.repeat(len(terms)),
+            "term": np.tile(np.array(terms, object), count),
+            "at": np.tile(np.array(places, object), count),
+            "effect": effects.ravel(),
+            "error": (np.sqrt(variances) / units).ravel(),
+        }
+        title = "Effects, which add to the level"
+        if self._multiplicative.any():
+            with np.errstate(over="ignore"):
+                factors = np.where(self._multiplicative[:, None], np.exp(effects), np.nan)
+            columns["factor"] = factors.ravel()
+            title = "Effects, which multiply the level by factor = exp(effect)"
+            title += "" if self._multiplicative.all() else ", or add to it where that is NaN"
+        super().__init__(title if design else "No seasons or covariates as effects", columns)
+
+    def to_frame(self) -> Frame:
+        """As a table of the data's library, with the series' labels in front."""
+        count = len(self._coefficients)
+        rows = np.arange(count).repeat(len(self) // max(count, 1))
+        keys = {name: column[rows] for name, column in self._form.series_columns().items()}
+        return self._form.table(keys, {k: x for k, x in self.columns.items() if k != "series"})
+
+
+def effects_table(
+    design: Design,
+    form: Batch,
+    coefficients: np.ndarray,
+    errors: np.ndarray,
+    multiplicative: Any,
+    path: Path | None = None,
+) -> Effects:
+    """`fit.effects`, from the coefficients of the design's columns, with a row for each series.
+
+    `errors` are their standard errors or, better for the seasons, their covariance matrices.
+    `multiplicative` holds for all series or for each. `path` is for the plot.
+    """
+    return Effects(design, form, coefficients, errors, multiplicative, path)
+
+
+def _rows(design: Design) -> tuple[list[str], list[str], np.ndarray]:
+    """The term and the place of each of a series' rows, and its weights on the coefficients."""
+    terms, places, weights = [], [], [np.empty((0, len(design.names)))]
+    for term, part in zip(design.terms, design.seasons + design.covariates, strict=True):
+        if isinstance(part, Season):
+            own, phases = marks(part, design.origin)
+            values = part.columns(phases)
+        else:
+            own, values = [""] if part.levels is None else list(part.levels), np.eye(part.width)
+        terms += [str(term.name)] * len(own)
+        places += own
+        weights.append(np.zeros((len(own), len(design.names))))
+        weights[-1][:, term.columns] = values
+    return terms, places, np.concatenate(weights)
+
+
+def marks(season: Season, origin: Any) -> tuple[list[str], np.ndarray]:
+    """Places in a season that a person knows, such as "Mon" or "Jul", and their phases."""
+    if season.name == "year" and season.by_clock:
+        return list(names_of.month_abbr[1:]), (np.arange(12) + 0.5) / 12
+    count = math.ceil(season.period)
+    kept = slice(None, None, math.ceil(count / _MOST_MARKS))
+    cycle = origin.extended(count - 1) if season.name in seasons.WORDS else None
+    if cycle is None:
+        steps = np.arange(count)[kept]
+        return [f"step {step + 1}" for step in steps], seasons.phases(season, origin, None, steps)
+    order = np.argsort(load_seasons().place_in(cycle, season.name), kind="stable")[kept]
+    phases = seasons.phases(season, origin, cycle, seasons.step_numbers(season, origin, cycle))
+    form = {"day": "%H:%M", "week": "%a", "year": "%b"}[season.name]
+    if season.period > {"day": math.inf, "week": 7, "year": 12}[season.name]:
+        form += " %H:%M" if season.name == "week" else " %d"
+    return [f"{time:{form}}" for time in cycle.wall[order].astype("M8[s]").tolist()], phases[order]
