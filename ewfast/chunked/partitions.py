@@ -94,6 +94,8 @@ class Partitions:
         first = len(longest.calendar) - np.concatenate([form.behind for form in forms])
         grid = Grid(0, (len(labels),))
         form = longest.replaced(labels=labels, first=first, grid=grid, is_part=False)
+        for other in forms:
+            form.traits = form.traits and form.traits.updated(other.traits)
         return regrouped(fits, slice(None), form)
 
 

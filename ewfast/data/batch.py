@@ -280,6 +280,10 @@ class Batch(Form):
             array, (*self.values.shape[:-1], *array.shape[self.values.ndim - 1 :])
         )
 
+    def last_periods(self, array: np.ndarray, count: int) -> np.ndarray:
+        """`dense(array)[-count:]`, at the cost of those periods alone."""
+        return self.dense(array)[-count:]
+
     @property
     def behind(self) -> np.ndarray | None:
         """In a ragged batch, the periods between each series' last step and the calendar's."""
@@ -331,6 +335,8 @@ class Batch(Form):
         if before is not None and before.calendar and (calendar or not self.grid.n_steps):
             calendar = before.calendar.followed_by(calendar) if calendar else before.calendar
         form.calendar = calendar and calendar.at(calendar.times[-_KEPT_TIMES:].copy())
+        if before is not None:
+            form.traits = before.traits and before.traits.updated(self.traits)
         if labels is not None and labels is not self.labels:
             form.labels = Labels(labels.keys, labels.names, self.library)
             if len(self.grid.shape) == 1:

@@ -51,6 +51,10 @@ class Events(Ragged):
             )
         return periods, series
 
+    def last_periods(self, array: np.ndarray, count: int) -> np.ndarray:
+        """The series share no periods, so none are given."""
+        return np.empty((0, len(self.labels), *array.shape[1:]), array.dtype)
+
     def future(self, horizon: int, times: Any = None) -> Batch:
         undated = Horizon(self, horizon, None, 0)
         if times is None:
@@ -65,4 +69,5 @@ class Events(Ragged):
 
     def as_past(self, before: Batch | None, labels: Labels | None) -> Self:
         undated = replace(self.calendar, times=self.calendar.times[:0].copy())
-        return Batch.as_past(self.replaced(calendar=undated), None, labels)
+        before = before and before.replaced(calendar=None)
+        return Batch.as_past(self.replaced(calendar=undated), before, labels)

@@ -15,6 +15,7 @@ from .labels import Labels
 
 if TYPE_CHECKING:
     from .calendar import Calendar
+    from .traits import Traits
 
 
 def move_axis(array: np.ndarray, source: int, target: int) -> np.ndarray:
@@ -43,6 +44,7 @@ class Form:
     labels: Labels | None = None  # of the series, in C order
     components: Labels | None = None  # of the inputs, for a vector family
     calendar: "Calendar | None" = None
+    traits: "Traits | None" = None  # of the series of a long table
     season_steps: np.ndarray | None = None  # each period's number in a season, if rows will not do
     tie: InputError | None = None  # if two rows have one time, which only `times` can allow
     library: str | None = None  # that the data came from
@@ -53,6 +55,18 @@ class Form:
     def numbers(self) -> np.ndarray:
         """Each series' number in the whole panel, of which this may be a part."""
         return np.arange(math.prod(self.grid.shape))
+
+    def trait(self, name: str) -> list[Any] | None:
+        """Each series' value of a level of the labels, or of a column that describes it."""
+        labels = self.labels
+        if labels is None or name not in labels.names:
+            return self.traits.column(name, labels) if self.traits and labels else None
+        level = labels.names.index(name)
+        return labels.keys if len(labels.names) == 1 else [key[level] for key in labels.keys]
+
+    def trait_names(self) -> list[Any]:
+        levels = [name for name in self.labels.names if name is not None] if self.labels else []
+        return levels + (self.traits.names() if self.traits else [])
 
     def refuse_ties(self) -> None:
         if self.tie:

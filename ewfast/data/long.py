@@ -19,6 +19,7 @@ from .labelled import by_label
 from .labels import Labels
 from .ragged import ABSENT_ADVICE, NO_EXPOSURE, Bound, Ragged, with_absent
 from .staggered import filler, grid_of, stored
+from .traits import Traits
 
 MOST_ROWS = 2**31 - 1
 
@@ -65,6 +66,8 @@ class LongTable:
             frame.get_column(self._one(time, "time")), time, self.library
         )
         self.series, self.n_series = tables.numbered_rows(frame, self.ids)
+        used = {*self.ids, *values, *_listed(time), *_listed(exposure), *_listed(weights)}
+        self.others = [name for name in frame.columns if name not in used and self.ids]
 
     def _columns(self, given: Any, role: str) -> list[Any]:
         names = _listed(given)
@@ -95,7 +98,7 @@ class LongTable:
         Series whose rows lie together keep their order, which can save a copy. Others are sorted.
         """
         found, together = grouping.survey(self.series, self.n_series, codes, periods)
-        self.order = np.arange(self.n_series)
+        self.order, self.examples = np.arange(self.n_series), found[3]
         if not self.ids:
             self.labels = Labels([()] * self.n_series, (), self.library)
             return found
@@ -240,5 +243,7 @@ class LongTable:
         }
         panel.labels, panel.library, panel.time_name = self.labels, self.library, self.stamps.name
         panel.value_names, panel.places, panel.absent = self.value_names, places, absent
+        others = {name: self.frame.get_column(name) for name in self.others}
+        panel.traits = Traits.of_table(others, self.labels, self.series, self.examples, self.order)
         panel.index = nw.maybe_get_index(self.frame)
         return panel

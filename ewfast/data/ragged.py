@@ -75,7 +75,7 @@ class Ragged(Staggered):
     end: Bound | None = None
     copies: int = 1  # how many series each row of the table feeds
     TAG = "panel"
-    _SAVED = (*Batch._SAVED, "first", "absent", "time_name")
+    _SAVED = (*Batch._SAVED, "first", "absent", "time_name", "traits")
 
     @property
     def times(self) -> np.ndarray:
@@ -248,6 +248,13 @@ class Ragged(Staggered):
         wide = np.full(shape, np.nan, array.dtype if array.dtype.kind in "fmM" else np.float64)
         wide[self._cells()] = array
         return wide
+
+    def last_periods(self, array: np.ndarray, count: int) -> np.ndarray:
+        steps = np.arange(max(self.n_periods - count, 0), self.n_periods)[:, None] - self.first
+        exists = (steps >= 0) & (steps < self.lengths)
+        last = np.full((*steps.shape, *array.shape[1:]), np.nan, array.dtype)
+        last[exists] = array[(self.offsets[:-1] + steps)[exists]]
+        return last
 
     def _cells(self) -> tuple[np.ndarray, np.ndarray]:
         """Where each stored row is in the dense form."""

@@ -149,6 +149,7 @@ class Horizon(Staggered):
             past.component_order,
             calendar,
         )
+        self.traits = past.traits
         self.first = np.broadcast_to(0 if calendar is None else first, shape)
 
     def coordinates(self) -> tuple[np.ndarray, np.ndarray]:

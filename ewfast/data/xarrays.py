@@ -65,6 +65,13 @@ class XarrayBatch(Batch):
             coords[self.dims[0]] = tables.index_of([self.calendar.column()], [self.dims[0]])
         return coords
 
+    def trait(self, name: str) -> list[Any] | None:
+        coordinate = (self.coords or {}).get(name)
+        if coordinate is None or not set(coordinate.dims) <= set(self._series_dims):
+            return super().trait(name)
+        sizes = dict(zip(self._series_dims, self.grid.shape, strict=True))
+        return coordinate.set_dims(sizes).values.ravel().tolist()
+
     def _array(self, array: np.ndarray, dims: Sequence[Hashable]) -> Any:
         array, cells = self.named_cells(array, len(dims))
         coords, dims = self._coordinates(), list(dims)

@@ -1,14 +1,13 @@
 """A forecast, whatever model it comes from."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Generic, Protocol
+from typing import TYPE_CHECKING, Any, Generic
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ..data import Batch, unwrap
-from ..families import Family
 from ..plots.curves import (
     Chart,
     as_columns,
@@ -20,66 +19,17 @@ from ..plots.curves import (
     times_of,
 )
 from ..support import checks
-from ..support.errors import InputError
 from ..support.types import Frame, Levels, Y
+from .source import Source
 from .steps import draw
 
 MOST_STEPS = 10**6
 MOST_PATHS = 10**7
 DEFAULT_PATHS = 2000
-_FAR = 0.005  # a tail that needs five paths in it. A nearer one only has to lie within the paths.
 
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
-
-
-class Source(Protocol):
-    """What a forecast asks of a model. Arrays have the steps, the series, then any components."""
-
-    @property
-    def family(self) -> Family | None: ...
-
-    def mean(self) -> np.ndarray: ...
-
-    def moments(self) -> np.ndarray: ...
-
-    def quantiles(self, chances: Sequence[float]) -> np.ndarray:
-        """With one more axis in front, for the chances."""
-
-    def bounds(self, chances: Sequence[float]) -> np.ndarray:
-        """The same for the ends of intervals, whose chances come in pairs."""
-
-    def paths(self) -> np.ndarray:
-        """With one more axis in front, for the paths."""
-
-    def compared(self, actual: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """What came, given with a last axis of inputs: in the terms of the quantiles, in those of
-        the mean, and as each step's log density.
-        """
-
-
-def check_tails(chances: Sequence[float], n_paths: int) -> None:
-    """Refuse quantiles that lie further out than the paths can resolve, but for 0 and 1."""
-    for chance in chances:
-        tail = min(chance, 1 - chance)
-        beyond = 5 if tail < 0.999 * _FAR else 0.5
-        if tail > 0 and tail * n_paths < beyond * (1 - 1e-6):
-            raise InputError(
-                "the {chance} quantile is simulated, and lies further out than {count:,} paths "
-                "can tell; raise {n_paths} to at least {needed:,.0f}",
-                chance=f"{chance:.12g}",
-                count=n_paths,
-                needed=np.ceil(beyond / tail * (1 - 1e-7)),
-            )
-
-
-def empirical_quantiles(paths: np.ndarray, chances: Sequence[float]) -> np.ndarray:
-    """The smallest draws that at least these shares of draws do not exceed. It sorts `paths`."""
-    count = paths.shape[-1]
-    paths.sort(axis=-1)
-    ranks = np.ceil(np.multiply(chances, count) - 1e-9).astype(int) - 1
-    return paths[..., ranks.clip(0, count - 1)]
 
 
 class Forecast(Generic[Y]):

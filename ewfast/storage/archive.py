@@ -31,6 +31,7 @@ _KINDS = {
     "regression": ("methods.regression", "Regression"),
     "state_space": ("baselines.state_space", "StateSpace"),
     "stream": ("model.stream", "Stream"),
+    "traits": ("data.traits", "Traits"),
 }
 _TAGS = {(f"ewfast.{module}", name): tag for tag, (module, name) in _KINDS.items()}
 

@@ -35,6 +35,7 @@ def _from_version_1(kind: str, record: dict[str, Any]) -> dict[str, Any]:
     match kind:
         case "form":
             record |= {"tag": _TAGS[record.pop("form")], "component_order": record.pop("_shown")}
+            record["traits"] = None
         case "fit":
             errors = {k: x if k == "anchor" else x[..., None] for k, x in record["errors"].items()}
             record |= {"errors": errors, "end": None, "calibrated": None}
