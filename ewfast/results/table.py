@@ -5,7 +5,9 @@ from typing import Any
 import numpy as np
 
 from ..data.form import load_tables
+from ..support import checks
 from ..support.types import Frame
+from . import markup
 
 _MOST_ROWS = 200  # beyond this only the ends are printed
 _END_ROWS = 10
@@ -34,6 +36,24 @@ class Table:
         """As a table of pandas or, failing that, of Polars or Arrow."""
         tables = load_tables()
         return tables.build(tables.chosen(None), self.columns)
+
+    def to_markdown(self, decimals: int | None = None) -> str:
+        """As Markdown, with so many `decimals`; by default numbers are as they print."""
+        return markup.markdown(*self._as_text(decimals), self.title, self.footer)
+
+    def to_latex(self, decimals: int | None = None) -> str:
+        """As a LaTeX `tabular` for the package booktabs, with numbers as in `to_markdown`."""
+        return markup.latex(*self._as_text(decimals), self.title, self.footer)
+
+    def _as_text(self, decimals: int | None) -> tuple[markup.Rows, list[bool]]:
+        """The names and all rows, and which columns hold numbers."""
+        fixed = (
+            _text if decimals is None else f"{{:z.{checks.whole(decimals, 'decimals')}f}}".format
+        )
+        columns = self.columns.values()
+        texts = (map(fixed if x.dtype.kind == "f" else str, x) for x in columns)
+        rows = [list(map(str, self.columns)), *zip(*texts, strict=True)]
+        return rows, [x.dtype.kind in "iuf" for x in columns]
 
     def __repr__(self) -> str:
         if len(self) == 1:
