@@ -5,7 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.linalg import solve_discrete_lyapunov
+from scipy.linalg import block_diag, solve_discrete_lyapunov
 
 from ewfast_kernels.families.base import LARGEST_ROOT
 from ewfast_kernels.observe import LARGEST_SIZE, SMALLEST_SIZE
@@ -18,6 +18,7 @@ from ..data import Batch, Labels, unwrap
 from ..results.score import Score, score_from
 from ..support import checks
 from ..support.types import Values, Y
+from .states import States
 
 MOST_STATES, MOST_CHANNELS = 64, 256
 _BLOCK_STEPS = 1 << 16
@@ -41,7 +42,7 @@ class StateSpace:
     intercept
         One for all channels, or one for each.
     noise_variance
-        One for all Gaussian channels, or one for each of them.
+        One for all Gaussian channels, one for each of them, or their covariance matrix.
     initial_mean, initial_covariance
         The law of the state at the first step. By default it is the stationary one.
     """
@@ -82,34 +83,53 @@ class StateSpace:
         else:
             spread = _covariance(initial_covariance, "initial_covariance", m)
         mean = _shaped(initial_mean, "initial_mean", m)
-        self._start = np.append(mean, spread)
 
-        noise, n_gaussian = np.full(k, np.nan), int(self._gaussian.sum())
+        n_gaussian = int(self._gaussian.sum())
         if (noise_variance is None) == bool(n_gaussian):
             raise ValueError("give noise_variance if, and only if, a channel is Gaussian")
-        if n_gaussian:
-            noise[self._gaussian] = given = _shaped(noise_variance, "noise_variance", n_gaussian)
-            checks.require(given >= 0, given, "noise_variance", "0 or more")
         if loadings is None and m > 1:
             raise ValueError(f"give loadings, with a column for each of the {m} states")
         rows = _shaped(np.ones(k) if loadings is None else loadings, "loadings", k, m)
         self._n_states, intercepts = m, _shaped(intercept, "intercept", k)
+
+        # Correlated noises join the state; independent ones stay with their channels.
+        noise, shared = np.where(self._gaussian, 0.0, np.nan), np.empty((0, 0))
+        if n_gaussian > 1 and checks.floats(noise_variance, "noise_variance").squeeze().ndim == 2:
+            given = shared = _covariance(noise_variance, "noise_variance", n_gaussian)
+        elif n_gaussian:
+            noise[self._gaussian] = given = _shaped(noise_variance, "noise_variance", n_gaussian)
+            checks.require(given >= 0, given, "noise_variance", "0 or more")
+        on_noises = np.eye(k)[:, self._gaussian][:, : len(shared)]
+        self._stage_sizes = m, k, m + len(shared)
+        self._start = np.append(np.pad(mean, (0, len(shared))), block_diag(spread, shared))
         self._system = {
-            "dynamics": np.append(moves, shocks),
-            "channels": np.column_stack([intercepts, noise, rows]).ravel(),
+            "dynamics": np.append(moves, block_diag(shocks, shared)),
+            "channels": np.column_stack([intercepts, noise, rows, on_noises]).ravel(),
         }
-        self._arguments = {
+        self._arguments: dict[str, Any] = {
             "transition": moves,
             "shock_covariance": shocks,
             "loadings": rows,
             "intercept": intercepts,
-            "noise_variance": noise[self._gaussian] if n_gaussian else None,
+            "noise_variance": given if n_gaussian else None,
             "initial_mean": mean,
             "initial_covariance": None if initial_covariance is None else spread,
         }
 
     def __repr__(self) -> str:
         return f"<StateSpace of dimension {self._n_states}, with channels {list(self.channels)}>"
+
+    @runs_on()
+    def filter(self, y: Y, *, axis: Hashable = None, exposure: "Values | None" = None) -> States[Y]:
+        """The state at each step, given the data up to and including it. See `score`."""
+        return self._states(y, axis, exposure, "filtered")
+
+    @runs_on()
+    def predict(
+        self, y: Y, *, axis: Hashable = None, exposure: "Values | None" = None
+    ) -> States[Y]:
+        """The state at each step, given the data before it."""
+        return self._states(y, axis, exposure, "predicted")
 
     @runs_on()
     def score(
@@ -122,6 +142,19 @@ class StateSpace:
         Each channel is scored given the step's earlier ones, the Gaussian ones first; any may be
         missing. `exposure` multiplies the rate of every Poisson channel.
         """
+        batch, results = self._run(y, axis, exposure, {})
+        return score_from(batch, results["out"], list(self.channels), start)
+
+    def _states(self, y: Any, axis: Any, exposure: Any, result: str) -> States[Any]:
+        m, own = self._n_states, self._arguments
+        batch, results = self._run(y, axis, exposure, {result: m + m * m})
+        channels = own["intercept"], own["loadings"], self._gaussian
+        return States(batch, results[result], *channels, self._is_vector)
+
+    def _run(
+        self, y: Any, axis: Any, exposure: Any, widths: dict[str, int]
+    ) -> tuple[Batch, dict[str, np.ndarray]]:
+        """The log densities as "out", and the other results that have `widths`."""
         batch: Batch = unwrap(y, axis, self._is_vector)
         k = len(self.channels)
         if self._is_named:
@@ -138,11 +171,12 @@ class StateSpace:
             arrays["exposure"] = checks.real_array(batch.per_step(exposure, "exposure"), "exposure")
         if refused := arrays.keys() - {"y", *["exposure"] * (not self._gaussian.all())}:
             raise ValueError(f"this StateSpace takes no {refused.pop()}")
-        out, state = batch.empty(k, np.float64), np.tile(self._start, (*batch.grid.shape, 1))
-        operands = self._system | {"inside": np.ones(1), "state": state, "out": out}
-        if not cpu.scan(kalman.state_space_stage(self._n_states, k), batch.grid, arrays | operands):
+        results = {name: batch.empty(x, np.float64) for name, x in ({"out": k} | widths).items()}
+        state = np.tile(self._start, (*batch.grid.shape, 1))
+        operands = arrays | self._system | results | {"inside": np.ones(1), "state": state}
+        if not cpu.scan(kalman.state_space_stage(*self._stage_sizes), batch.grid, operands):
             self._explain(batch, arrays.get("exposure", np.ones(1)))
-        return score_from(batch, out, list(self.channels), start)
+        return batch, results
 
     def _explain(self, batch: Batch, exposure: np.ndarray) -> None:
         rule = "it must be finite, or NaN if missing, and a count must be 0 or more and exposed"
