@@ -27,14 +27,14 @@ def test_each_origin_is_a_fit_and_a_forecast_on_earlier_data_only(rng):
     assert list(result.summary()["n"]) == [10, 9, 5, 5]
 
     y[40:] += 7
-    later = ew.backtest(y, "poisson", origins=40, horizon=4, pool="all", exposure=exposure)
+    later = ew.backtest(y, "poisson", origins=[40], horizon=4, pool="all", exposure=exposure)
     equal(later.mean[0], result.mean[0])
 
 
 def test_the_log_score_is_the_density_of_the_forecast_at_each_horizon():
     y = MODEL.simulate(32, seed=1)
     fixed = {"discount": 0.7, "data_weight": 0.85, "anchor": 3.0}
-    result = ew.backtest(y, "poisson", origins=30, horizon=2, n_paths=100_000, **fixed)
+    result = ew.backtest(y, "poisson", origins=[30], horizon=2, n_paths=100_000, **fixed)
     first = stats.poisson(result.mean[0, 0])
     second = MODEL.predict(np.array([[*y[:30], k, 0] for k in range(40)]), axis=1).mean[:, -1]
     mixture = first.pmf(range(40)) @ stats.poisson.pmf(y[31], second)
@@ -47,7 +47,7 @@ def test_angles_parts_and_labels_are_compared_on_the_right_scale(name):
     case = BY_NAME[name]
     y = case.model().simulate(52, 400, seed=2, **case.draw_sizes)
     y = {"von_mises": y % (2 * np.pi), "dirichlet": 100 * y}.get(name, y)
-    result = ew.backtest(y, case.family, origins=50, horizon=2, pool="all", n_paths=400)
+    result = ew.backtest(y, case.family, origins=[50], horizon=2, pool="all", n_paths=400)
     close(result.error.mean(axis=(0, 1, 2)) / result.error.std(), 0, atol=0.15)
     assert result.coverage[95] > 0.92
     close(result.log_score[0, 0], result.fits[0].score(y[:51], start=50).total)
@@ -71,7 +71,7 @@ def test_frames_and_panels_give_dated_tables():
 
 def test_ets(rng):
     y = 50 + rng.normal(size=(60, 3)).cumsum(axis=0)
-    result = ew.backtest(y, "ets", origins=55, horizon=3, model="ANN")
+    result = ew.backtest(y, "ets", origins=[55], horizon=3, model="ANN")
     forecast = ew.ets.fit(y[:55], model="ANN").forecast(3)
     scale = (forecast.upper[95] - forecast.mean) / stats.norm.ppf(0.975)
     close(result.log_score[0], stats.norm.logpdf(y[55:58], forecast.mean, scale))
@@ -85,20 +85,22 @@ def test_origins_must_leave_data_on_both_sides(origins):
 
 def test_values_after_the_origin_are_checked_too():
     with pytest.raises(ValueError, match="position 4"):
-        ew.backtest([1, 2, 1, 3, -1], "poisson", origins=4)
+        ew.backtest([1, 2, 1, 3, -1], "poisson", origins=[4])
 
 
 @pytest.mark.parametrize("name", ["exposure", "weights"])
 def test_a_step_of_size_zero_is_not_judged(name, rng):
     sizes = 1.0 * (np.arange(40) != 30)
-    result = ew.backtest(rng.poisson(3 * sizes), "poisson", origins=30, horizon=2, **{name: sizes})
+    result = ew.backtest(
+        rng.poisson(3 * sizes), "poisson", origins=[30], horizon=2, **{name: sizes}
+    )
     for judged in result.error, result.log_score, result.covered[95]:
         assert np.isnan(judged).tolist() == [[True, False]]
 
 
 def test_padded_times_change_no_forecast(rng):
     y, times = rng.poisson(3, (40, 2)) * 1.0, rng.uniform(1, 2, (40, 2)).cumsum(axis=0)
-    whole = ew.backtest(y, "poisson", origins=36, horizon=4, times=times)
+    whole = ew.backtest(y, "poisson", origins=[36], horizon=4, times=times)
     y[38:, 1] = times[38:, 1] = np.nan
-    padded = ew.backtest(y, "poisson", origins=36, horizon=4, times=times)
+    padded = ew.backtest(y, "poisson", origins=[36], horizon=4, times=times)
     np.testing.assert_allclose(padded.error, whole.error + 0 * y[36:])

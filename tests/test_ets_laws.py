@@ -261,7 +261,7 @@ def test_a_score_of_counts_is_comparable_with_a_poissons():
 @pytest.mark.parametrize("model", ["auto", "combine", "MMN"])
 def test_a_backtest_scores_the_forecasts_own_law(model, rng):
     y = awkward(rng, 46)[:, 5 * (model == "MMN") : 8].round()
-    result = ew.backtest(y, "ets", origins=40, horizon=6, model=model, n_paths=20_000)
+    result = ew.backtest(y, "ets", origins=[40], horizon=6, model=model, n_paths=20_000)
     same(result.summary()["n"], y.shape[1])
     fit = result.fits[0]
     close(result.log_score[0, 0], fit.score(y[40:41], follows=True).total, atol=1e-9)
@@ -272,12 +272,12 @@ def test_a_backtest_scores_the_forecasts_own_law(model, rng):
 def test_a_step_after_a_gap_is_scored_by_the_longer_forecast(rng):
     y = seasonal(rng, 46)
     y[40:45] = np.nan
-    result = ew.backtest(y, "ets", origins=40, horizon=6, period=4, model="AAdA")
+    result = ew.backtest(y, "ets", origins=[40], horizon=6, period=4, model="AAdA")
     close(result.fits[0].score(y, start=40).total, result.log_score[0, 5])
 
 
 def test_a_first_negative_value_has_a_finite_score():
-    result = ew.backtest([*FALLING, -20, 5], "ets", origins=15, horizon=2)
+    result = ew.backtest([*FALLING, -20, 5], "ets", origins=[15], horizon=2)
     assert np.isfinite(result.log_score).all()
 
 

@@ -33,7 +33,7 @@ ON_THE_CPU = {
     "local level": LocalLevel(1, 1).filter,
     "state space": CHANNEL.score,
     "stream": lambda y, **k: MODEL.stream().update(y, **k),
-    "backtest": lambda y, **k: ew.backtest(y, "poisson", origins=50, **k),
+    "backtest": lambda y, **k: ew.backtest(y, "poisson", origins=[50], **k),
 }
 ON_DASK = {"forecast": MODEL.forecast, "ets": lambda y, **k: ew.fit(y, "ets", **k)}
 

@@ -60,7 +60,7 @@ class Staggered(Batch):
             )
         if ids and timed:
             return self._by_id_and_time(frame, ids, others[0], name)
-        values = tables.any_values(frame[others[0]])
+        values = tables.any_values(frame.get_column(others[0]))
         if timed:
             times = Calendar.of_column(frame[self.time_name], self.time_name, self.library)
             return self._by_time(times, values, name)
@@ -90,7 +90,7 @@ class Staggered(Batch):
         series, periods = self.coordinates()
         wanted = own[series] * len(times) + times.searchsorted(calendar.times)[periods]
         found = given.searchsorted(wanted)
-        values = np.append(tables.numbers(tables.decoded(frame[column]), name)[rows], 0)
+        values = np.append(tables.numbers(tables.decoded(frame.get_column(column)), name)[rows], 0)
         return np.where(np.append(given, -1)[found] == wanted, values[found], np.nan)[..., None]
 
     def _by_series(self, values: np.ndarray, name: str) -> np.ndarray:
