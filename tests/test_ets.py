@@ -7,6 +7,7 @@ import pytest
 from scipy import optimize, stats
 
 from ewfast import ets
+from ewfast.reference import ets as textbook
 from ewfast_kernels.ets import recursion, region
 
 close = np.testing.assert_allclose
@@ -32,30 +33,6 @@ def given(name, periods=(4,)):
         options |= {key: x if len(periods) > 1 else x[0] for key, x in several.items()}
         options["period"] = periods
     return options
-
-
-def textbook(y, model, period=(), damping=1.0, trend_gain=0.0, **p):
-    """Table 2.1 of Hyndman et al. (2008), as weighted averages: mean, level, slope, season."""
-    _, trend, season = parts(model)
-    alpha, level, slope = p["level_gain"], p["initial_level"], p.get("initial_trend", 0.0)
-    gains, rings = p.get("season_gain", ()), p.get("initial_season", ())
-    gains, rings = ([gains], [rings]) if len(period) == 1 else (gains, rings)
-    rings = [list(ring) for ring in rings]
-    join, remove = (np.multiply, np.divide) if season == "M" else (np.add, np.subtract)
-    rows = []
-    for value in y:
-        carried = slope**damping if "M" in trend else damping * slope
-        base = level * carried if "M" in trend else level + carried
-        effects = [ring.pop(0) for ring in rings]
-        mean = join(base, join.reduce(effects))
-        value = mean if np.isnan(value) else value
-        new = alpha * remove(value, join.reduce(effects)) + (1 - alpha) * base
-        change = new / level if "M" in trend else new - level
-        level, slope = new, trend_gain / alpha * change + (1 - trend_gain / alpha) * carried
-        for ring, gain, effect in zip(rings, gains, effects, strict=True):
-            ring.append(gain * remove(value, remove(mean, effect)) + (1 - gain) * effect)
-        rows.append((mean, level, slope, join.reduce([ring[-1] for ring in rings])))
-    return np.array(rows).T
 
 
 def loglik(y, **options):

@@ -12,7 +12,7 @@ from ewfast_kernels.stages.filter import carrying_stage
 from ..core.observations import SMOOTH
 from ..core.parameters import Parameters
 from ..ets import fitting as ets
-from ..ets.matching import in_seasons
+from ..ets.matching import in_seasons, spacing_of
 from ..ets.request import Request as EtsRequest
 from ..families import Family
 from ..fitting.request import Request, Settings
@@ -136,10 +136,14 @@ def fit_ets(y: Any, progress: Any = None, axis: Any = None, **options: Any) -> L
     refuse_progress(progress)
     batch = unwrap_lazily(y, axis, False)
     request = EtsRequest(batch, **options)
-    tiling = Tiling(in_seasons(batch, request.periods), whole_series(batch))
+    tiling = Tiling(
+        in_seasons(batch, spacing_of(request.periods, request.waves)), whole_series(batch)
+    )
     pieces = tiling.pieces()
     *own, sample = (_ets_request_for(request, piece) for piece in (*pieces.nodes, pieces.sample))
-    fits = tiling.filled().map(partial(ets.fit_request, progress=False), Parts({}, own, sample))
+    fits = tiling.filled().map(
+        partial(ets.fit_request, x=None, progress=False), Parts({}, own, sample)
+    )
     return _fitted(fits.shared("ets"), tiling)
 
 

@@ -52,6 +52,8 @@ class Lazy:
             raise AttributeError(
                 f"{name} needs all the series; compute() the fit, or use to_frame()"
             )
+        if name == "effects":
+            return self.compute().effects
         if isinstance(getattr(sample, name), Model):
             return Lazy(self.parts.map(attrgetter(name)), self.layout, self)
         vars(self)[name] = found = self.layout.read(self, name)

@@ -75,7 +75,7 @@ class Block:
         target[self._steps] = self.on_grid(cells)
 
     def repeat(self, per_series: np.ndarray) -> np.ndarray:
-        return np.repeat(per_series, np.diff(self.offsets))
+        return np.repeat(per_series, np.diff(self.offsets), axis=0)
 
     def reduce(self, function: np.ufunc, row: np.ndarray, empty: Any) -> np.ndarray:
         """One value per series, from one per step."""

@@ -1,6 +1,6 @@
 """A design's columns on the steps of one batch."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -49,6 +49,11 @@ class Columns:
             centres,
             self.design.scales_at(centres),
         )
+
+    def unscaled(self) -> "Columns":
+        """With numbers in their own units, so that no series' columns depend on another's."""
+        own = tuple(x._replace(scale=1.0, relative_scale=0.0) for x in self.design.covariates)
+        return replace(self, design=replace(self.design, covariates=own))
 
     def effect(self, block: Block, coefficients: np.ndarray) -> np.ndarray:
         """xᵀβ at each of the block's rows. `coefficients` has a row for each of its series."""

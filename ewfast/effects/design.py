@@ -54,8 +54,13 @@ class Design:
         return cls.with_columns(batch, period, x).design
 
     @classmethod
-    def with_columns(cls, batch: Batch, period: Any = None, x: Any = None) -> Columns:
-        """``read(batch, period, x).columns(batch, x)``, which reads `x` only once."""
+    def with_columns(
+        cls, batch: Batch, period: Any = None, x: Any = None, besides: Sequence[int] = ()
+    ) -> Columns:
+        """``read(batch, period, x).columns(batch, x)``, which reads `x` only once.
+
+        `besides` are periods that the model has in another way, so their harmonics are left out.
+        """
         origin = seasons.origin_of(batch) if seasons.listed(period) else None
         given = {} if x is None else read_variables(x, batch)[0]
         for name in given.keys() & getattr(getattr(batch, "value_names", None), "keys", ()):
@@ -73,7 +78,7 @@ class Design:
                 known.append(Covariate(name, covariates.levels_in(name, variable, batch)))
                 variable = covariates.checked(known[k], variable, batch)
             variables.append(variable)
-        found = seasons.read_seasons(period, origin)
+        found = seasons.read_seasons(period, origin, besides)
         design = cls(found, origin, (0,) * len(found), tuple(known), _labels_of(batch), centres)
         return design._placed(batch, variables, False)
 

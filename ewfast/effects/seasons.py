@@ -1,8 +1,7 @@
 """A season as sines and cosines of its phase, so that its period may be any number of steps."""
 
-import math
 import numbers
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -17,6 +16,7 @@ if TYPE_CHECKING:
 
 WORDS = "day", "week", "year"
 LONGEST_FULL = 12  # steps. Up to here a season may take any shape; a longer one is smooth.
+LONGEST = 10**8
 MOST_HARMONICS = 100
 
 
@@ -24,6 +24,7 @@ class Season(NamedTuple):
     name: str  # "day", "week" or "year" if it is one of these
     period: float  # in steps; closed days and hours are none
     by_clock: bool  # its phase is read off the date, as years differ in their steps
+    given: float  # the period as the user gave it, if that was a number
     harmonics: tuple[int, ...]  # each has a cosine and, below half the period, a sine
 
     @property
@@ -51,10 +52,11 @@ def listed(period: Any) -> dict[str | float, int | None]:
         counts = dict.fromkeys(period)
     for one, count in counts.items():
         is_number = isinstance(one, numbers.Real) and not isinstance(one, bool)
-        if not (one in WORDS or (is_number and (one == 1 or 2 <= one < math.inf))):
+        if not (one in WORDS or (is_number and (one == 1 or 2 <= one <= LONGEST))):
             raise InputError(
-                "{period} must be 1 for no season, at least 2 steps, or 'day', 'week' or 'year', "
-                "not {given!r}",
+                "{period} must be at least 1, which is no season: 2 steps or more, and at most "
+                "{longest:,}, or 'day', 'week' or 'year'; not {given!r}",
+                longest=LONGEST,
                 given=one,
             )
         if count is not None:
@@ -72,14 +74,18 @@ def origin_of(batch: Batch) -> "Calendar | None":
     return calendar.at(calendar.times[:1].copy())
 
 
-def read_seasons(period: Any, origin: "Calendar | None") -> tuple[Season, ...]:
-    """From the shortest to the longest. No harmonic is in two of them."""
+def read_seasons(
+    period: Any, origin: "Calendar | None", besides: Sequence[int] = ()
+) -> tuple[Season, ...]:
+    """From the shortest to the longest. No harmonic is in two, or in a period of `besides`."""
     usual = load_seasons().usual_seasons(origin) if origin else {}
-    named = {_named(one, usual, origin): count for one, count in listed(period).items()}
+    named = {_named(one, usual, origin): (one, count) for one, count in listed(period).items()}
     seasons: list[Season] = []
     for name, steps in sorted(named, key=lambda pair: pair[1]):
         taken = [h / season.period for season in seasons for h in season.harmonics]
-        count = named[name, steps] or _usual_harmonics(name, steps, seasons)
+        taken += [h / other for other in besides for h in range(1, other // 2 + 1)]
+        given, count = named[name, steps]
+        count = count or _usual_harmonics(name, steps, seasons)
         harmonics = tuple(
             h
             for h in range(1, min(count, int(steps // 2)) + 1)
@@ -87,7 +93,8 @@ def read_seasons(period: Any, origin: "Calendar | None") -> tuple[Season, ...]:
         )
         by_clock = name == "year" and (steps > 24 or steps % 1 > 0)
         by_clock |= name == "day" and usual.get("week", 0) % steps > 0  # some days are short
-        seasons.append(Season(name, steps, by_clock, harmonics))
+        given = steps if isinstance(given, str) else float(given)
+        seasons.append(Season(name, steps, by_clock, given, harmonics))
     return tuple(seasons)
 
 

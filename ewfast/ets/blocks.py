@@ -33,6 +33,7 @@ class Series(Block):
 
     def __init__(self, batch: Batch, series: slice, positive: bool = False) -> None:
         super().__init__(batch, series)
+        self.rows = Block(batch, series)  # whose offsets stay those of the rows
         self.values = values = self.per_step(batch.values)[0]
         rule = f"it must be finite and within ±{LARGEST_ROOT}, or NaN if missing"
         bad = abs(values) > LARGEST_ROOT
@@ -58,6 +59,14 @@ class Series(Block):
         self._left_out, values = advances == 0, np.full(ends[-1], np.nan)
         values[shown[~self._left_out]] = self.values[~self._left_out]
         self.values, self.offsets = values, ends[self.offsets]
+
+    def by_step(self, cells: np.ndarray) -> np.ndarray:
+        """From values for each row, on a last axis, to those for each step. One without has 0."""
+        if self._shown is None:
+            return cells
+        steps = np.zeros((*cells.shape[:-1], len(self.values)), cells.dtype)
+        steps[..., self._shown[~self._left_out]] = cells[..., ~self._left_out]
+        return steps
 
     def by_row(self, trace: np.ndarray) -> np.ndarray:
         """From a trace of the steps. A row that was left out has its twin's, but is not scored."""

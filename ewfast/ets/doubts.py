@@ -19,6 +19,7 @@ def doubts_of(
     n_free: np.ndarray,
     n: np.ndarray,
     trend_lost: np.ndarray,
+    n_effects: np.ndarray,
 ) -> np.ndarray:
     """`free` marks the estimated places of `rows`. A model with none is taken as known."""
     # σ² is itself estimated, which gives errors the variance of Student's t.
@@ -26,16 +27,19 @@ def doubts_of(
     student = np.where(n_free > 0, spare / (spare - 2), 1.0)
 
     # Each estimated value adds 1/n to the variance of the next error (Akaike, 1969). What comes
-    # from the level persists, and what comes from the season does not.
+    # from the level persists, and what comes from the season or the effects does not.
     of_level = 1.0 * (free[..., ALPHA] | free[..., LEVEL]) + free[..., PHI]
     of_season = free[..., GAMMA:LEVEL].sum(-1) + np.maximum(free[..., RINGS:].sum(-1) - 1, 0)
+    of_season = of_season + n_effects
 
     # A fixed slope has variance α²/n from the level's walk and, as in a regression, 12/n³ from the
     # noise. Its error turns the line about the middle of the data that the level remembers.
-    alpha = rows[..., ALPHA] + _UNSEEN_GAIN * free[..., ALPHA] / n
+    taken_back = np.minimum(rows[..., BETA], 0) * rows[..., PHI] / (1 - rows[..., PHI]).clip(1e-9)
+    lasting = rows[..., ALPHA] + taken_back
+    alpha = lasting + _UNSEEN_GAIN * free[..., ALPHA] / n
     slopes = free[..., SLOPE] + _MOVING_SLOPE * free[..., BETA] + _ABSENT_SLOPE * trend_lost
     drift = slopes * (alpha**2 / n + 12.0 / n / n / n)
-    lead = (1 - rows[..., ALPHA]) / (alpha + 2 / n)
+    lead = (1 - lasting) / (alpha + 2 / n)
 
     deviations = (np.sqrt(student * x) for x in (1 + of_season / n, of_level / n, drift))
     return np.stack(np.broadcast_arrays(*deviations, lead), axis=-1)

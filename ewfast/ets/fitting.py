@@ -13,9 +13,9 @@ from ..core.dispatch import runs_on
 from ..data import Batch
 from ..support import checks
 from ..support.progress import progress_bar
-from ..support.types import Values, Y
+from ..support.types import Period, Values, Y
 from .blocks import BLOCK_VALUES, Series, read
-from .matching import in_seasons, origins_of
+from .matching import in_seasons, origins_of, spacing_of
 from .request import Request
 from .result import EtsFit, Support
 from .selection import FIGURES, Selection, nanoseconds, no_models
@@ -27,12 +27,14 @@ _BLOCK_NS = 300e6  # per thread; progress is shown between blocks
 class Options(TypedDict, total=False):
     """The options of `fit`, as `ewfast.fit` takes them."""
 
-    period: int | Sequence[int]
+    period: Period
+    x: Any
     model: str
     candidates: str | Sequence[str] | None
     criterion: str
     states: str
     search: str
+    loss: str
     allow_negative: bool
     level_gain: "Values | None"
     trend_gain: "Values | None"
@@ -46,9 +48,10 @@ class Options(TypedDict, total=False):
 @runs_on("dask")
 def fit(
     y: Y,
-    period: int | Sequence[int] = 1,
+    period: Period = 1,
     model: str = "auto",
     *,
+    x: Any = None,
     candidates: str | Sequence[str] | None = None,
     criterion: str = "aicc",
     level_gain: "Values | None" = None,
@@ -60,6 +63,7 @@ def fit(
     initial_season: "Values | None" = None,
     states: str = "estimated",
     search: str = "usual",
+    loss: str = "likelihood",
     allow_negative: bool = False,
     progress: bool | None = None,
     axis: Hashable = None,
@@ -69,7 +73,11 @@ def fit(
     Parameters
     ----------
     period
-        The steps in a season, or several nested lengths such as ``(24, 168)``. 1 means none.
+        The steps in a season, or ``"day"``, ``"week"`` or ``"year"``, or several of these, such as
+        ``(7, 365.25)``. 1 means none. A long or fractional season, or one that is no multiple of
+        the shorter ones, is a fixed smooth wave.
+    x
+        Covariates, which may be text: see docs/effects.md.
     model
         ``"auto"`` picks each series' best model, and ``"combine"`` averages the models by their
         information weights. A name such as ``"MAdM"`` gives the error (A, M), the trend (N, A, Ad,
@@ -88,6 +96,8 @@ def fit(
         quicker for long periods.
     search
         ``"thorough"`` looks for the highest peak of the likelihood from more starting points.
+    loss
+        ``"squared_error"`` estimates by the one-step squared error in place of the likelihood.
     allow_negative
         Whether a series with no negative value may have negative forecasts, as a temperature may.
     progress
@@ -100,7 +110,7 @@ def fit(
     >>> fit([1, 2, 3, 4, 5, 6, 7, 8, 9, 10]).forecast(2).mean.round(6)
     array([11., 12.])
     """
-    settings = period, model, candidates, criterion, states, search, allow_negative
+    settings = period, x, model, candidates, criterion, states, search, loss, allow_negative
     fixed = (
         level_gain,
         trend_gain,
@@ -112,26 +122,30 @@ def fit(
     )
     options: Any = dict(zip(Options.__annotations__, settings + fixed, strict=True))
     batch = read(y, axis)
-    return fit_request(batch, Request(batch, **options), progress)
+    del options["x"]
+    return fit_request(batch, Request(batch, **options), x, progress)
 
 
-def fit_request(batch: Batch, request: Request, progress: bool | None) -> EtsFit[Any]:
-    batch = in_seasons(batch, request.periods)
+def fit_request(batch: Batch, request: Request, x: Any, progress: bool | None) -> EtsFit[Any]:
+    batch = in_seasons(batch, spacing_of(request.periods, request.waves))
+    columns = request.columns(batch, x)
     cycles, lengths, width = (
         Cycles.of(request.periods),
         lengths_of(batch),
         width_of(request.periods),
     )
-    checks.fits_in_memory(16 * len(lengths) * request.n_members * width, "the fit")
-    models = no_models(len(lengths), request)
+    n_columns = len(columns.design.names)
+    checks.fits_in_memory(16 * len(lengths) * request.n_members * (width + n_columns), "the fit")
+    models = no_models(len(lengths), request, n_columns)
     figures = {name: np.empty(len(lengths), dtype) for name, dtype in FIGURES.items()}
 
     n_free = LEVEL if request.guessed else max(request.periods, default=1) + 4
-    by_time = len(request.structures) * nanoseconds(lengths, n_free) / _BLOCK_NS
-    by_memory = (lengths + len(request.structures) * width) / BLOCK_VALUES
+    by_time = len(request.structures) * nanoseconds(lengths, n_free + n_columns) / _BLOCK_NS
+    by_memory = (lengths + len(request.structures) * (width + n_columns)) / BLOCK_VALUES
     with progress_bar(len(lengths), "series", progress) as advance:
         for series in runs(np.maximum(by_time / threads.get_num_threads(), by_memory), 1.0):
-            found = Selection(request, cycles, Series(batch, series, request.needs_positive))
+            block = Series(batch, series, request.needs_positive)
+            found = Selection(request, cycles, block, columns)
             for whole, part in zip(models, found.models, strict=True):
                 whole[series] = part
             for name, column in figures.items():
@@ -141,5 +155,6 @@ def fit_request(batch: Batch, request: Request, progress: bool | None) -> EtsFit
     if (origins := origins_of(batch)) is not None:
         figures["origin"] = origins
     support = Support(request.needs_positive, request.allow_negative)
-    fitted = EtsFit[Any](request.periods, support, models, figures, batch.without_values())
-    return fitted.apply(batch)
+    form = batch.without_values()
+    fitted = EtsFit[Any](request.periods, support, columns.design, models, figures, form)
+    return fitted.apply(batch, x=x)

@@ -13,6 +13,11 @@ from .blocks import BLOCK_VALUES, Series, steps_reached
 Data = TypeVar("Data", bound=Batch)
 
 
+def spacing_of(periods: tuple[int, ...], waves: Any) -> tuple[int, ...]:
+    """The `periods` to pass below. Waves too make a date with no row a missing step."""
+    return periods or (1,) * bool(waves)
+
+
 def in_seasons(batch: Data, periods: tuple[int, ...], form: Batch | None = None) -> Data:
     """`batch` with its calendar's frequency and its `season_steps`, if there are periods and dates.
 

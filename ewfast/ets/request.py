@@ -16,6 +16,7 @@ from ewfast_kernels.ets.recursion import (
     MOST_PERIODS,
     MULTIPLICATIVE,
     PHI,
+    REVERTING,
     SLOPE,
     Structure,
 )
@@ -23,6 +24,7 @@ from ewfast_kernels.families.base import LARGEST_ROOT
 
 from ..core.per_series import LabelReader
 from ..data import Batch
+from ..effects import Columns, Design, seasons
 from ..support import checks
 from .structures import (
     MODELS,
@@ -35,6 +37,7 @@ from .structures import (
 )
 
 LONGEST_PERIOD = 100_000
+LONGEST_RING = 350  # by default, unless it is only a few of the period before
 LONGEST_ESTIMATED = 1500  # a step's time grows with the square of the number of starting states
 
 # The arguments that fix one place of a row, and those that fix something of every period.
@@ -47,20 +50,31 @@ PLACES = {
 }
 
 
-def read_periods(period: Any) -> tuple[int, ...]:
-    several = isinstance(period, Iterable) and not isinstance(period, str)
-    given = [
-        checks.whole(m, "period", 1, LONGEST_PERIOD) for m in (period if several else [period])
-    ]
-    periods = () if given == [1] else tuple(given)
-    if len(periods) > MOST_PERIODS:
-        raise ValueError(f"period takes at most {MOST_PERIODS} lengths, not {len(periods)}")
-    if any(long <= short or long % short for short, long in itertools.pairwise((1, *periods))):
-        raise ValueError(
-            f"period must hold rising lengths above 1, each a multiple of the one before, such "
-            f"as (24, 168), not {periods}"
-        )
-    return periods
+def read_periods(
+    period: Any, batch: Batch, insist: bool
+) -> tuple[tuple[int, ...], dict[Any, int | None]]:
+    """The periods that get rings of states, and the others, which get fixed harmonics.
+
+    A ring has a whole period that is a multiple of the one before. A long one has too many states
+    to estimate from a few cycles, so it takes options that `insist` on rings.
+    """
+    waves = seasons.listed(period)
+    steps = {one: _steps_in(one, batch) for one in waves}
+    periods = [1]
+    for one in sorted(steps, key=steps.__getitem__):
+        length, last = steps[one], periods[-1]
+        is_short = length <= min(max(LONGEST_RING, 12 * last), LONGEST_ESTIMATED)
+        suits = waves[one] is None and length % last == 0 and len(periods) <= MOST_PERIODS
+        if suits and (is_short or insist):
+            del waves[one]
+            periods += [checks.whole(int(length), "period", 1, LONGEST_PERIOD)] * (length > last)
+    return tuple(periods[1:]), waves
+
+
+def _steps_in(period: str | float, batch: Batch) -> float:
+    if isinstance(period, str):
+        return seasons.read_seasons(period, seasons.origin_of(batch))[0].period
+    return period
 
 
 class Fixed:
@@ -76,7 +90,7 @@ class Fixed:
                 self._add(batch, name, slice(PLACES[name], PLACES[name] + 1), value)
                 continue
             if not periods:
-                raise ValueError(f"{name} needs a period above 1")
+                raise ValueError(f"{name} needs a period above 1, and a whole one")
             several = isinstance(value, list | tuple | np.ndarray) and np.iterable(value)
             if len(periods) > 1 and not (several and len(value) == len(periods)):
                 raise ValueError(f"{name} must hold an entry for each of the periods {periods}")
@@ -153,6 +167,7 @@ class Request:
         states: str = "estimated",
         search: str = "usual",
         allow_negative: bool = False,
+        loss: str = "likelihood",
         **fixed: Any,
     ) -> None:
         checks.choice(criterion, "criterion", ("aicc", "aic", "bic"))
@@ -160,9 +175,26 @@ class Request:
         checks.choice(search, "search", ("usual", "thorough"))
         self.criterion, self.search, self.guessed = criterion, search, states == "heuristic"
         self.allow_negative = checks.flag(allow_negative, "allow_negative")
-        self.periods = read_periods(period)
+        checks.choice(loss, "loss", ("likelihood", "squared_error"))
+        self.loss = loss
+        of_rings = [
+            name for name in ("season_gain", "initial_season") if fixed.get(name) is not None
+        ]
+        has_season = isinstance(model, str) and model[-1:] in ("A", "M")
+        insist = self.guessed or has_season or bool(of_rings)
+        self.periods, self.waves = read_periods(period, batch, insist)
+        order = [one for one in seasons.listed(period) if one in self.periods]
+        if of_rings and order != sorted(order):
+            raise ValueError(f"with {of_rings[0]}, period must hold rising lengths, not {period}")
         self.fixed = Fixed(batch, self.periods, fixed)
         self.structures = self.fixed.suited(self._structures_asked(model, candidates))
+        if self.waves and not (self.fixed.gives("trend_gain") or self.fixed.gives("damping")):
+            # Under a level that wanders, a slow wave is mistaken for it. Errors may pass instead.
+            self.structures += [
+                structure._replace(damped=REVERTING)
+                for structure in self.structures
+                if structure.damped and not is_multiplicative(structure)
+            ]
         self.n_members = len(self.structures) if model == "combine" else 1
         self.needs_positive = all(map(is_multiplicative, self.structures))
         if self.periods and not any(structure.depth for structure in self.structures):
@@ -173,6 +205,10 @@ class Request:
                 f"starting states are estimated for periods up to {LONGEST_ESTIMATED:,}, not "
                 f"{self.periods[-1]:,}; pass states='heuristic'"
             )
+
+    def columns(self, batch: Batch, x: Any) -> Columns:
+        """Those of the effects."""
+        return Design.with_columns(batch, self.waves, x, self.periods).unscaled()
 
     def _structures_asked(self, model: Any, candidates: Any) -> list[Structure]:
         n_periods = len(self.periods)

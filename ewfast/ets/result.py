@@ -7,28 +7,31 @@ import numpy as np
 
 from ewfast_kernels import threads
 from ewfast_kernels.ets import forward
-from ewfast_kernels.ets.forward import DENSITY, SEASONS
+from ewfast_kernels.ets.forward import DENSITY, LEVELS, SEASONS, SLOPES
 from ewfast_kernels.ets.laws import floor_table
 from ewfast_kernels.ets.mixtures import NO_DOUBTS, NOT_BEGUN, Mixtures
-from ewfast_kernels.ets.recursion import GAMMA, MULTIPLICATIVE, Cycles
+from ewfast_kernels.ets.recursion import BETA, GAMMA, MULTIPLICATIVE, PHI, Cycles
 from ewfast_kernels.traversal.stage import Grid
 
 from ..core.blocks import lengths_of, runs
 from ..core.dispatch import runs_on
 from ..core.status import WORDS, Status
 from ..data import Batch
+from ..effects import Columns, Design
+from ..results.effects import Effects, effects_table
 from ..results.fit import Fit, gathered
 from ..results.forecast import DEFAULT_PATHS, MOST_PATHS, MOST_STEPS, Forecast
 from ..results.score import Score, score_from
 from ..support import checks
 from ..support.types import Levels, PerSeriesResult, Y
+from . import effects
 from .blocks import BLOCK_VALUES, Series, read
 from .components import Components
-from .matching import check_origins, continuation, in_seasons, n_steps_in, steps_ahead
+from .matching import check_origins, continuation, in_seasons, n_steps_in, spacing_of, steps_ahead
 from .predictive import NO_TABLE, Predictive, taken
 from .request import PLACES
 from .selection import information
-from .structures import SEASON, names_of, places_used, rings
+from .structures import SEASON, multiplying, names_of, places_used, rings
 
 _MOVING = (
     "rows",
@@ -57,16 +60,22 @@ class EtsFit(Fit[Y]):
         self,
         periods: tuple[int, ...],
         support: Support,
+        design: Design,
         start: Mixtures,
         figures: dict[str, np.ndarray],
         form: Batch,
         end: Mixtures | None = None,
-        history: Batch | None = None,
+        history: Columns | None = None,
     ) -> None:
         """Arrays have the series on one first axis. `end` differs from `start` in its states."""
-        super().__init__(form, figures, history)
+        super().__init__(form, figures, history.batch if history else None)
+        self._design, self._past = design, history if self._history else None
+        self._spacing = spacing_of(periods, design.seasons)
         self.periods, self._cycles = periods, Cycles.of(periods)
         self._support, self._start, self._end = support, start, end or start
+
+    def __getstate__(self) -> dict[str, Any]:
+        return super().__getstate__() | {"_past": None}
 
     # The estimates
 
@@ -115,6 +124,23 @@ class EtsFit(Fit[Y]):
         return {name: self._per_series((weights * (names == name)).sum(axis=1)) for name in used}
 
     @property
+    def effects(self) -> Effects:
+        """Those of the waves and the covariates. Seasons with states are in `filter`."""
+        models, path = self._start, self._path if self._past else None
+        estimates = models.coefficients[:, 0], models.errors[:, 0]
+        factors = multiplying(models.structures[:, 0])
+        return effects_table(self._design, self._form, *estimates, factors, path)
+
+    def _path(self, number: int) -> tuple[Columns, dict[str, np.ndarray]]:
+        assert self._past is not None
+        block = Series(self._past.batch, slice(number, number + 1))
+        trace = self._trace(block, self._past, taken(self._start, np.array([number])), NO_TABLE)
+        rings = {f"season of {m}": trace[:, SEASONS + k] for k, m in enumerate(self.periods)}
+        beta, phi = self._start.rows[number, 0, [BETA, PHI]]
+        passing = trace[:, SLOPES] * phi / (1 - phi) if beta < 0 else 0.0  # will be taken back
+        return self._past, {"level": trace[:, LEVELS] + passing, **rings}
+
+    @property
     def n_parameters(self) -> PerSeriesResult:
         """The estimated values, the variance included."""
         return self._per_series(self._figures["n_parameters"])
@@ -141,7 +167,12 @@ class EtsFit(Fit[Y]):
         return columns | {"n_scored": figures["n_scored"]}
 
     def _kind(self) -> str:
-        return f"ETS, period {' and '.join(map(str, self.periods)) or 'none'}"
+        periods = " and ".join(f"{period:g}" for period in sorted(self._all_periods())) or "none"
+        names = ", ".join(str(covariate.name) for covariate in self._design.covariates)
+        return f"ETS, period {periods}" + f", with {names}" * bool(names)
+
+    def _all_periods(self) -> list[float]:
+        return [*self.periods, *(season.given for season in self._design.seasons)]
 
     # The future
 
@@ -149,6 +180,7 @@ class EtsFit(Fit[Y]):
         self,
         horizon: int = 1,
         *,
+        x: Any = None,
         level: Levels = (80, 95),
         cumulative: bool = False,
         intervals: str = "analytic",
@@ -157,111 +189,137 @@ class EtsFit(Fit[Y]):
     ) -> Forecast[Y]:
         """The law of the `horizon` steps after the data, with intervals at each `level` percent.
 
-        With `cumulative`, each step is the total up to it. Intervals allow for the uncertainty of
-        the estimates. They come from the law's moments where those tell its shape, and otherwise,
-        or with ``intervals="simulated"``, from `n_paths` simulated paths.
+        `x` has the planned covariates. With `cumulative`, each step is the total up to it.
+        Intervals allow for the uncertainty of the estimates. They come from the law's moments
+        where those tell its shape, and otherwise, or with ``intervals="simulated"``, from
+        `n_paths` simulated paths.
         """
         checks.choice(intervals, "intervals", ("analytic", "simulated"))
         batch = self._form.future(checks.whole(horizon, "horizon", 1, MOST_STEPS))
         n_paths = checks.whole(n_paths, "n_paths", 1, MOST_PATHS)
         options = checks.flag(cumulative, "cumulative"), intervals == "analytic", n_paths, seed
-        steps = steps_ahead(self._form, batch, self.periods)
-        source = Predictive(self._cycles, self._end, batch, *options, steps)
+        steps = steps_ahead(self._form, batch, self._spacing)
+        models = effects.ahead(self._design.columns(batch, x), self._end, steps)
+        source = Predictive(self._cycles, models, batch, *options, steps)
         return Forecast(batch, source, level, self._history)
 
     def simulate(
-        self, n_steps: int, n_paths: int | None = None, *, seed: int | None = None
+        self, n_steps: int, n_paths: int | None = None, *, x: Any = None, seed: int | None = None
     ) -> np.ndarray:
         """Draw new histories from the starting states, as (steps, *series) or (paths, steps, ...).
 
-        For paths that continue the data, see `Forecast.paths`.
+        `x` has a row for each step. For paths that continue the data, see `Forecast.paths`.
         """
-        batch = self._form.replaced(
+        batch: Batch = self._form.replaced(
             grid=Grid(checks.whole(n_steps, "n_steps", 1), self._form.grid.shape)
         )
         count = 1 if n_paths is None else checks.whole(n_paths, "n_paths", 1, MOST_PATHS)
         known = np.full_like(self._start.doubts, NO_DOUBTS)
         models = self._end._replace(rows=self._start.rows, gaps=self._start.gaps, doubts=known)
+        if self._design or x is not None:
+            blank = np.broadcast_to(0.0, (n_steps, *batch.grid.shape))
+            columns = self._design.columns(Batch.of_values(blank, 0, False), x)
+            models = effects.ahead(columns, models, None)
         paths = Predictive(self._cycles, models, batch, False, False, count, seed).paths()
         return paths[0] if n_paths is None else paths
 
     # New data. They start where the fitted data did or, with `follows`, after their end.
 
     @runs_on("dask")
-    def filter(self, y: Y, *, follows: bool = False, axis: Hashable = None) -> Components[Y]:
+    def filter(
+        self, y: Y, *, x: Any = None, follows: bool = False, axis: Hashable = None
+    ) -> Components[Y]:
         """The level, trend, season, fitted value and residual of each step of `y`."""
         batch, _, models = self._matched(read(y, axis), follows)
-        trace = batch.empty(SEASONS + len(self.periods))
-        self._follow(batch, models, trace)
+        periods = self._all_periods()
+        trace = batch.empty(SEASONS + len(periods) + bool(self._design.covariates))
+        self._follow(self._design.columns(batch, x, follows), models, trace)
         factors = (models.structures[:, 0, SEASON] == MULTIPLICATIVE) & (
             models.structures.shape[1] == 1
         )
         by_step = batch.by_step(factors.reshape(*batch.grid.shape, 1))
-        return Components(batch, trace, self.periods, by_step)
+        return Components(batch, trace, periods, by_step)
 
     @runs_on("dask")
     def score(
-        self, y: Y, *, start: int = 0, follows: bool = False, axis: Hashable = None
+        self, y: Y, *, x: Any = None, start: int = 0, follows: bool = False, axis: Hashable = None
     ) -> Score[Y]:
         batch, _, models = self._matched(read(y, axis), follows)
         densities = batch.empty(1, np.float64)
-        self._follow(batch, models, densities, scored=True)
+        self._follow(self._design.columns(batch, x, follows), models, densities, scored=True)
         return score_from(batch, densities, ["ets"], start)
 
     @runs_on("dask")
-    def apply(self, y: Y, *, axis: Hashable = None) -> Self:
+    def apply(self, y: Y, *, x: Any = None, axis: Hashable = None) -> Self:
         batch, places, end = self._matched(read(y, axis).to_end(), False)
         end.floored[:], end.whole[:] = not self._support.allow_negative, True  # y alone decides
-        self._follow(batch, end)
+        self._follow(columns := self._design.columns(batch, x), end)
         figures = {name: column[places] for name, column in self._figures.items()}
         start = taken(self._start, places)._replace(floored=end.floored, whole=end.whole)
         form = batch.as_past(None, batch.labels)
-        return type(self)(self.periods, self._support, start, figures, form, end, batch)
+        return type(self)(
+            self.periods, self._support, columns.design, start, figures, form, end, columns
+        )
 
     @runs_on("dask")
-    def update(self, y: Y, *, axis: Hashable = None) -> Self:
+    def update(self, y: Y, *, x: Any = None, axis: Hashable = None) -> Self:
         batch, places, moved = self._matched(read(y, axis), True)
         self._places(batch, everyone=True)
         if batch.labels is not None:
             batch.labels.check_distinct()
-        self._follow(batch, moved)
+        self._follow(columns := self._design.columns(batch, x, follows=True), moved)
         end = self._end._replace(**{name: getattr(self._end, name).copy() for name in _MOVING})
         end.gaps[:] = _later(end.gaps, n_steps_in(batch))
         for name in _MOVING:
             getattr(end, name)[places] = getattr(moved, name)
         labels = self._form.labels if self._form.grid.shape else batch.labels
         form = batch.as_past(self._form, labels or batch.labels)
-        return type(self)(self.periods, self._support, self._start, self._figures, form, end)
+        return type(self)(
+            self.periods, self._support, columns.design, self._start, self._figures, form, end
+        )
 
     def _matched(self, batch: Batch, follows: bool) -> tuple[Batch, np.ndarray, Mixtures]:
         """The batch, the numbers of its series in the fit, and a copy of their models before it."""
         if follows:
-            batch, between = continuation(self._form, batch, self.periods)
+            batch, between = continuation(self._form, batch, self._spacing)
             models = self._end._replace(gaps=_later(self._end.gaps, between))
             places = self._places(batch)
             return batch, places, taken(models, places)
-        batch, places = in_seasons(batch, self.periods, self._form), self._places(batch)
+        batch, places = in_seasons(batch, self._spacing, self._form), self._places(batch)
         if "origin" in self._figures:
             fitted = self._figures["status"][places] != Status.EMPTY
             check_origins(batch, self._figures["origin"][places], fitted)
         return batch, places, taken(self._start, places)
 
     def _follow(
-        self, batch: Batch, models: Mixtures, out: Any = None, scored: bool = False
+        self, columns: Columns, models: Mixtures, out: Any = None, scored: bool = False
     ) -> None:
-        """Advance `models` over `batch`, and write their trace, or only its scores, to `out`."""
-        table, columns = (floor_table(), [DENSITY]) if scored else (NO_TABLE, slice(None))
+        """Advance `models` over a batch, and write their trace, or only its scores, to `out`."""
+        batch, table = columns.batch, floor_table() if scored else NO_TABLE
         blocks = list(runs(lengths_of(batch) * models.weights.shape[1], BLOCK_VALUES))
 
         def task(number: int) -> None:
             block = Series(batch, blocks[number], self._support.needs_positive)
-            shape = 0 if out is None else len(block.values), SEASONS + len(self.periods)
-            trace, own = np.full(shape, np.nan), taken(models, block.series)
-            forward.follow(block.values, block.offsets, self._cycles, own, trace, table)
-            if out is not None:
-                block.store(block.by_row(trace)[:, columns].T, out)
+            own = taken(models, block.series)
+            trace = self._trace(block, columns, own, table, out is not None).T
+            if scored:
+                block.store(trace[[DENSITY]], out)
+            elif out is not None and self._design:
+                parts = effects.parts_of(columns, block.rows, own, trace[LEVELS])
+                block.store(np.concatenate([trace, parts]), out)
+            elif out is not None:
+                block.store(trace, out)
 
         threads.for_each(task, len(blocks))
+
+    def _trace(
+        self, block: Series, columns: Columns, models: Mixtures, table: Any, wanted: bool = True
+    ) -> np.ndarray:
+        """Advance the models of a block. If it is `wanted`, their trace has the block's rows."""
+        trace = np.full((len(block.values) * wanted, SEASONS + len(self.periods)), np.nan)
+        own = block.by_step(effects.by_member(columns, block.rows, models.coefficients))
+        forward.follow(block.values, block.offsets, self._cycles, models, own, trace, table)
+        return block.by_row(trace) if wanted else trace
 
     def _rebuilt(self, fits: Sequence[Self], places: Any, form: Batch) -> Self:
         start, end = (
@@ -269,12 +327,14 @@ class EtsFit(Fit[Y]):
             for models in ([fit._start for fit in fits], [fit._end for fit in fits])
         )
         figures = {k: gathered([fit._figures[k] for fit in fits], places) for k in self._figures}
-        return type(self)(self.periods, self._support, start, figures, form, end)
+        design = Design.regrouped([x._design for x in fits], [x._form for x in fits], places, form)
+        return type(self)(self.periods, self._support, design, start, figures, form, end)
 
     def __ewfast_save__(self) -> dict[str, Any]:
         return {
             "periods": self.periods,
             **self._support._asdict(),
+            "design": self._design,
             "start": self._start._asdict(),
             "end": {name: getattr(self._end, name) for name in _MOVING},
             "figures": self._figures,
@@ -286,7 +346,7 @@ class EtsFit(Fit[Y]):
         start = Mixtures(**record["start"])
         options = tuple(record["periods"]), Support(*(record[name] for name in Support._fields))
         end = start._replace(**record["end"])
-        return cls(*options, start, record["figures"], record["form"], end)
+        return cls(*options, record["design"], start, record["figures"], record["form"], end)
 
 
 def _later(gaps: np.ndarray, n_missing: Any) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from ewfast_kernels.ets.likelihood import LEAST_VARIANCE
 from ewfast_kernels.ets.mixtures import NO_DOUBTS, NOT_BEGUN, Mixtures
 from ewfast_kernels.ets.moments import compounding
 from ewfast_kernels.ets.recursion import (
+    ADDITIVE,
     ALPHA,
     LEVEL,
     MULTIPLICATIVE,
@@ -22,11 +24,14 @@ from ewfast_kernels.ets.recursion import (
 
 from ..core.blocks import runs
 from ..core.status import Status
+from ..effects import Columns
 from ..support.interrupts import interruptibly
 from .blocks import Series
 from .doubts import doubts_of
+from .effects import Estimates, Regressors
 from .request import Request
 from .structures import (
+    DAMPED,
     DEPTH,
     ERROR,
     SEASON,
@@ -34,6 +39,7 @@ from .structures import (
     TREND,
     blank_rows,
     is_multiplicative,
+    multiplying,
     places_in_units,
     places_used,
     rings,
@@ -88,7 +94,7 @@ def _is_sound(structures: np.ndarray, rows: np.ndarray, reports: np.ndarray) -> 
 class Selection:
     """The chosen `models` of a block's series, at their starting states, and `figures` on them."""
 
-    def __init__(self, request: Request, cycles: Cycles, block: Series) -> None:
+    def __init__(self, request: Request, cycles: Cycles, block: Series, columns: Columns) -> None:
         self._request, self._cycles = request, cycles
         values, seen = block.values, ~np.isnan(block.values)
         self._count = count = block.reduce(np.add, seen, 0)
@@ -98,7 +104,13 @@ class Selection:
         self._values = values / block.repeat(self._scale)
         self._spans, self._fixed = block.spans(), request.fixed.rows(block.series)
 
-        self.models = no_models(len(count), request)
+        self._regressors = None
+        self._n_effects = np.zeros(len(count), int)  # the columns that each series can estimate
+        if n_columns := len(columns.design.names):
+            self._regressors = Regressors(columns, block, self._values, cycles)
+            self._n_effects = self._regressors.active.sum(axis=1)
+
+        self.models = no_models(len(count), request, n_columns)
         self.figures = {name: np.zeros(len(count), dtype) for name, dtype in FIGURES.items()}
         self.figures["status"][:], self.figures["loglik"][:] = Status.EMPTY, np.nan
         self.figures["n_scored"][:] = count
@@ -108,13 +120,18 @@ class Selection:
         self._pending = count > 0
         self._compete(request.structures)
         if self._pending.any():
-            self.figures["status"][self._compete(simpler_than(request.structures))] = (
-                Status.SIMPLIFIED
-            )
+            self._simplify(simpler_than(request.structures))
+        if self._pending.any() and self._regressors:  # too few values for so many effects
+            self._regressors, self._n_effects[:] = None, 0
+            self._simplify(request.structures)
+            self._simplify(simpler_than(request.structures))
         if self._pending.any():
             self._hold_at_mean(block)
         if not request.fixed.gives("initial_season"):
             self._share_seasons()
+
+    def _simplify(self, rivals: list[Structure]) -> None:
+        self.figures["status"][self._compete(rivals)] = Status.SIMPLIFIED
 
     def _hold_at_mean(self, block: Series) -> None:
         """The last resort: a level that ends at the series' mean, and goes on learning from there.
@@ -164,14 +181,18 @@ class Selection:
         free = np.isnan(rows)
         n_seasons = free[..., RINGS:].sum(axis=-1)
         n_free = free.sum(axis=-1) - (n_seasons > 0)  # the seasons have a fixed sum
-        suits = (n >= n_free + _SPARE) & (np.diff(self._spans[series]) >= 2 * n_seasons)
-        suits = suits & self._varies[series, None] | (n_free == 0)
+        most = n_free + self._n_effects[series, None]
+        suits = (n >= most + _SPARE) & (np.diff(self._spans[series]) >= 2 * n_seasons)
+        suits = suits & self._varies[series, None] | (most == 0)
         suits &= (self._low[series, None] > 0) | [
             not is_multiplicative(structure) for structure in rivals
         ]
         reports = np.full((*suits.shape, 3), np.inf)
         who, which = np.nonzero(suits)
-        rows[suits], reports[suits] = self._estimate(series[who], structures[which], rows[suits])
+        estimates = self._estimate(series[who], structures[which], rows[suits])
+        rows[suits], reports[suits], n_effects = estimates.rows, estimates.reports, 0 * n_free
+        n_effects[suits] = estimates.n_free
+        n_free, structures[:, DAMPED] = n_free + n_effects, structures[:, DAMPED] > 0
         sound = suits.copy()
         sound[suits] = _is_sound(structures[which], rows[suits], reports[suits])
         rows = np.where(given, fixed, rows * units)
@@ -195,8 +216,14 @@ class Selection:
         self.models.sigmas[members], self.models.weights[members] = sigmas[chosen], weights[found]
         trend_lost = (structures[order[found], TREND] == NONE) & structures[:, TREND].any()
         self.models.doubts[members] = doubts_of(
-            rows[chosen], free[chosen], n_free[chosen], n[found], trend_lost
+            rows[chosen], free[chosen], n_free[chosen], n[found], trend_lost, n_effects[chosen]
         )
+        if self._regressors:
+            jobs = (suits.cumsum().reshape(suits.shape) - 1)[chosen]
+            units = np.where(multiplying(structures[order[found]]), 1.0, scale[found])
+            for own in "coefficients", "errors":
+                values = getattr(estimates, own)[jobs] * units[..., None]
+                getattr(self.models, own)[members] = np.where(weights[found, :, None], values, 0.0)
         self.figures["status"][settled] = _OUTCOMES[
             reports[chosen][:, 0, search.OUTCOME].astype(int)
         ]
@@ -224,11 +251,34 @@ class Selection:
         weights = np.where(weights >= _LEAST_WEIGHT, weights, 0.0)
         return order, weights / np.maximum(weights.sum(axis=1, keepdims=True), 1.0)
 
-    def _estimate(
-        self, series: np.ndarray, structures: np.ndarray, rows: np.ndarray
+    def _estimate(self, series: np.ndarray, structures: np.ndarray, rows: np.ndarray) -> Estimates:
+        """Fit one structure to one series per row."""
+        if self._regressors and len(series):
+            guessed = self._request.guessed
+            return self._regressors.estimate(series, structures, rows, guessed, self._fit_gains)
+        found = self._fit_gains(self._values, self._spans[series], structures, rows)
+        none = np.zeros((len(rows), self.models.coefficients.shape[2]))
+        return Estimates(*found, none, none, np.zeros(len(rows)))
+
+    def _fit_gains(
+        self, values: np.ndarray, spans: np.ndarray, structures: np.ndarray, rows: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Fit one structure to one series per row, on all threads."""
-        request, spans, reports = self._request, self._spans[series], np.zeros((len(rows), 3))
+        """The estimated rows, with the reports on their likelihoods."""
+        if self._request.loss == "likelihood":
+            return self._search(values, spans, structures, rows)
+        additive = structures.copy()  # whose likelihood is the squared error
+        additive[:, ERROR] = ADDITIVE
+        rows, reports = self._search(values, spans, additive, rows)
+        again = (structures[:, ERROR] != ADDITIVE) & np.isfinite(reports[:, search.LOSS])
+        own = self._search(values, spans[again], structures[again], rows[again])[1]
+        reports[again, : search.OUTCOME] = own[:, : search.OUTCOME]
+        return rows, reports
+
+    def _search(
+        self, values: np.ndarray, spans: np.ndarray, structures: np.ndarray, rows: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Maximise the likelihood of each structure on its span of `values`, on all threads."""
+        request, reports = self._request, np.zeros((len(rows), 3))
         n_free = np.isnan(rows[:, :LEVEL] if request.guessed else rows).sum(axis=1)
         n_steps, starts = spans[:, 1] - spans[:, 0], _STARTS[request.search]
         costs = nanoseconds(n_steps, n_free)
@@ -239,7 +289,7 @@ class Selection:
         def task(number: int) -> None:
             jobs = tasks[number]
             work = search.Work.sized(n_steps[jobs].max(), rows.shape[1], n_free[jobs].max(), stop)
-            inputs = self._values, spans[jobs], structures[jobs], self._cycles, request.guessed
+            inputs = values, spans[jobs], structures[jobs], self._cycles, request.guessed
             search.estimate(*inputs, starts, work, rows[jobs], reports[jobs])
 
         if costs.max(initial=0) <= _TASK_NS[1]:
@@ -271,12 +321,12 @@ def _ring_pairs(periods: tuple[int, ...]) -> Iterator[tuple[slice, slice, int]]:
             yield long, short, depth
 
 
-def no_models(n_series: int, request: Request) -> Mixtures:
+def no_models(n_series: int, request: Request, n_columns: int) -> Mixtures:
     """What an empty series keeps: one model whose every number is NaN."""
     shape = n_series, request.n_members
     weights = np.zeros(shape)
     weights[:, 0] = 1.0
-    return Mixtures(
+    fields: Any = (
         np.tile(np.array(SIMPLEST, np.int64), (*shape, 1)),
         np.full((*shape, width_of(request.periods)), np.nan),
         np.full(shape, np.nan),
@@ -285,4 +335,7 @@ def no_models(n_series: int, request: Request) -> Mixtures:
         np.full(n_series, NOT_BEGUN, np.int64),
         *np.zeros((3, n_series)),
         *np.zeros((2, n_series), bool),
+        *np.zeros((2, *shape, n_columns)),
+        np.zeros((*shape, 0)),
     )
+    return Mixtures(*fields)

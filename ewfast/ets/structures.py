@@ -41,6 +41,11 @@ def is_multiplicative(structure: Structure) -> bool:
     return MULTIPLICATIVE in (structure.error, structure.trend, structure.season)
 
 
+def multiplying(structures: np.ndarray) -> np.ndarray:
+    """The same for each structure along the last axis of an array."""
+    return (structures[..., [ERROR, TREND, SEASON]] == MULTIPLICATIVE).any(axis=-1)
+
+
 def _is_tame(structure: Structure) -> bool:
     """Other models divide by states that can come near zero (Hyndman et al., 2008, chapter 15)."""
     if structure.error == ADDITIVE:
@@ -59,7 +64,7 @@ def structures_named(pattern: Any, n_periods: int, name: str) -> list[Structure]
         )
     error, trend, season = parts.groups()
     if season in "AM" and not n_periods:
-        raise ValueError(f"{pattern!r} has a season, so it needs a period above 1")
+        raise ValueError(f"{pattern!r} has a season, so it needs a period above 1, and a whole one")
     depths = range(1, n_periods + 1) if season == "Z" else [n_periods]
     structures = [
         Structure(_KINDS[e], _KINDS[t[0]], len(t) - 1, _KINDS[s], depth)

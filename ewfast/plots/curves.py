@@ -31,6 +31,7 @@ class Chart(NamedTuple):
     curves: list[Curve]
     label: str = ""  # of the vertical axis
     marks: Sequence[tuple[str, np.ndarray, np.ndarray]] = ()  # the name, times and values of points
+    ticks: dict[float, str] | None = None  # names along the horizontal axis, if that is not time
 
 
 def chosen_series(batch: Batch, series: Any) -> list[int]:

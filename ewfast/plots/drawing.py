@@ -69,7 +69,9 @@ def figure_of(charts: list[Chart], ax: Any, batch: Batch, first: int | None, ahe
         one.set_ylabel(chart.label, **PLAIN)
         one.spines[["top", "right"]].set_visible(False)
         kind = chart.curves[0].times.dtype.kind
-        if kind == "M":
+        if chart.ticks:
+            one.set_xticks(list(chart.ticks), list(chart.ticks.values()), **PLAIN)
+        elif kind == "M":
             locator = dates.AutoDateLocator()
             one.xaxis.set(
                 major_locator=locator, major_formatter=dates.ConciseDateFormatter(locator)
@@ -78,7 +80,7 @@ def figure_of(charts: list[Chart], ax: Any, batch: Batch, first: int | None, ahe
             one.xaxis.set_major_locator(ticker.MaxNLocator("auto", integer=True, steps=[1, 2, 5]))
         if one is axes[0]:
             _legend(one, entries, chart.curves, ahead)
-    if kind != "M":
+    if kind != "M" and not charts[-1].ticks:
         name = batch.calendar.name if batch.calendar else "steps ahead" if ahead else "step"
         axes[-1].set_xlabel("time" if name is None else str(name), **PLAIN)
     if ax is None and first and first < (count := math.prod(batch.grid.shape)):

@@ -2,21 +2,28 @@
 
 import calendar as names_of
 import math
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ..core.blocks import Block
 from ..data import Batch
 from ..data.form import load_seasons
 from ..effects import Columns, Design, seasons
 from ..effects.seasons import Season
+from ..plots.curves import Chart, Curve, of_series, times_of, title_of
 from ..support.types import Frame
+from .steps import draw
 from .table import Table
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 _MOST_MARKS = 28  # rows for a season
 # From a series' number to the columns of the fit's history, and that series' level at its steps.
-Path = Callable[[int], tuple[Columns, np.ndarray]]
+# In place of the level, a dict may hold it as "level", and other paths to draw.
+Path = Callable[[int], tuple[Columns, np.ndarray | Mapping[str, np.ndarray]]]
 
 
 class Effects(Table):
@@ -75,6 +82,47 @@ class Effects(Table):
         keys = {name: column[rows] for name, column in self._form.series_columns().items()}
         return self._form.table(keys, {k: x for k, x in self.columns.items() if k != "series"})
 
+    def plot(self, series: Any = None, *, ax: Any = None) -> "Figure":
+        """Draw the data and the level, and what each season and covariate adds to that level.
+
+        A season is drawn for one cycle, at the last level. The arguments are those of an
+        estimate's `plot`.
+        """
+        if self._path is None:
+            raise ValueError("the plot needs the data, so use fit.apply(y).effects.plot()")
+        return draw(self._form, self._charts, series, ax)
+
+    def _charts(self, number: int) -> list[Chart]:
+        assert self._path is not None
+        columns, level = self._path(number)
+        paths = dict(level) if isinstance(level, Mapping) else {"level": level}
+        batch, level = columns.batch, paths.pop("level")
+        y, times = of_series(batch, batch.values, number)[:, 0], times_of(batch, number, len(level))
+
+        def chart(name: Any, times: np.ndarray, path: np.ndarray) -> Chart:
+            return Chart(
+                "", [Curve(str(name), "mean", times[:0], y[:0], times, path, {})], str(name)
+            )
+
+        def added(effect: np.ndarray, level: Any) -> np.ndarray:
+            return level * np.expm1(effect) if self._multiplicative[number] else effect
+
+        first = Curve("level", "mean", times, y, times, level, {})
+        charts = [Chart(title_of(batch, number), [first], "level")]
+        charts += [chart(name, times, path) for name, path in paths.items()]
+        design, block = self._design, Block(batch, slice(number, number + 1))
+        last = np.append(np.nan, level[~np.isnan(level)])[-1]
+        for term, part in zip(design.terms, design.seasons + design.covariates, strict=True):
+            own = np.zeros(len(design.names))
+            own[term.columns] = self._coefficients[number, term.columns]
+            if isinstance(part, Season):
+                steps, phases, ticks = _cycle(part, design.origin)
+                effect = part.columns(phases) @ own[term.columns]
+                charts.append(chart(term.name, steps, added(effect, last))._replace(ticks=ticks))
+            else:
+                charts.append(chart(term.name, times, added(columns.effect(block, own), level)))
+        return charts
+
 
 def effects_table(
     design: Design,
@@ -106,6 +154,16 @@ def _rows(design: Design) -> tuple[list[str], list[str], np.ndarray]:
         weights.append(np.zeros((len(own), len(design.names))))
         weights[-1][:, term.columns] = values
     return terms, places, np.concatenate(weights)
+
+
+def _cycle(season: Season, origin: Any) -> tuple[np.ndarray, np.ndarray, dict[float, str]]:
+    """One cycle to draw: places from its first mark, their phases, and a few places' names."""
+    names, phases = marks(season, origin)
+    is_short = season.period <= _MOST_MARKS and season.period % 1 == 0
+    count = int(season.period) if is_short else 240
+    places = np.arange(count) / count
+    ticks = list(zip(((phases - phases[0]) % 1).tolist(), names, strict=True))
+    return places, phases[0] + places, dict(ticks[:: math.ceil(len(ticks) / 12)])
 
 
 def marks(season: Season, origin: Any) -> tuple[list[str], np.ndarray]:

@@ -69,6 +69,8 @@ class Column:
     def __get__(self, steps: Steps[Y], owner: type) -> Y:
         if steps is None:
             return self
+        if self._name not in steps._columns:
+            raise AttributeError(f"this result has no {self._name}")
         vars(steps)[self._name] = found = steps._batch.wrap(steps._columns[self._name])
         return found
 

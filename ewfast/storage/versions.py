@@ -7,6 +7,7 @@ import numpy as np
 from ewfast_kernels.ets.mixtures import NO_DOUBTS
 
 from ..core.status import WORDS
+from ..effects import Design
 
 FORMAT_VERSION = 2
 _TAGS = {
@@ -49,6 +50,9 @@ def _from_version_1(kind: str, record: dict[str, Any]) -> dict[str, Any]:
             n_series = len(start["gaps"])
             start["lowest"], start["usual"], start["n_errors"] = np.zeros((3, n_series))
             start["floored"], start["whole"] = np.zeros((2, n_series), bool)
+            none = np.zeros((*start["sigmas"].shape, 0))
+            start["coefficients"] = start["errors"] = start["effects"] = none
+            record["design"] = Design((), None, (), (), None, np.empty((n_series, 0)))
         case "regression" | "m_estimator":
             record["parameters"] = record.pop("model").parameters
     return record

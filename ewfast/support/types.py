@@ -19,6 +19,8 @@ Frame: TypeAlias = "pd.DataFrame | pl.DataFrame | pa.Table"
 Values: TypeAlias = "ArrayLike | Mapping[Any, Any] | Frame | timedelta"  # by position or by label
 PerSeriesResult: TypeAlias = Any  # a number, an array, or a column under the series' labels
 Duration: TypeAlias = float | timedelta | np.timedelta64
+# Steps, or "day", "week" or "year". A dict gives the number of harmonics of each.
+Period: TypeAlias = float | str | Sequence[float | str] | Mapping[float | str, int | None] | None
 Levels: TypeAlias = float | Sequence[float] | None  # percentages
 Arrays: TypeAlias = dict[str, Any]  # the operands of a stage, by name
 

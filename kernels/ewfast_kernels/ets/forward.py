@@ -14,6 +14,7 @@ from .recursion import (
     PHI,
     SLOPE,
     Cycles,
+    applied,
     correct,
     damped_sum,
     following,
@@ -47,13 +48,15 @@ def follow(
     offsets: np.ndarray,
     cycles: Cycles,
     models: Mixtures,
+    effects: np.ndarray,
     trace: np.ndarray,
     table: np.ndarray,
 ) -> None:
     """Move `models` to the last observation of their series, and fill `trace` if it has rows.
 
     A trace starts as NaN. With several members it holds weighted means in the units of y. Steps
-    are scored only if the `floor_table` has rows.
+    are scored only if the `floor_table` has rows. `effects` has each member's xᵀβ at each value,
+    or else no rows.
     """
     state, mixed = np.empty(models.rows.shape[2]), models.rows.shape[1] > 1
     for series in range(len(offsets) - 1):
@@ -85,7 +88,10 @@ def follow(
             doubts, known, nearest = models.doubts[series, member], level, 0.0
             missed, reach, squares = 0, 0.0, 1.0  # since the last observation, at level `known`
             for t in range(first - max(gap, 0), end):
-                y, cells = values[t] if t >= first else np.nan, cycles.cells[phase]
+                given, cells = values[t] if t >= first else np.nan, cycles.cells[phase]
+                effect = effects[member, t] if len(effects) and t >= first else 0.0
+                factor, shift = applied(structure, effect)
+                y = (given - shift) / factor if effect else given
                 step = predict(structure, row[PHI], level, slope, state, cells)
                 level, slope = step.base, step.carried
                 if not np.isnan(y):
@@ -120,16 +126,17 @@ def follow(
                 if t < first:
                     continue
 
-                out, mean = trace[t], step.mean
+                out, unfloored = trace[t], factor * step.mean + shift
+                mean, deviation = unfloored, factor * deviation
                 if floored and t - first <= n_floored:
-                    mean = floored_mean(mean, deviation, nearest)
+                    mean = floored_mean(mean, deviation, factor * nearest)
                 if member == 0:
                     for column in range(len(out)):
                         out[column] = 0.0
                 if len(table):  # the first negative value is scored as if it had been allowed
                     above = t - first < n_floored
-                    law = law_of(mean if above else step.mean, deviation, 0.0, above, usual, table)
-                    density = log_weight + log_score(law, y, t - first < n_whole)
+                    law = law_of(mean if above else unfloored, deviation, 0.0, above, usual, table)
+                    density = log_weight + log_score(law, given, t - first < n_whole)
                     out[DENSITY] = np.logaddexp(out[DENSITY], density) if member else density
                 out[FITTED] += weight * mean
                 out[STANDARDIZED] += weight * (y - step.mean) / noise

@@ -34,6 +34,9 @@ class Mixtures(NamedTuple):
     n_errors: np.ndarray  # (series,): if above 0, σ² is a running mean of this many squared errors
     floored: np.ndarray  # (series,): whether no value can be negative
     whole: np.ndarray  # (series,): whether every value so far was a whole number
+    coefficients: np.ndarray  # (series, members, columns): the β of the effects
+    errors: np.ndarray  # their standard errors
+    effects: np.ndarray  # (series, members, steps): xᵀβ at a forecast's steps; otherwise no steps
 
 
 @inline

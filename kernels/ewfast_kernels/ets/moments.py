@@ -21,6 +21,7 @@ from .recursion import (
     SLOPE,
     Cycles,
     Structure,
+    applied,
     cycle_of,
     damped_sum,
     following,
@@ -295,19 +296,23 @@ def step_laws(
                 if t < gap:
                     continue
                 cells = laws[series, t - gap, member]
-                cells[MEAN] = mean = floored_mean(own, deviation, nearest) if floored else own
+                effect = models.effects[series, member, t - gap] if models.effects.shape[2] else 0.0
+                factor, shift = applied(structure, effect)
+                mean, deviation = factor * own + shift, factor * deviation
+                mean = floored_mean(mean, deviation, factor * nearest) if floored else mean
+                cells[MEAN] = mean
                 if len(table) == 0:
                     continue
 
                 skew = 0.0
                 if relative and deviation:
-                    skew = room[_THIRD, t] * (unit / deviation) ** 3
+                    skew = room[_THIRD, t] * (factor * unit / deviation) ** 3
                     # Feedback makes long tails on both sides, which can cancel in the skew.
                     tails = 3.0 * np.sqrt(abs(room[_FEEDBACK, t] - 1.0))
                     skew = tails if own > 0.0 and tails > max(skew, MOST_SKEW) else skew
                 known = t == 0 or (exact and skew <= MOST_SKEW)
                 law = law_of(mean, deviation, skew, floored, usual, table)
-                stretch = 1.0 if law.scale == deviation else law.scale / deviation
+                stretch = factor * (1.0 if law.scale == deviation else law.scale / deviation)
                 cells[UNFLOORED], cells[GAIN] = own, stretch * doubts[WIDENING]
                 cells[BY_LEVEL], cells[BY_DRIFT] = stretch * by_level, stretch * by_drift
                 if cumulative:

@@ -13,6 +13,7 @@ from ..simd import Real, exp, log, maximum, spread
 
 NONE, ADDITIVE, MULTIPLICATIVE = range(3)
 MOST_PERIODS = 4
+REVERTING = 2  # `damped` while a model is fitted whose slope takes errors back, with β < 0
 
 # Places in a row. GAMMA is the first of MOST_PERIODS, and RINGS the first seasonal state.
 ALPHA, BETA, PHI, GAMMA = range(4)
@@ -55,6 +56,20 @@ class Step(NamedTuple):
 @inline
 def structure_of(codes: np.ndarray) -> Structure:
     return Structure(codes[0], codes[1], codes[2], codes[3], codes[4])
+
+
+@inline
+def multiplies(structure: Structure) -> bool:
+    """Whether any part does. Then so do the model's effects."""
+    return max(structure.error, structure.trend, structure.season) == MULTIPLICATIVE
+
+
+@inline
+def applied(structure: Structure, effect: float) -> tuple[float, float]:
+    """The factor and the shift of an effect xᵀβ: y = factor·u + shift, for the model's own u."""
+    if effect == 0.0:
+        return 1.0, 0.0
+    return (np.exp(effect), 0.0) if multiplies(structure) else (1.0, effect)
 
 
 @inline

@@ -2,15 +2,19 @@
 
 They keep 0 < β < α < 1, Σγ < 1 − α and 0.8 ≤ φ ≤ 0.98. With a trend and a season that is not
 enough for the distant past to be forgotten, so a `strict` box also caps β where that stops.
+
+A `REVERTING` model has β < 0 instead. An error then shows j steps later as r + (α − r)·φʲ, for a
+lasting part r from 0 to α. That response falls steadily, so the model always forgets.
 """
 
 import numpy as np
 
 from ..jit import inline
-from .recursion import ALPHA, BETA, GAMMA, LEVEL, PHI, Cycles, Structure, damped_sum
+from .recursion import ALPHA, BETA, GAMMA, LEVEL, PHI, REVERTING, Cycles, Structure, damped_sum
 
 MARGIN = 1e-4
 LEAST_DAMPING, MOST_DAMPING = 0.8, 0.98
+_REVERTING_DAMPING = 0.1, 0.9
 _LONGEST_TESTED = 200  # the exact test's time grows with the square of the period
 
 
@@ -74,19 +78,25 @@ def gains_at(
     for place in range(LEVEL):
         row[place] = fixed[place]
     free_seasons = structure.depth > 0 and np.isnan(fixed[GAMMA])
+    reverts = structure.damped == REVERTING
     if np.isnan(fixed[ALPHA]):
         low, high = fixed[BETA] if fixed[BETA] > MARGIN else MARGIN, 1.0 - MARGIN
         for k in range(structure.depth):
             high -= MARGIN if free_seasons else fixed[GAMMA + k]
         row[ALPHA] = low + point[ALPHA] * max(high - low, 0.0)
     if np.isnan(fixed[PHI]):
-        row[PHI] = LEAST_DAMPING + point[PHI] * (MOST_DAMPING - LEAST_DAMPING)
+        low, high = _REVERTING_DAMPING if reverts else (LEAST_DAMPING, MOST_DAMPING)
+        row[PHI] = low + point[PHI] * (high - low)
     if free_seasons:
         least = min(MARGIN, (1.0 - row[ALPHA]) / structure.depth)
         room = 1.0 - row[ALPHA] - least * structure.depth
         for k in range(structure.depth):
             row[GAMMA + k] = least + point[GAMMA + k] * room
             room *= 1.0 - point[GAMMA + k]
+    if reverts:
+        passing = row[ALPHA] * (1.0 - MARGIN) * (1.0 - point[BETA])
+        row[BETA] = -passing * (1.0 - row[PHI]) / row[PHI]
+        return True
 
     free_slope = np.isnan(fixed[BETA])
     if free_slope:
