@@ -19,6 +19,7 @@ from typing import Any
 import llvmlite
 import numba
 from numba.core import caching, compiler, config, serialize
+from numba.core.runtime import rtsys
 
 FOREIGN = "_foreign"  # ends the name of code from outside this package, whose edits we cannot see
 
@@ -55,7 +56,7 @@ class SafeCache(caching.NullCache):
         return _folder() / digest(key.encode())
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
-        target_context.refresh()
+        rtsys.initialize(target_context)  # a full refresh would import all that compiling needs
         with suppress(Exception):
             stored, _, code = self._path(sig, target_context.codegen()).read_bytes().partition(b" ")
             if stored.decode() == digest(code):

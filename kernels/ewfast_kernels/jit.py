@@ -17,6 +17,7 @@ from numba.core import ccallback, compiler_lock
 from numba.extending import overload
 
 from .cache import FOREIGN, SafeCache, digest
+from .pipeline import CALLEE, Pipeline
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -35,11 +36,15 @@ def _describe(value: Any) -> str:
     raise TypeError(f"a compiled function cannot close over a {type(value).__name__}")
 
 
+def _is_ours(function: Callable[..., Any]) -> bool:
+    return function.__module__.startswith(f"{__package__}.")
+
+
 def name_variant(function: F) -> F:
     closed_over = _describe(tuple(cell.cell_contents for cell in function.__closure__ or ()))
     if function.__closure__:
         function.__qualname__ += "_" + digest(closed_over.encode())[:16]
-    if FOREIGN in closed_over or not function.__module__.startswith(f"{__package__}."):
+    if FOREIGN in closed_over or not _is_ours(function):
         function.__qualname__ += FOREIGN
     return function
 
@@ -52,6 +57,8 @@ def inline(function: F) -> F:
     name_variant(function)
     options = {**OPTIONS, "forceinline": True, "no_cfunc_wrapper": True, "_nrt": False}
     overload(function, jit_options=options, strict=False)(lambda *args: function)
+    if _is_ours(function):  # a GPU, and code from elsewhere, take the overload
+        setattr(function, CALLEE, options)
     return function
 
 
@@ -68,8 +75,13 @@ def _no_collections() -> Iterator[None]:
 
 
 def kernel(function: F) -> F:
-    """Compile `function` on first use, for calls from Python; it releases the GIL."""
-    compiled = numba.njit(nogil=True, no_cfunc_wrapper=True, **OPTIONS)(name_variant(function))
+    """Compile `function` on first use, for calls from Python; it releases the GIL.
+
+    Another kernel may call it too, giving all its arguments by position.
+    """
+    setattr(name_variant(function), CALLEE, OPTIONS)
+    options = {**OPTIONS, "nogil": True, "no_cfunc_wrapper": True, "pipeline_class": Pipeline}
+    compiled = numba.njit(**options)(function)
     compiled._cache = SafeCache(function)
     compiled.compile = _no_collections()(compiled.compile)
     return compiled
@@ -82,7 +94,7 @@ def callback(function: Callable[..., Any], signature: Any) -> Any:
     """
     options = {**OPTIONS, "_nrt": False}
     compiled: Any = ccallback.CFunc(
-        name_variant(function), (signature.args, signature.return_type), {}, options
+        name_variant(function), (signature.args, signature.return_type), {}, options, Pipeline
     )
     compiled._cache = SafeCache(function)
     with _no_collections():

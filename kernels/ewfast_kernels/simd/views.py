@@ -25,7 +25,8 @@ _ROWS_AHEAD = 4
 class View(types.Type):
     """An address, then a length and a stride in bytes for each axis.
 
-    A tile also knows where the next one lies in memory, for `prefetch`.
+    A tile also knows where the next one lies in memory, for `prefetch`: its address, and strides
+    per lane, per block and per cell.
     """
 
     def __init__(self, ndim: int, element: Any) -> None:
@@ -38,14 +39,12 @@ class View(types.Type):
 
 
 @register_model(View)
-class _ViewModel(models.StructModel):
+class _ViewModel(models.PrimitiveModel):
+    """One LLVM value. Numba would take a `StructModel` apart at every call, which is slow work."""
+
     def __init__(self, manager: Any, kind: View) -> None:
-        numbers = [(f"{name}{axis}", types.int64) for axis in range(kind.ndim) for name in "ns"]
-        if kind.ndim == 2:
-            numbers += [
-                (name, types.int64) for name in ("next", "per_lane", "per_block", "per_cell")
-            ]
-        super().__init__(manager, kind, [("data", types.voidptr), *numbers])
+        numbers = [ir.IntType(64)] * (2 if kind.ndim == 1 else 8)
+        super().__init__(manager, kind, ir.LiteralStructType([cgutils.voidptr_t, *numbers]))
 
 
 def pack(context: Any, builder: Any, kind: View, fields: list[Any]) -> Any:
@@ -55,17 +54,18 @@ def pack(context: Any, builder: Any, kind: View, fields: list[Any]) -> Any:
     return view
 
 
-def _check(context: Any, builder: Any, index: Any, length: Any) -> None:
+def _check(context: Any, builder: Any, index: Any, view: Any) -> None:
     if config.BOUNDSCHECK:
+        length = builder.extract_value(view, 1)
         with cgutils.if_unlikely(builder, builder.icmp_unsigned(">=", index, length)):
             context.call_conv.return_user_exc(builder, IndexError, ("view index out of bounds",))
 
 
-def _advance(context: Any, builder: Any, sig: Any, args: Any) -> tuple[Any, list[Any]]:
-    """The index, and the view's fields with the address moved to it."""
+def _advance(context: Any, builder: Any, sig: Any, args: Any) -> tuple[Any, Any]:
+    """The index, and the address that it leads to."""
     index = context.cast(builder, args[1], sig.args[1], types.int64)
-    data, *numbers = cgutils.unpack_tuple(builder, args[0])
-    return index, [builder.gep(data, [builder.mul(index, numbers[1])]), *numbers]
+    offset = builder.mul(index, builder.extract_value(args[0], 2))
+    return index, builder.gep(builder.extract_value(args[0], 0), [offset])
 
 
 def _element_pointer(context: Any, builder: Any, view: View, data: Any) -> Any:
@@ -73,18 +73,17 @@ def _element_pointer(context: Any, builder: Any, view: View, data: Any) -> Any:
 
 
 def _emit_get(context: Any, builder: Any, sig: Any, args: Any) -> Any:
-    view = sig.args[0]
-    index, (data, length, _, *inner) = _advance(context, builder, sig, args)
-    _check(context, builder, index, length)
-    if inner:
-        return pack(context, builder, view.item, [data, *inner[:2]])
+    view, (index, data) = sig.args[0], _advance(context, builder, sig, args)
+    _check(context, builder, index, args[0])
+    if view.ndim == 2:
+        row = [builder.extract_value(args[0], field) for field in (3, 4)]
+        return pack(context, builder, view.item, [data, *row])
     return builder.load(_element_pointer(context, builder, view, data), align=8)
 
 
 def _emit_set(context: Any, builder: Any, sig: Any, args: Any) -> Any:
-    view = sig.args[0]
-    index, (data, length, _) = _advance(context, builder, sig, args)
-    _check(context, builder, index, length)
+    view, (index, data) = sig.args[0], _advance(context, builder, sig, args)
+    _check(context, builder, index, args[0])
     value = coerce(context, builder, args[2], sig.args[2], view.element)
     builder.store(value, _element_pointer(context, builder, view, data), align=8)
     return context.get_dummy_value()
@@ -106,8 +105,9 @@ def skip(view: Any, count: int) -> Any:
 
 
 def _emit_skip(context: Any, builder: Any, sig: Any, args: Any) -> Any:
-    count, (data, length, *rest) = _advance(context, builder, sig, args)
-    return pack(context, builder, sig.return_type, [data, builder.sub(length, count), *rest])
+    count, data = _advance(context, builder, sig, args)
+    length = builder.sub(builder.extract_value(args[0], 1), count)
+    return builder.insert_value(builder.insert_value(args[0], data, 0), length, 1)
 
 
 register(skip, lambda view, count: view, _emit_skip, (View, types.Integer))

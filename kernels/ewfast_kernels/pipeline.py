@@ -1,0 +1,117 @@
+"""Numba's compiler, less the work that a first call would wait for in vain.
+
+Numba optimises every function fully and makes machine code of it, and does both again inside each
+of its callers. Here a callee is only simplified, and the outermost function does the rest once.
+"""
+
+import copy
+import operator
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+from numba import types
+from numba.core import codegen, compiler, compiler_machinery, registry
+from numba.core import typed_passes as typed
+from numba.core import untyped_passes as untyped
+from numba.core.typing import templates
+
+CALLEE = "_as_callee"  # the attribute of our functions that holds their options when called
+
+# All that a function needs if it allocates nothing, and has no closure, `with` or `isinstance`.
+_FEW_PASSES = (
+    untyped.TranslateByteCode,
+    untyped.FixupArgs,
+    untyped.DeadBranchPrune,
+    untyped.GenericRewrites,
+    untyped.ReconstructSSA,
+    typed.NopythonTypeInference,
+    typed.PreLowerStripPhis,
+    typed.NativeLowering,
+    typed.NoPythonBackend,
+)
+
+
+class _Outermost(codegen.JITCodeLibrary):
+    def _optimize_functions(self, module: Any) -> None:
+        module.data_layout = self._codegen._data_layout
+        for function in module.functions:
+            if not function.is_declaration:  # setting the passes up costs more than running them
+                manager, builder = self._codegen._function_pass_manager()
+                manager.run(function, builder)
+
+
+class _Callee(_Outermost):
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+
+
+class Pipeline(compiler.CompilerBase):
+    def define_pipelines(self) -> list[Any]:
+        state, flags = self.state, self.state.flags
+        kind = _Callee if flags.no_cpython_wrapper and flags.no_cfunc_wrapper else _Outermost
+        state.library = kind(state.targetctx.codegen(), state.func_id.func_qualname)
+        state.library.enable_object_caching()
+        state.typingctx = _typing_context()
+        if flags.nrt:
+            return [compiler.DefaultPassBuilder.define_nopython_pipeline(state)]
+        manager = compiler_machinery.PassManager("nopython")
+        for each in _FEW_PASSES:
+            manager.add_pass(each)
+        manager.finalize()
+        return [manager]
+
+
+@cache
+def _typing_context() -> Any:
+    """Numba's, but it knows our callees, and it types an operator once for given operands."""
+    usual = registry.cpu_target.typing_context
+
+    def resolve_value_type(value: Any) -> Any:
+        function = getattr(value, "py_func", value)
+        return _callee(function) if hasattr(function, CALLEE) else usual.resolve_value_type(value)
+
+    @cache
+    def of_operator(function: Any, *operands: Any) -> Any:
+        return usual.resolve_function_type(function, operands, {})
+
+    def resolve_function_type(function: Any, args: Any, keywords: Any) -> Any:
+        key = getattr(function, "typing_key", function)
+        if getattr(key, "__module__", None) == operator.add.__module__:
+            return of_operator(function, *args)
+        return usual.resolve_function_type(function, args, keywords)
+
+    context = copy.copy(usual)
+    context.resolve_value_type = resolve_value_type
+    context.resolve_function_type = resolve_function_type
+    return context
+
+
+@cache
+def _callee(function: Callable[..., Any]) -> Any:
+    """The type of `function` in compiled code. Typing a call compiles it."""
+    target = registry.cpu_target
+
+    @cache
+    def compiled(*kinds: Any) -> Any:
+        flags = target.options.parse_as_flags(compiler.Flags(), getattr(function, CALLEE))
+        flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = True
+        flags.enable_pyobject = False
+        contexts = target.typing_context, target.target_context
+        result = compiler.compile_extra(*contexts, function, kinds, None, flags, {}, None, Pipeline)
+        target.target_context.insert_user_function(result.library, result.fndesc, [result.library])
+        return result
+
+    class Template(templates.AbstractTemplate):
+        key = function
+
+        def generic(self, args: Any, keywords: Any) -> Any:
+            return None if keywords else compiled(*args).signature
+
+        def get_impl_key(self, sig: Any) -> Any:
+            return compiled(*sig.args).library
+
+    return types.Function(Template)
