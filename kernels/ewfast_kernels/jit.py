@@ -57,7 +57,7 @@ def inline(function: F) -> F:
     name_variant(function)
     options = {**OPTIONS, "forceinline": True, "no_cfunc_wrapper": True, "_nrt": False}
     overload(function, jit_options=options, strict=False)(lambda *args: function)
-    if _is_ours(function):  # a GPU, and code from elsewhere, take the overload
+    if _is_ours(function):  # the overload is for a GPU, and for code from elsewhere
         setattr(function, CALLEE, options)
     return function
 

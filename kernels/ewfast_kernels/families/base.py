@@ -16,7 +16,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..jit import inline
+from ..jit import F, inline
 from ..moments import Layout, plain
 from ..simd import Cells, Mask, Real, any_of, maximum, minimum, spread, where
 from ..simd.elementary import SMALLEST
@@ -25,6 +25,7 @@ LARGEST = 1e300  # of any observation, so that differences stay finite
 LARGEST_ROOT = 1e150  # of one that is squared
 LEAST_COUNT = 0.5  # in a conjugate law. It is what Jeffreys' prior gives a rate or a chance.
 ROUNDING = 2.0**-50  # a relative distance from the edge of the mean space that is only noise
+FACTORED: dict[Callable[..., Real], tuple[float, Callable[..., tuple[Real, Real]]]] = {}
 
 
 @inline
@@ -75,6 +76,19 @@ def or_point_mass(log_density: Real, collapsed: Mask, hit: Mask) -> Real:
     if any_of(collapsed):
         return where(collapsed, where(hit, np.inf, -np.inf), log_density)
     return log_density
+
+
+def factored(power: float, parts: Callable[..., tuple[Real, Real]]) -> Callable[[F], F]:
+    """Mark a `log_kernel` as power·log(factor) + rest off the edge, where `parts` gives the two.
+
+    A fit then multiplies the factors, and takes one logarithm for the whole series.
+    """
+
+    def decorate(log_kernel: F) -> F:
+        FACTORED[log_kernel] = power, parts
+        return log_kernel
+
+    return decorate
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -9,7 +9,7 @@ from ..chances import both
 from ..jit import inline
 from ..simd import Cells, Mask, Real, Word, any_of, log, maximum, minimum, where
 from ..special import log_factorial, log_rising, log_rising_ratio
-from .base import LEAST_COUNT, Family, at_least, unit_base
+from .base import LEAST_COUNT, Family, at_least, factored, unit_base
 
 
 @inline
@@ -89,10 +89,18 @@ def _not_binary(y: Cells, n: Real, c: Cells) -> Mask:
 
 
 @inline
-def _log_chance(x: Cells, mean: Cells, c: Cells, p: Cells) -> Real:
+def _outcome(x: Cells, mean: Cells, c: Cells, p: Cells) -> tuple[Real, Real]:
+    """Its chance, and what rounding took from that if it is near 1."""
     near = abs(mean[0])  # the chance of a 1 or, if it is folded, of a 0
     hit = x[0] == where(mean[0] < 0.0, 0.0, 1.0)
-    return _log_of(where(hit, near, 1.0 - near), where(hit, 1.0 - near, near))
+    return where(hit, near, 1.0 - near), where(hit, 0.0, (1.0 - (1.0 - near)) - near)
+
+
+@factored(1.0, _outcome)
+@inline
+def _log_chance(x: Cells, mean: Cells, c: Cells, p: Cells) -> Real:
+    chance, lost = _outcome(x, mean, c, p)
+    return log(chance) + lost
 
 
 @inline

@@ -5,7 +5,7 @@ import numpy as np
 from .. import sampling
 from ..jit import inline
 from ..simd import Cells, Mask, Real, Word, log, log1p, minimum, where
-from .base import LARGEST, Family, negative, or_point_mass
+from .base import LARGEST, Family, factored, negative, or_point_mass
 
 
 @inline
@@ -15,8 +15,15 @@ def solve(mean: Cells, c: Cells, p: Cells) -> Mask:
 
 
 @inline
+def _parts(x: Cells, mean: Cells, c: Cells, p: Cells) -> tuple[Real, Real]:
+    return mean[0], -x[0] * p[0]
+
+
+@factored(-1.0, _parts)
+@inline
 def log_kernel(x: Cells, mean: Cells, c: Cells, p: Cells) -> Real:
-    return or_point_mass(-log(mean[0]) - x[0] * p[0], p[0] == np.inf, x[0] == 0.0)
+    scale, rest = _parts(x, mean, c, p)
+    return or_point_mass(rest - log(scale), p[0] == np.inf, x[0] == 0.0)
 
 
 @inline

@@ -7,7 +7,7 @@ from ..jit import inline
 from ..moments import central
 from ..simd import Cells, Mask, Real, Word, log, spread, sqrt
 from ..special import LOG_2PI
-from .base import LARGEST_ROOT, Family, clamp, or_point_mass
+from .base import LARGEST_ROOT, Family, clamp, factored, or_point_mass
 
 
 @inline
@@ -28,10 +28,16 @@ def solve(mean: Cells, c: Cells, p: Cells) -> Mask:
 
 
 @inline
-def log_kernel(x: Cells, mean: Cells, c: Cells, p: Cells) -> Real:
+def _parts(x: Cells, mean: Cells, c: Cells, p: Cells) -> tuple[Real, Real]:
     error = x[0] - mean[0]
-    value = -0.5 * (log(mean[1]) + error * error * p[2])
-    return or_point_mass(value, p[2] == np.inf, error == 0.0)
+    return mean[1], -0.5 * (error * error * p[2])
+
+
+@factored(-0.5, _parts)
+@inline
+def log_kernel(x: Cells, mean: Cells, c: Cells, p: Cells) -> Real:
+    variance, rest = _parts(x, mean, c, p)
+    return or_point_mass(rest - 0.5 * log(variance), p[2] == np.inf, x[0] == mean[0])
 
 
 @inline

@@ -9,7 +9,7 @@ from ..jit import inline
 from ..simd import Cells, Mask, Real, Word, log, log1p, spread, sqrt, where
 from ..special import log_rising
 from . import gaussian
-from .base import LARGEST_ROOT, Family, clamp, or_point_mass
+from .base import LARGEST_ROOT, Family, clamp, factored, or_point_mass
 
 
 @inline
@@ -25,9 +25,15 @@ def solve(mean: Cells, c: Cells, p: Cells) -> Mask:
 
 
 @inline
+def _parts(x: Cells, mean: Cells, c: Cells, p: Cells) -> tuple[Real, Real]:
+    return mean[0], -0.5 * x[0] * p[1]
+
+
+@factored(-0.5, _parts)
+@inline
 def log_kernel(x: Cells, mean: Cells, c: Cells, p: Cells) -> Real:
-    value = -0.5 * (log(mean[0]) + x[0] * p[1])
-    return or_point_mass(value, p[1] == np.inf, x[0] == 0.0)
+    variance, rest = _parts(x, mean, c, p)
+    return or_point_mass(rest - 0.5 * log(variance), p[1] == np.inf, x[0] == 0.0)
 
 
 @inline

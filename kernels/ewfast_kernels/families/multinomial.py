@@ -11,9 +11,9 @@ import numpy as np
 from .. import sampling
 from ..jit import inline
 from ..moments import plain
-from ..simd import Cells, Mask, Real, Word, any_of, copy, floor, minimum, spread, where, xlogy
+from ..simd import Cells, Mask, Real, Word, any_of, copy, floor, log, minimum, spread, where, xlogy
 from ..special import log_factorial, log_rising, log_rising_ratio
-from .base import Family, at_least, unit_base
+from .base import Family, at_least, factored, unit_base
 
 
 @cache
@@ -118,6 +118,21 @@ def categorical(k: int) -> Family:
         return spread(1.0, y[0])
 
     @inline
+    def outcome(x: Cells, mean: Cells, c: Cells, p: Cells) -> tuple[Real, Real]:
+        """Its chance, and what rounding took from that if it is near 1."""
+        chance = excess = spread(0.0, x[0])
+        for i in range(k):
+            chance += where(mean[i] >= 0.0, x[i] * mean[i], np.nan)
+            excess += where(mean[i] > 0.75, mean[i] - 1.0, mean[i])
+        return chance, where(chance > 0.75, -excess, 0.0)
+
+    @factored(1.0, outcome)
+    @inline
+    def log_kernel(x: Cells, mean: Cells, c: Cells, p: Cells) -> Real:
+        chance, lost = outcome(x, mean, c, p)
+        return log(chance) + lost
+
+    @inline
     def draw(key: Word, n: Real, mean: Cells, c: Cells, p: Cells, y: Cells) -> None:
         left, label = sampling.uniform(key), 0.0 * mean[0]
         for i in range(k):
@@ -126,5 +141,11 @@ def categorical(k: int) -> Family:
         y[0] = label
 
     return replace(
-        family(k), inputs=1, rejects=rejects, statistic=one_hot, log_base=unit_base, draw=draw
+        family(k),
+        inputs=1,
+        rejects=rejects,
+        statistic=one_hot,
+        log_kernel=log_kernel,
+        log_base=unit_base,
+        draw=draw,
     )

@@ -43,8 +43,17 @@ _ROOT_HALF = to_bits(math.sqrt(0.5))
 _ROOT_HALF_TO_ONE = to_bits(1.0) - _ROOT_HALF
 _TWO_52 = to_bits(2.0**52)
 
+# Σ 2z^k / (2k + 3), interpolated at Chebyshev's nodes over the range of z that `log` has.
+_ATANH = (
+    0.666666666666667,
+    0.3999999999989889,
+    0.28571428626253836,
+    0.22222211089379496,
+    0.1818289243253687,
+    0.15331611722055008,
+    0.14617807153417323,
+)
 # Taylor coefficients, lowest order first.
-_ATANH = tuple(2 / (2 * k + 3) for k in range(10))
 _EXPM1 = tuple(1 / math.factorial(k + 2) for k in range(12))
 _SINE = tuple((-1) ** (k + 1) / math.factorial(2 * k + 3) for k in range(8))
 _COSINE = tuple((-1) ** (k + 1) / math.factorial(2 * k + 2) for k in range(8))
