@@ -258,3 +258,19 @@ def quantiles(weights: np.ndarray, laws: np.ndarray, score: float, out: np.ndarr
                 elif abs(excess) < 3e-3 * wanted:  # the error is now about the cube of this
                     break
             out[series, t] = y
+
+
+@kernel
+def tails(
+    weights: np.ndarray, laws: np.ndarray, y: np.ndarray, whole: np.ndarray, out: np.ndarray
+) -> None:
+    """Fill `out[:, series]` with P(Y ≤ y) and P(Y ≥ y) for the mixtures of `laws[series, member]`.
+
+    A `whole` number stands for y ± ½.
+    """
+    for series in range(len(y)):
+        used = weights[series, : np.count_nonzero(weights[series])]
+        members, value = laws[series], y[series]
+        half, floor = 0.5 * (whole[series] and value == np.floor(value)), members[0, FLOOR]
+        out[0, series] = 0.0 if value < floor else _beyond(used, members, value + half, 1.0)[0]
+        out[1, series] = 1.0 if value <= floor else _beyond(used, members, value - half, -1.0)[0]
