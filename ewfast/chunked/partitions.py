@@ -93,9 +93,11 @@ class Partitions:
         longest = max(forms, key=lambda form: len(form.calendar))
         first = len(longest.calendar) - np.concatenate([form.behind for form in forms])
         grid = Grid(0, (len(labels),))
+        ends = [np.full(x.grid.shape, np.inf) if x.ends is None else x.ends for x in forms]
         form = longest.replaced(labels=labels, first=first, grid=grid, is_part=False)
         for other in forms:
             form.traits = form.traits and form.traits.updated(other.traits)
+        form.ends = np.concatenate(ends)
         return regrouped(fits, slice(None), form)
 
 

@@ -165,7 +165,7 @@ def from_long(table: Any, **options: Any) -> LazyPanel:
     row = conformed(samples[0])
     if dtypes:
         table = table.map_partitions(conformed, meta=(meta := row[:0]), clear_divisions=True)
-    Panel.from_long(row, **options)
+    Panel.from_long(row, **checked)
     edges = [np.concatenate(side) for side in zip(*bounds, strict=True)]
     whole = _Survey(hashed[:0], np.unique(np.concatenate(times)), edges, row[:0])
     if moved := len(np.unique(hashed)) < len(hashed):

@@ -115,11 +115,7 @@ class Parameters:
 
     def first_state(self, operands: Arrays, data: Observations, width: int) -> np.ndarray:
         """The cells of a filter before any data: nothing, or the weight `start` at the anchor."""
-        cells = data.batch.grid.zeros(width)
-        if "start" in operands:
-            cells[..., WEIGHT] = cells[..., FULL_WEIGHT] = operands["start"][..., 0]
-            cells[..., MEAN : MEAN + data.family.width] = operands["anchor"]
-        return cells
+        return start_at(data.batch.grid.zeros(width), operands)
 
     @cached_property
     def _operands(self) -> Arrays:
@@ -161,6 +157,14 @@ class Parameters:
         dynamics = Dynamics(*(record[name] for name in Dynamics._fields))
         labels = record["labels"], record["components"]
         return cls(record["family"], dynamics, record["anchor"], *labels, _extras(record))
+
+
+def start_at(cells: np.ndarray, operands: Arrays) -> np.ndarray:
+    """These empty cells, once they have the weight `start` at the anchor, if there is one."""
+    if "start" in operands:
+        cells[..., WEIGHT] = cells[..., FULL_WEIGHT] = operands["start"][..., 0]
+        cells[..., MEAN : MEAN + operands["anchor"].shape[-1]] = operands["anchor"]
+    return cells
 
 
 def _extras(columns: Arrays) -> Arrays:

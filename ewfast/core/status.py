@@ -17,6 +17,7 @@ class Status(IntEnum):
     TOO_SHORT = 6
     EMPTY = 7
     FAILED = 8
+    NEW = 9  # it came after the fit, and borrows its parameters
 
 
 WORDS = np.array([status.name.lower().replace("_", " ") for status in Status])

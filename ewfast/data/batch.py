@@ -16,6 +16,7 @@ from ..support import checks
 from ..support.libraries import library_of
 from .form import Form, load_tables, move_axis
 from .labels import Labels
+from .roster import ends_after
 
 _LINE = 64  # bytes in a cache line
 _KEPT_TIMES = 1000  # by a stream, to tell the frequency from
@@ -69,6 +70,8 @@ class Batch(Form):
         "calendar",
         "library",
         "component_order",
+        "n_seen",
+        "ends",
     )
 
     def __init__(self, values: Any, grid: Grid, axis: int = 0) -> None:
@@ -341,7 +344,17 @@ class Batch(Form):
             form.labels = Labels(labels.keys, labels.names, self.library)
             if len(self.grid.shape) == 1:
                 form.grid = Grid(0, (len(labels),))
+        n_taken = len(self.calendar) if self.calendar else self.grid.n_steps
+        form.n_seen = n_taken + (0 if before is None else before.n_seen)
+        form.ends, form.end, form.closed = ends_after(self, before, form), None, None
         return form
+
+    def of_series(self, places: np.ndarray, labels: Labels | None = None) -> Self:
+        """This form for the series at `places`, which may be given `labels`. A new one is at −1."""
+        if labels is None and self.labels is not None:
+            labels = self.labels.take(places)
+        ends = None if self.ends is None else np.append(self.ends, np.inf)[places]
+        return self.replaced(labels=labels, grid=Grid(0, (len(places),)), ends=ends)
 
     def __ewfast_save__(self) -> dict[str, Any]:
         """A batch is saved `without_values`."""

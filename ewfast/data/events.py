@@ -69,5 +69,5 @@ class Events(Ragged):
 
     def as_past(self, before: Batch | None, labels: Labels | None) -> Self:
         undated = replace(self.calendar, times=self.calendar.times[:0].copy())
-        before = before and before.replaced(calendar=None)
-        return Batch.as_past(self.replaced(calendar=undated), before, labels)
+        form = Batch.as_past(self, before and before.replaced(calendar=None), labels)
+        return form.replaced(calendar=undated, first=np.zeros(len(form.labels), np.int64))

@@ -51,6 +51,12 @@ class Form:
     ahead = False  # the steps are those of a forecast
     is_part = False  # of a panel that Dask holds, so results must not keep its values alive
     component_order: np.ndarray | None = None  # the components in the user's order, if that differs
+    n_seen = 0  # the steps that a fit or a stream has taken
+    n_new = 0  # of its last series, which it has just admitted and which have had no step
+    # See `roster`: each series' last time; a long table's `end`; an update's `ended`.
+    ends: np.ndarray | None = None
+    end: Any = None
+    closed: Labels | None = None
 
     def numbers(self) -> np.ndarray:
         """Each series' number in the whole panel, of which this may be a part."""

@@ -189,6 +189,8 @@ class LongTable:
         elif hasattr(given, "items"):
             times = {key: time for key, time in given.items() if time is not None and time == time}
             labels, times = by_label(times)
+            if len(labels.names) == len(self.ids):  # to match the series of each value column too
+                labels = Labels(labels.keys, self.ids)
         elif np.ndim(given):
             raise TypeError(f"{name} must be one time, times by id, or the name of a column")
         else:

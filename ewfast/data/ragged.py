@@ -16,6 +16,7 @@ from .batch import Aligned, Batch
 from .calendar import Calendar
 from .labelled import by_label
 from .labels import Labels
+from .roster import have_ended
 from .staggered import Horizon, Staggered, filler, grid_of, stored
 
 ABSENT_ADVICE = (
@@ -231,6 +232,7 @@ class Ragged(Staggered):
             grid=grid_of(np.diff(before[self.offsets])),
             first=self.first.clip(start, stop) - start,
             absent=self.absent or "missing",  # so that every forecast starts at `stop`
+            end=None,  # and is made for every series
             calendar=self.calendar.at(self.calendar.times[start:stop]),
             carried={name: array[kept] for name, array in self.carried.items()},
             places=None if self.places is None else before[self.places[in_table]],
@@ -326,10 +328,10 @@ class Ragged(Staggered):
             return self.replaced(absent=absent)
         calendar, own = self._after(form.calendar, absent)
         starts = calendar.times.searchsorted(self.times.take(self.first, mode="clip"))
-        labels, n_known = form.labels.joined(self.labels), len(form.labels)
+        labels, n_known = form.labels.joined(self.labels), len(form.labels) - form.n_new
         found = labels.find(self.labels)
         if absent is None:  # a series may end, as in one table, but not go on after a gap
-            skipped = np.pad(form.behind, (0, len(labels) - n_known))[found] + starts  # type: ignore[arg-type]
+            skipped = np.pad(form.behind, (0, len(labels) - len(form.labels)))[found] + starts  # type: ignore[arg-type]
             if (returns := (found < n_known) & (skipped > 0)).any():
                 label = self.labels.keys[returns.argmax()]
                 raise InputError(
@@ -341,12 +343,20 @@ class Ragged(Staggered):
         first = np.zeros(len(labels), np.int64)
         first[found] = starts
         first[:n_known] = 0
-        low: Any = 0
-        high: Any = len(calendar) if absent == "zero" else 0
-        if absent == "zero" and self.start:
+        low, stop = np.zeros_like(first), np.full_like(first, len(calendar))
+        if self.start:
             low = self.start.periods(calendar, labels, "left", low)
-        if absent == "zero" and self.end:
-            high = self.end.periods(calendar, labels, "right", high)
+        if self.end:
+            stop = self.end.periods(calendar, labels, "right", stop)
+        # A series that has ended takes no part, and needs no exposure, until it has a row again.
+        begins = np.full_like(first, len(calendar))
+        begins[found] = starts
+        ended = np.pad(have_ended(form), (0, len(labels) - len(form.labels))) | (stop == 0)
+        low = np.where(ended, begins, low)
+        if (idle := ended & (begins == len(calendar))).any():
+            kept = np.flatnonzero(~idle)
+            labels, first, low, stop = labels.take(kept), first[kept], low[kept], stop[kept]
+        high = stop if absent == "zero" else 0
         return self.replaced(absent=absent)._widened(labels, calendar, own, first, low, high)
 
     def _after(self, past: Calendar | None, absent: str | None) -> tuple[Calendar, np.ndarray]:
@@ -379,4 +389,8 @@ class Ragged(Staggered):
             behind[form.labels.find(self.labels)] = self.behind
             if (needed := behind.max(initial=0) + 1) > len(form.calendar):  # to date every forecast
                 form.calendar = calendar.at(calendar.times[-needed:].copy())
-        return form.replaced(first=len(form.calendar) - behind, start=None, end=None)
+        return form.replaced(first=len(form.calendar) - behind, start=None)
+
+    def of_series(self, places: np.ndarray, labels: Labels | None = None) -> Self:
+        first = np.append(self.first, len(self.calendar))[places]
+        return super().of_series(places, labels).replaced(first=first)

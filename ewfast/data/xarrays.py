@@ -148,8 +148,11 @@ class XarrayBatch(Batch):
         if labels is self.labels:
             return form.replaced(coords=self._timeless())
         if before is not None and len(self.grid.shape) > 1:  # keep the order of the stream's state
-            return before.replaced(calendar=form.calendar)  # type: ignore[return-value]
+            return before.replaced(calendar=form.calendar, n_seen=form.n_seen)  # type: ignore[return-value]
         return form.replaced(coords=None)
+
+    def of_series(self, places: np.ndarray, labels: Labels | None = None) -> Self:
+        return super().of_series(places, labels).replaced(coords=None)
 
 
 def _time_dimension(y: Any, axis: Any) -> Hashable:

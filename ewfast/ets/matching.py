@@ -8,6 +8,7 @@ import numpy as np
 from ..core.blocks import lengths_of, runs
 from ..data import Batch
 from ..data.form import load_seasons
+from ..data.roster import have_ended
 from .blocks import BLOCK_VALUES, Series, steps_reached
 
 Data = TypeVar("Data", bound=Batch)
@@ -106,10 +107,11 @@ def continuation(form: Batch, batch: Batch, periods: tuple[int, ...]) -> tuple[B
     batch.refuse_ties()
     batch = batch.after(form)
     past, behind = form.calendar, 0 if form.behind is None else form.behind
-    if np.any(behind) and getattr(batch, "absent", None) != "missing":
+    stopped = (behind > 0) & ~have_ended(form)
+    if stopped.any() and getattr(batch, "absent", None) == "zero":
         assert form.labels is not None
         raise ValueError(
-            f"series {form.labels.keys[np.argmax(behind)]!r} ended before the fitted data did; "
+            f"series {form.labels.keys[np.argmax(stopped)]!r} ended before the fitted data did; "
             "give from_long absent='missing' for y, or absent='zero' for the fitted data"
         )
     if not (past and batch.calendar):

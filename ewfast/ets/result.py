@@ -19,7 +19,7 @@ from ..core.status import WORDS, Status
 from ..data import Batch
 from ..effects import Columns, Design
 from ..results.effects import Effects, effects_table
-from ..results.fit import Fit, gathered
+from ..results.fit import Fit, blank_figures, gathered
 from ..results.forecast import DEFAULT_PATHS, MOST_PATHS, MOST_STEPS, Forecast
 from ..results.score import Score, score_from
 from ..support import checks
@@ -28,6 +28,7 @@ from . import effects
 from .blocks import BLOCK_VALUES, Series, read
 from .components import Components
 from .matching import check_origins, continuation, in_seasons, n_steps_in, spacing_of, steps_ahead
+from .newcomers import Donors
 from .predictive import NO_TABLE, Predictive, taken
 from .request import PLACES
 from .selection import information
@@ -37,7 +38,10 @@ _MOVING = (
     "rows",
     "gaps",
     "sigmas",
+    "doubts",
     "n_errors",
+    "gains",
+    "usual",
     "floored",
     "whole",
 )  # what new data change in the models
@@ -195,11 +199,12 @@ class EtsFit(Fit[Y]):
         `n_paths` simulated paths.
         """
         checks.choice(intervals, "intervals", ("analytic", "simulated"))
-        batch = self._form.future(checks.whole(horizon, "horizon", 1, MOST_STEPS))
+        fit = self._living()
+        batch = fit._form.future(checks.whole(horizon, "horizon", 1, MOST_STEPS))
         n_paths = checks.whole(n_paths, "n_paths", 1, MOST_PATHS)
         options = checks.flag(cumulative, "cumulative"), intervals == "analytic", n_paths, seed
-        steps = steps_ahead(self._form, batch, self._spacing)
-        models = effects.ahead(self._design.columns(batch, x), self._end, steps)
+        steps = steps_ahead(fit._form, batch, self._spacing)
+        models = effects.ahead(fit._design.columns(batch, x), fit._end, steps)
         source = Predictive(self._cycles, models, batch, *options, steps)
         return Forecast(batch, source, level, self._history)
 
@@ -249,45 +254,72 @@ class EtsFit(Fit[Y]):
         self._follow(self._design.columns(batch, x, follows), models, densities, scored=True)
         return score_from(batch, densities, ["ets"], start)
 
-    @runs_on("dask")
-    def apply(self, y: Y, *, x: Any = None, axis: Hashable = None) -> Self:
-        batch, places, end = self._matched(read(y, axis).to_end(), False)
+    def _applied(self, batch: Batch, x: Any = None, axis: Hashable = None) -> Self:  # type: ignore[override]
+        batch, places, end = self._matched(batch.to_end(), False)
         end.floored[:], end.whole[:] = not self._support.allow_negative, True  # y alone decides
         self._follow(columns := self._design.columns(batch, x), end)
         figures = {name: column[places] for name, column in self._figures.items()}
         start = taken(self._start, places)._replace(floored=end.floored, whole=end.whole)
         form = batch.as_past(None, batch.labels)
-        return type(self)(
-            self.periods, self._support, columns.design, start, figures, form, end, columns
-        )
+        parts = self.periods, self._support, columns.design, start, figures, form, end, columns
+        return type(self)(*parts)._settled(self)
 
-    @runs_on("dask")
-    def update(self, y: Y, *, x: Any = None, axis: Hashable = None) -> Self:
-        batch, places, moved = self._matched(read(y, axis), True)
+    def _updated(self, batch: Batch, x: Any = None, axis: Hashable = None) -> Self:  # type: ignore[override]
+        batch, places, moved = self._matched(batch, True)
         self._places(batch, everyone=True)
         if batch.labels is not None:
             batch.labels.check_distinct()
         self._follow(columns := self._design.columns(batch, x, follows=True), moved)
         end = self._end._replace(**{name: getattr(self._end, name).copy() for name in _MOVING})
-        end.gaps[:] = _later(end.gaps, n_steps_in(batch))
+        if getattr(batch, "absent", "missing") is not None:  # or else a series stops with its rows
+            end.gaps[:] = _later(end.gaps, n_steps_in(batch))
         for name in _MOVING:
             getattr(end, name)[places] = getattr(moved, name)
         labels = self._form.labels if self._form.grid.shape else batch.labels
         form = batch.as_past(self._form, labels or batch.labels)
-        return type(self)(
-            self.periods, self._support, columns.design, self._start, self._figures, form, end
+        parts = self.periods, self._support, columns.design, self._start, self._figures, form, end
+        return type(self)(*parts)._settled(self)
+
+    def _unwrap(self, y: Any, axis: Hashable) -> Batch:
+        return read(y, axis)
+
+    def _donors(self) -> Donors:
+        return Donors(self._end, self._figures["status"], self.periods)
+
+    def _newcomers(self, form: Batch, batch: Batch, groups: Any) -> Self | None:
+        if not (donors := self._donors()):
+            return None
+        figures = blank_figures(self._figures, form.grid.shape[0])
+        models = donors.newcomers(form.grid.shape[0])
+        return type(self)(self.periods, self._support, self._design, models, figures, form)
+
+    def _settled(self, lender: "EtsFit[Any]") -> Self:
+        """Once a new series has a level, it takes the errors of the lender's at that level.
+
+        This fit has just been made, and its end is its own.
+        """
+        new = np.flatnonzero(
+            (self._figures["status"] == Status.NEW) & (self._end.gaps != NOT_BEGUN)
         )
+        if len(new) and (donors := lender._donors()):
+            donors.lend(self._end, new)
+            lent = {name: getattr(self._start, name).copy() for name in ("sigmas", "usual")}
+            for name, array in lent.items():
+                array[new] = getattr(self._end, name)[new]
+            self._start = self._start._replace(**lent)
+        return self
 
     def _matched(self, batch: Batch, follows: bool) -> tuple[Batch, np.ndarray, Mixtures]:
         """The batch, the numbers of its series in the fit, and a copy of their models before it."""
         if follows:
-            batch, between = continuation(self._form, batch, self._spacing)
-            models = self._end._replace(gaps=_later(self._end.gaps, between))
-            places = self._places(batch)
+            fit = self._admitting(batch)
+            batch, between = continuation(fit._form, batch, self._spacing)
+            models = fit._end._replace(gaps=_later(fit._end.gaps, between))
+            places = fit._places(batch)
             return batch, places, taken(models, places)
         batch, places = in_seasons(batch, self._spacing, self._form), self._places(batch)
         if "origin" in self._figures:
-            fitted = self._figures["status"][places] != Status.EMPTY
+            fitted = ~np.isin(self._figures["status"][places], (Status.EMPTY, Status.NEW))
             check_origins(batch, self._figures["origin"][places], fitted)
         return batch, places, taken(self._start, places)
 

@@ -333,7 +333,7 @@ def no_models(n_series: int, request: Request, n_columns: int) -> Mixtures:
         np.tile(NO_DOUBTS, (*shape, 1)),
         weights,
         np.full(n_series, NOT_BEGUN, np.int64),
-        *np.zeros((3, n_series)),
+        *np.zeros((4, n_series)),
         *np.zeros((2, n_series), bool),
         *np.zeros((2, *shape, n_columns)),
         np.zeros((*shape, 0)),

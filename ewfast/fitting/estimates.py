@@ -39,12 +39,17 @@ class Estimates(NamedTuple):
             "n_scored": fitted.n_scored.astype(np.int64),
             "aic": np.where(problem.active, 2 * (n_parameters - fitted.loglik), np.nan),
             "dispersion": fitted.dispersion,
+            **problem.outline(),
         }
         errors = {
             k: _kept(fitted, k, x if k == "anchor" else x[..., None]) for k, x in errors.items()
         }
         figures = {name: np.array(x).ravel() for name, x in figures.items()}
         return cls(parameters_of(fitted), errors, figures)
+
+    @property
+    def in_use(self) -> Parameters:
+        return self.calibrated or self.parameters
 
     def shown(self, columns: Arrays) -> Arrays:
         """The estimated parameters among `columns`, with no axis of cells where there is one."""

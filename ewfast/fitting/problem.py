@@ -109,6 +109,11 @@ class Problem:
             [short, constant], [Status.TOO_SHORT, Status.CONSTANT], Status.CONVERGED
         )
 
+    def outline(self) -> dict[str, np.ndarray]:
+        """For new series to start from: the statistic's first cell, and the size of a step."""
+        variance = self.totals[..., summary.SQUARES] / self.size
+        return {"mean": self.mean[..., 0], "variance": variance, "size": self.size / self.count}
+
     @property
     def active(self) -> np.ndarray:
         return self.status <= Status.BOUNDARY

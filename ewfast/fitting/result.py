@@ -1,7 +1,7 @@
 """The fit of a family."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from typing import Any, Self, Unpack
 
@@ -9,18 +9,20 @@ import numpy as np
 
 from ..core.dispatch import runs_on
 from ..core.observations import SMOOTH, Observations
-from ..core.parameters import Parameters
+from ..core.parameters import start_at
 from ..core.per_series import taken
 from ..core.status import WORDS, Status
 from ..data import Batch, unwrap
-from ..model.gaps import regrouped_rows
+from ..model.gaps import NO_ROWS, regrouped_rows
 from ..model.model import Model
+from ..model.newcomers import unknown
 from ..model.state import Chunk, State
 from ..results.estimate import Estimate, estimate
 from ..results.fit import Fit, gathered
 from ..results.forecast import DEFAULT_PATHS, Forecast
 from ..results.score import Score, score_of
 from ..support.types import Arrays, DataOptions, Levels, PerSeriesResult, Values, Y
+from . import newcomers
 from .calibration import calibrated, error_sums
 from .estimates import Estimates, cell_labels
 from .pooling import find_common
@@ -50,7 +52,7 @@ class FamilyFit(Fit[Y]):
     @classmethod
     def of(cls, estimates: Estimates, method: str, pool: str, data: Observations) -> Self:
         """The fit at the end of these data."""
-        own = estimates.calibrated or estimates.parameters
+        own = estimates.in_use
         data.family = data.family.with_constants(own.family.constants)
         end = State.before_data(own).through(Chunk.first(own, data))
         history = data.batch if isinstance(data.batch.values, np.ndarray) else None
@@ -146,25 +148,59 @@ class FamilyFit(Fit[Y]):
         chunk = self._matched(y, follows, options)
         return score_of(chunk.data, chunk.operands, start, integrated)
 
-    @runs_on("dask")
-    def apply(self, y: Y, **options: Unpack[DataOptions]) -> Self:
-        chunk = self._matched(y, False, options)
-        batch = chunk.data.batch
-        estimates = _regrouped([self], self._known(batch), batch)
+    def _applied(self, batch: Batch, **options: Any) -> Self:
+        data = self._matched(batch, False, options).data
+        estimates = _regrouped([self], self._known(data.batch), data.batch)
         if estimates.calibrated is None:
-            estimates = estimates._replace(calibrated=self._calibrated(estimates, chunk.data))
-        return self.of(estimates, self.method, self.pool, chunk.data)
+            estimates = self._calibrated(estimates, data)
+        return self.of(estimates, self.method, self.pool, data)._settled(self)
 
-    @runs_on("dask")
-    def update(self, y: Y, **options: Unpack[DataOptions]) -> Self:
-        chunk, estimates = self._matched(y, True, options), self._estimates
+    def _updated(self, batch: Batch, **options: Any) -> Self:
+        chunk, estimates = self._last_state().prepare(batch, options), self._estimates
         if chunk.parameters.shape or len(self._form.grid.shape) != 1:
             self._places(chunk.data.batch, everyone=True)
         end = self._last_state().through(chunk)
         assert end.form is not None
-        if end.form.grid.shape != self._form.grid.shape:
-            estimates = _regrouped([self], self._known(end.form), end.form)
-        return type(self)(estimates, self.method, self.pool, end.form, end)
+        return type(self)(estimates, self.method, self.pool, end.form, end)._settled(self)
+
+    def _unwrap(self, y: Any, axis: Hashable) -> Batch:
+        is_vector = self._estimates.parameters.family.is_vector
+        return unwrap([y] if np.isscalar(y) else y, axis, is_vector)
+
+    def _empty(self) -> np.ndarray:
+        empty = np.isnan(self._figures.get("mean", 0.0))
+        return (
+            empty & unknown(self._estimates.in_use, self._form.grid.shape) if empty.any() else empty
+        )
+
+    def _newcomers(self, form: Batch, batch: Batch, groups: Any) -> Self | None:
+        donors = newcomers.donors_of(self._estimates, self._form.grid.shape)
+        if self._end is None or not len(donors):
+            return None
+        estimates = newcomers.estimates_for(form, self._estimates, donors)
+        own, cells = estimates.in_use, form.grid.zeros(self._end.cells.shape[-1])
+        start_at(cells, own.operands(form))
+        end = replace(self._end, parameters=own, form=form, cells=cells, gap_rows=NO_ROWS)
+        return type(self)(estimates, self.method, self.pool, form, end)
+
+    def _settled(self, lender: "FamilyFit[Any]") -> Self:
+        """Once a new series has a level, it takes the spread of the lender's at that level."""
+        end, estimates = self._last_state(), self._estimates
+        cells = end.cells.reshape(-1, end.cells.shape[-1])
+        series = newcomers.have_begun(estimates, cells)
+        if not (len(series) and lender._estimates.in_use.shape):
+            return self
+        donors = newcomers.donors_of(lender._estimates, lender._form.grid.shape)
+        if not len(donors):
+            return self
+        rows = newcomers.borrowed(lender._estimates, donors, cells[series])
+        point, own = (
+            newcomers.with_rows(each, series, rows, self._form)
+            for each in (estimates.parameters, estimates.in_use)
+        )
+        end = replace(end, parameters=own, family=end.family.with_constants(own.family.constants))
+        estimates = estimates._replace(parameters=point, calibrated=own)
+        return type(self)(estimates, self.method, self.pool, self._form, end, self._history)
 
     def _known(self, batch: Batch) -> np.ndarray:
         """As `_places`. If all parameters are shared, a new series is welcome, and has −1."""
@@ -176,7 +212,7 @@ class FamilyFit(Fit[Y]):
         count = math.prod(batch.grid.shape)
         return np.arange(count) if batch.grid.shape == shape else np.full(count, -1)
 
-    def _calibrated(self, estimates: Estimates, data: Observations) -> Parameters:
+    def _calibrated(self, estimates: Estimates, data: Observations) -> Estimates:
         """A file of format version 1 has no calibration either, so it comes from this history."""
         own = estimates.parameters
         given = {"anchor": own.anchor, **own.dynamics._asdict()}
@@ -186,9 +222,9 @@ class FamilyFit(Fit[Y]):
             problem = Problem(data, replace(request, family=own.family))
             common = find_common(lambda function: [function(problem)], problem.family)
             problem.begin(None if self.pool == "none" else common)
-            return calibrated(
-                problem, own, error_sums(problem, own) if self.pool == "all" else None
-            )
+            own = calibrated(problem, own, error_sums(problem, own) if self.pool == "all" else None)
+            outline = {name: np.ravel(x) for name, x in problem.outline().items()}
+        return estimates._replace(calibrated=own, figures=estimates.figures | outline)
 
     def _last_state(self) -> State:
         if self._end is None:
@@ -199,10 +235,9 @@ class FamilyFit(Fit[Y]):
         return self._end
 
     def _matched(self, y: Any, follows: bool, options: Any) -> Chunk:
+        batch, parameters = self._unwrap(y, options.get("axis")), self._estimates.in_use
         if follows:
-            return self._last_state().prepare(y, options)
-        parameters = self._estimates.calibrated or self._estimates.parameters
-        batch = unwrap(y, options.get("axis"), parameters.family.is_vector)
+            return self._admitting(batch)._last_state().prepare(batch, options)
         if batch.starts_after(self._form):
             raise ValueError(
                 f"y starts at {batch.describe(0, 0)}, after the fitted data end; pass the whole "
@@ -215,7 +250,7 @@ class FamilyFit(Fit[Y]):
         if end is not None:
             rows = [fit._last_state().cells.reshape(-1, end.cells.shape[-1]) for fit in fits]
             cells = gathered(rows, places).reshape(*form.grid.shape, end.cells.shape[-1])
-            own = estimates.calibrated or estimates.parameters
+            own = estimates.in_use
             family = end.family.with_constants(own.family.constants)
             tables, counts = [fit._last_state().gap_rows for fit in fits], list(map(len, rows))
             gap_rows = regrouped_rows(tables, counts, np.arange(sum(counts))[places])
@@ -243,7 +278,7 @@ def _regrouped(fits: Sequence[FamilyFit[Any]], places: Any, form: Batch) -> Esti
         """Those that differ by series are moved, and those that all share are kept."""
         found = dict(columns[0])
         for name, first in columns[0].items():
-            if first.ndim > 1:
+            if any(x[name].ndim > 1 for x in columns):
                 rows = [
                     taken(x[name], shape, slice(None))
                     for x, shape in zip(columns, shapes, strict=True)
@@ -256,7 +291,7 @@ def _regrouped(fits: Sequence[FamilyFit[Any]], places: Any, form: Batch) -> Esti
 
     def of_figure(name: str) -> np.ndarray:
         """Place −1 is that of a series which the fit has never seen."""
-        unseen = {"status": Status.EMPTY, "n_scored": 0}.get(name, np.nan)
+        unseen = {"status": Status.NEW, "n_scored": 0}.get(name, np.nan)
         rows = [own[name] for own in figures]
         known = np.arange(sum(map(len, rows)))[places] if isinstance(places, slice) else places
         return gathered([*rows, np.array([unseen], rows[0].dtype)], known)

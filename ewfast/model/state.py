@@ -1,6 +1,6 @@
 """A filter's state between chunks of data. Streams, fits and forecasts all go on from one."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,7 +14,7 @@ from ewfast_kernels.traversal.stage import Grid
 
 from ..core.observations import Observations, taken_by
 from ..core.parameters import Parameters
-from ..data import Aligned, Batch, Labels, unwrap
+from ..data import Aligned, Batch, Labels, roster, unwrap
 from ..data.clock import Clock
 from ..families import Family, Point
 from ..results.estimate import columns_at
@@ -22,7 +22,8 @@ from ..results.forecast import DEFAULT_PATHS, MOST_PATHS, MOST_STEPS, Forecast
 from ..support import checks
 from ..support.errors import InputError
 from ..support.types import Arrays, Frame
-from .gaps import NO_ROWS, Gaps, gap_lengths, latest_totals, recorded
+from .gaps import NO_ROWS, Gaps, gap_lengths, latest_totals, recorded, regrouped_rows
+from .newcomers import extended, half_an_event
 from .predictive import Predictive
 from .simulation import steps_ahead
 
@@ -77,6 +78,12 @@ class State:
     ) -> Forecast[Any]:
         if self.form is None:
             raise ValueError("the stream has seen no data; call update first")
+        if (places := roster.living(self.form)) is not None:
+            rows = regrouped_rows([self.gap_rows], [len(self.cells)], places)
+            form = self.form.of_series(places)
+            ahead = horizon, level, cumulative, future_exposure, future_times, n_paths, seed
+            living = replace(self, form=form, cells=self.cells[places], gap_rows=rows)
+            return living.forecast(*ahead, history)
         family = self.family
         batch = self.form.future(checks.whole(horizon, "horizon", 1, MOST_STEPS), future_times)
         checks.fits_in_memory(8.0 * batch.values.size * family.width, "the forecast")
@@ -131,10 +138,11 @@ class State:
         chunk.data.run(carrying_stage(chunk.data.family.kernel, chunk.data.timed), chunk.operands)
         return self.after(chunk)
 
-    def prepare(self, y: Any, options: Any) -> Chunk:
-        """Match the next chunk to this state."""
+    def prepare(self, y: Any, options: Any, ended: Any = None) -> Chunk:
+        """Match the next chunk to this state. The series `ended` are over after it."""
         own, past = self.parameters, self.form
         batch = unwrap([y] if np.isscalar(y) else y, options.get("axis"), own.family.is_vector)
+        batch = roster.closing(batch, ended)
         batch = to_last_exposure(batch if past is None else batch.after(past), options)
         components = own.components or (past.components if past else None)
         unit = own.dynamics.time_unit
@@ -160,9 +168,15 @@ class State:
         if past.behind is not None and past.behind.any():
             self._catch_up(states[: len(known)], past, batch)
         rows = everyone.find(labels)
+        if len(everyone) > len(known):
+            own = extended(own, labels)
         state, operands = states[rows].reshape(*batch.grid.shape, width), own.operands(batch)
         if len(everyone) > len(known):
-            state[rows >= len(known)] = own.first_state(operands, data, width)[rows >= len(known)]
+            first = operands
+            if own is not self.parameters and "anchor" in operands:
+                borrows = self.parameters.labels.find(labels)[:, None] < 0  # type: ignore[union-attr]
+                first = {"start": borrows * half_an_event(own, operands["anchor"])} | operands
+            state[rows >= len(known)] = own.first_state(first, data, width)[rows >= len(known)]
         if data.timed and batch.grid.offsets is not None:
             _refuse_consumed(data, state)
         return Chunk(own, data, operands | {"state": state}, everyone, states, rows)
@@ -213,7 +227,8 @@ class State:
         if chunk.states is not None:
             chunk.states[chunk.rows] = state.reshape(-1, state.shape[-1])
             state = chunk.states.reshape(*form.grid.shape, state.shape[-1])
-            if len(chunk.rows) < len(chunk.states) and batch.behind is None:
+            goes_on = getattr(batch, "absent", "missing") in ("zero", "missing")
+            if len(chunk.rows) < len(chunk.states) and goes_on:
                 steps = np.full(len(state), batch.n_periods)
                 steps[chunk.rows] = 0
                 times = data.arrays["times"] if data.timed else None

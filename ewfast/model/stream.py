@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any, Self, Unpack
 import numpy as np
 
 from ..core.dispatch import runs_on
+from ..data import roster
 from ..results.estimate import Estimate
 from ..results.forecast import DEFAULT_PATHS, Forecast
 from ..results.score import Score, score_of
@@ -21,8 +22,9 @@ class Stream:
     A chunk has the form of `y`, time axis included. Any chunking gives the result of one call,
     and a chunk that is refused leaves the stream as it was. Make one with `Model.stream`.
 
-    Labelled chunks are matched by label: a new series starts afresh, an absent one is advanced,
-    and a time that the stream has consumed is refused.
+    Labelled chunks are matched by label: an absent series is advanced, and a time that the stream
+    has consumed is refused. A new series starts afresh; if the model has parameters by label and
+    none for it, it borrows the others'.
     """
 
     def __init__(self, model: "Model") -> None:
@@ -43,9 +45,14 @@ class Stream:
 
     @property
     def labels(self) -> list[Any] | None:
-        """The series seen so far, in the order of a forecast, if they have labels."""
+        """The series seen so far, if they have labels. A forecast has this order."""
         labels = self._state.form.labels if self._state.form else None
         return None if labels is None else list(labels.keys)
+
+    @property
+    def ended(self) -> list[Any]:
+        """Those of `labels` that have ended, and get no forecast."""
+        return roster.ended_labels(self._state.form)
 
     def to_frame(self) -> Frame:
         """A table of each series' current mean and usual parameters."""
@@ -53,10 +60,15 @@ class Stream:
 
     @runs_on()
     def update(
-        self, y: Y, *, out: np.ndarray | None = None, **options: Unpack[DataOptions]
+        self,
+        y: Y,
+        *,
+        ended: Any = None,
+        out: np.ndarray | None = None,
+        **options: Unpack[DataOptions],
     ) -> Estimate[Y]:
-        """Consume a chunk and return its filter."""
-        chunk = self._state.prepare(y, options)
+        """Consume a chunk and return its filter. `ended` is as in a fit's `update`."""
+        chunk = self._state.prepare(y, options, ended)
         if out is None:  # whoever gives one wants no more memory taken
             chunk.data.detach()
         estimate: Estimate[Any] = Estimate(chunk.data, 0, chunk.operands, out)
@@ -64,9 +76,9 @@ class Stream:
         return estimate
 
     @runs_on()
-    def advance(self, y: Y, **options: Unpack[DataOptions]) -> None:
+    def advance(self, y: Y, *, ended: Any = None, **options: Unpack[DataOptions]) -> None:
         """Consume a chunk without the time and memory that its filter would take."""
-        self._state = self._state.through(self._state.prepare(y, options))
+        self._state = self._state.through(self._state.prepare(y, options, ended))
 
     @runs_on()
     def score(

@@ -3,14 +3,17 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Sequence
-from typing import Any, Generic, Self
+from typing import Any, Generic, Self, Unpack
 
 import numpy as np
 
+from ..core.dispatch import runs_on
 from ..core.per_series import places_among
-from ..core.status import WORDS, tally
-from ..data import Batch
-from ..support.types import Arrays, Frame, Levels, PerSeriesResult, Y
+from ..core.status import WORDS, Status, tally
+from ..data import Batch, roster, unwrap
+from ..support import checks
+from ..support.errors import InputError
+from ..support.types import Arrays, FitDataOptions, Frame, Levels, PerSeriesResult, Y
 from .forecast import DEFAULT_PATHS, Forecast
 from .score import Score
 from .steps import Steps
@@ -23,6 +26,8 @@ class Fit(ABC, Generic[Y]):
     No verb estimates anything again or changes the fit. Those that take `y` want the whole history
     or, with `follows`, the steps that come after the data so far.
     """
+
+    _has_groups = False  # so `update` and `apply` take the groups of new series
 
     def __init__(self, form: Batch, figures: Arrays, history: Batch | None = None) -> None:
         """`figures` have the series on one first axis. `history` is for plots, and never saved."""
@@ -56,19 +61,35 @@ class Fit(ABC, Generic[Y]):
         """A pooled parameter is spread over the series, so that the sum is the panel's AIC."""
         return self._per_series(self._columns()["aic"])
 
+    @property
+    def n_steps(self) -> int:
+        """The steps that it has seen, updates included."""
+        return self._form.n_seen
+
+    @property
+    def ended(self) -> list[Any]:
+        """The labels of the series that have ended, and get no forecast."""
+        return roster.ended_labels(self._form)
+
     def summary(self) -> Table:
         """The estimates and how far to trust them, with a row for each series."""
         labels, count = self._form.labels, len(self._figures["status"])
         series = np.arange(count) if labels is None else np.fromiter(labels.keys, object, count)
-        return Table(self._title(), {"series": series, **self._columns()})
+        return Table(self._title(), {"series": series, **self._listed()})
 
     def to_frame(self) -> Frame:
         """The summary as a table of the data's library, with the series' labels in front."""
         shape = self._form.grid.shape
-        return self._form.series_table({k: x.reshape(shape) for k, x in self._columns().items()})
+        return self._form.series_table({k: x.reshape(shape) for k, x in self._listed().items()})
+
+    def _listed(self) -> dict[str, np.ndarray]:
+        ended = roster.have_ended(self._form)
+        return self._columns() | ({"ended": ended} if ended.any() else {})
 
     def _title(self) -> str:
-        return f"{self._kind()}: {tally(self._figures['status'])}"
+        n_ended = roster.have_ended(self._form).sum()
+        ended = f"; {n_ended:,} ended" if n_ended else ""
+        return f"{self._kind()}: {tally(self._figures['status'])}{ended}"
 
     def __repr__(self) -> str:
         return f"<Fit of {self._title()}>"
@@ -85,6 +106,89 @@ class Fit(ABC, Generic[Y]):
             return np.arange(math.prod(shape))
         raise ValueError(f"y has series of shape {given}, but the fit has {shape}")
 
+    @runs_on("dask")
+    def update(
+        self,
+        y: Y,
+        *,
+        ended: Any = None,
+        groups: Any = None,
+        after: int | None = None,
+        **options: Unpack[FitDataOptions],
+    ) -> Self:
+        """The same models after `y`, which holds only the steps that follow the data so far.
+
+        For a labelled series that `y` lacks, those steps are missing. One that the fit lacks starts
+        from the other series.
+
+        Parameters
+        ----------
+        ended
+            The labels of series that end with `y`. They get no forecast, until they have a value
+            other than zero again.
+        groups
+            The group of each new series, if the fit has groups.
+        after
+            The `n_steps` that `y` follows. It stops data without dates from being counted twice.
+        """
+        if after is not None and checks.whole(after, "after") != self.n_steps:
+            raise InputError(
+                "{after} is {given}, but the fit has seen {count} steps; give only the next ones",
+                given=after,
+                count=self.n_steps,
+            )
+        batch = roster.closing(self._unwrap(y, options.get("axis")), ended)
+        return self._admitting(batch, groups)._updated(batch, **options)
+
+    @runs_on("dask")
+    def apply(
+        self, y: Y, *, ended: Any = None, groups: Any = None, **options: Unpack[FitDataOptions]
+    ) -> Self:
+        """The models of the series of `y`, with the states that this whole history leads to.
+
+        New series start as in `update`. Those that have ended stay so, unless `ended` lists them
+        anew.
+        """
+        batch = roster.closing(self._unwrap(y, options.get("axis")), ended)
+        fit = self._admitting(batch, groups)
+        if ended is None and fit._form.ends is not None and roster.has_roster(batch):
+            batch = roster.with_ends(batch, fit._form, fit._places(batch))
+        return fit._applied(batch, **options)
+
+    def _admitting(self, batch: Batch, groups: Any = None) -> Self:
+        """With models for the series that first appear in `batch`, or first have a value there."""
+        form, count = self._form, len(self._figures["status"])
+        if groups is not None and not self._has_groups:
+            raise InputError("the fit has no groups, so {groups} has no meaning for it")
+        if form.is_part or not form.grid.shape:
+            return self
+        if roster.has_roster(form) and roster.has_roster(batch):
+            form = roster.joined(form, batch)
+        awake = roster.with_values(batch, form, np.flatnonzero(self._empty()))
+        places = np.arange(math.prod(form.grid.shape))
+        new = np.append(awake, places[count:])
+        newcomers = self._newcomers(form.of_series(new), batch, groups) if len(new) else None
+        if newcomers is None:
+            return self
+        places[new] = count + np.arange(len(new))
+        return self._rebuilt([self, newcomers], places, form)
+
+    def _living(self) -> Self:
+        """The fit of the series that have not ended, which is what a forecast is made from."""
+        places = roster.living(self._form)
+        if places is None:
+            return self
+        fit = self._rebuilt([self], places, self._form.of_series(places))
+        fit._history = self._history
+        return fit
+
+    def _unwrap(self, y: Any, axis: Hashable) -> Batch:
+        return unwrap(y, axis, False)
+
+    def _empty(self) -> np.ndarray:
+        """Which series had no data, and so have no model."""
+        return self._figures["status"] == Status.EMPTY
+
     @abstractmethod
     def forecast(
         self,
@@ -95,7 +199,7 @@ class Fit(ABC, Generic[Y]):
         n_paths: int = DEFAULT_PATHS,
         seed: int = 0,
     ) -> Forecast[Y]:
-        """The law of the `horizon` steps after the data."""
+        """The law of the `horizon` steps after the data, for the series that have not ended."""
 
     @abstractmethod
     def filter(self, y: Any, *, follows: bool = False, axis: Hashable = None) -> Steps[Any]:
@@ -108,14 +212,19 @@ class Fit(ABC, Generic[Y]):
         """The one-step predictive log-likelihood of the steps of `y` from `start` on."""
 
     @abstractmethod
-    def apply(self, y: Any, *, axis: Hashable = None) -> Self:
-        """The models of the series of `y`, with the states that this whole history leads to."""
+    def _applied(self, batch: Batch, **options: Any) -> Self:
+        """`apply`, for series that the fit knows. The new form is `batch.as_past(None, …)`."""
 
     @abstractmethod
-    def update(self, y: Any, *, axis: Hashable = None) -> Self:
-        """The same models after `y`, which holds only the steps that follow the data so far.
+    def _updated(self, batch: Batch, **options: Any) -> Self:
+        """`update`, likewise. The new form is `batch.after(form).as_past(form, form.labels)`."""
 
-        For a labelled series that `y` lacks, those steps are missing.
+    @abstractmethod
+    def _newcomers(self, form: Batch, batch: Batch, groups: Any) -> Self | None:
+        """The fit of the new series of `form`, before their first values, which are in `batch`.
+
+        It has `blank_figures`, and is joined to this one by `_rebuilt`. None if no series here has
+        anything to lend.
         """
 
     @abstractmethod
@@ -129,6 +238,19 @@ class Fit(ABC, Generic[Y]):
     @abstractmethod
     def _rebuilt(self, fits: Sequence[Self], places: Any, form: Batch) -> Self:
         """See `regrouped`."""
+
+
+def blank_figures(figures: Arrays, count: int) -> Arrays:
+    """Those of new series, which took no part in the estimation."""
+    blanks = {"f": np.nan, "M": "NaT", "m": "NaT"}
+    return {
+        name: np.full(
+            (count, *x.shape[1:]),
+            Status.NEW if name == "status" else blanks.get(x.dtype.kind, 0),
+            x.dtype,
+        )
+        for name, x in figures.items()
+    }
 
 
 def form_of(fit: Fit[Any]) -> Batch:

@@ -37,6 +37,7 @@ def _from_version_1(kind: str, record: dict[str, Any]) -> dict[str, Any]:
         case "form":
             record |= {"tag": _TAGS[record.pop("form")], "component_order": record.pop("_shown")}
             record["traits"] = None
+            record |= {"n_seen": 0, "ends": None}
         case "fit":
             errors = {k: x if k == "anchor" else x[..., None] for k, x in record["errors"].items()}
             record |= {"errors": errors, "end": None, "calibrated": None}
@@ -48,7 +49,9 @@ def _from_version_1(kind: str, record: dict[str, Any]) -> dict[str, Any]:
             start["structures"] = start.pop("forms")
             start["doubts"] = np.tile(NO_DOUBTS, (*start["sigmas"].shape, 1))
             n_series = len(start["gaps"])
-            start["lowest"], start["usual"], start["n_errors"] = np.zeros((3, n_series))
+            start["lowest"], start["usual"], start["n_errors"], start["gains"] = np.zeros(
+                (4, n_series)
+            )
             start["floored"], start["whole"] = np.zeros((2, n_series), bool)
             none = np.zeros((*start["sigmas"].shape, 0))
             start["coefficients"] = start["errors"] = start["effects"] = none

@@ -33,3 +33,9 @@ class DataOptions(TypedDict, total=False):
     weights: "Values | None"
     times: "Values | None"
     device: str | None
+
+
+class FitDataOptions(DataOptions, total=False):
+    """What a fit's `update` and `apply` take with `y`, where that kind of fit has a use for it."""
+
+    x: Any

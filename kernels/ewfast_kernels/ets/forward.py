@@ -6,9 +6,10 @@ from ..jit import inline, kernel
 from ..sampling import key_of, normal, split, uniform
 from ..simd import LANES, spread
 from .laws import Law, floored_mean, law_in, law_of, log_score, store, value_at
-from .mixtures import NOT_BEGUN, WIDENING, Mixtures, length, loadings
+from .mixtures import LEVEL_DOUBT, NOT_BEGUN, WIDENING, Mixtures, length, loadings
 from .moments import BY_DRIFT, BY_LEVEL, GAIN, UNFLOORED, response_at
 from .recursion import (
+    ALPHA,
     LEVEL,
     MULTIPLICATIVE,
     PHI,
@@ -86,6 +87,7 @@ def follow(
             level, slope, phase = row[LEVEL], row[SLOPE], 0
             log_weight = np.log(weight)
             doubts, known, nearest = models.doubts[series, member], level, 0.0
+            gain = models.gains[series]
             missed, reach, squares = 0, 0.0, 1.0  # since the last observation, at level `known`
             for t in range(first - max(gap, 0), end):
                 given, cells = values[t] if t >= first else np.nan, cycles.cells[phase]
@@ -93,9 +95,13 @@ def follow(
                 factor, shift = applied(structure, effect)
                 y = (given - shift) / factor if effect else given
                 step = predict(structure, row[PHI], level, slope, state, cells)
-                level, slope = step.base, step.carried
+                level, slope, doubt = step.base, step.carried, doubts[LEVEL_DOUBT]
                 if not np.isnan(y):
                     level, slope = correct(structure, row, step, y - step.mean, state, cells)
+                    if gain > 0.0:  # a running mean of weight 1/gain, until α forgets faster
+                        level += max(gain - row[ALPHA], 0.0) * (y - step.mean)
+                        doubts[LEVEL_DOUBT] = np.sqrt(gain)
+                        gain = models.gains[series] = gain / (1.0 + gain)
                 phase = following(phase, cycles)
                 if t == last and t >= first:  # turn the rings, so that the next step has phase 0
                     row[LEVEL], row[SLOPE], ahead = level, slope, phase
@@ -116,6 +122,8 @@ def follow(
                 by_level, by_drift = loadings(
                     structure, sigma, doubts, known, lowest, step.season, missed + 1
                 )
+                if gain > 0.0:  # as it was before this value
+                    by_level = sigma * doubt
                 deviation = length(widened, by_level, by_drift)
                 nearest = nearest if missed else deviation
                 if np.isnan(y):

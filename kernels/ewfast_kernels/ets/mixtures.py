@@ -32,6 +32,7 @@ class Mixtures(NamedTuple):
     lowest: np.ndarray  # (series,): of the fitted data
     usual: np.ndarray  # (series,): their mean
     n_errors: np.ndarray  # (series,): if above 0, σ² is a running mean of this many squared errors
+    gains: np.ndarray  # (series,): a new series' level takes this much of an error, if α is less
     floored: np.ndarray  # (series,): whether no value can be negative
     whole: np.ndarray  # (series,): whether every value so far was a whole number
     coefficients: np.ndarray  # (series, members, columns): the β of the effects
