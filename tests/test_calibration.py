@@ -149,7 +149,7 @@ def test_the_first_value_does_not_decide(rng):
     assert enough.mean() > 0.9 and enough[y[0, 300:] == 0].mean() > 0.9
     means = fit.forecast().mean[0]  # a model that never forgets is not mistaken for a static one
     assert np.corrcoef(means, rates[:300])[0, 1] > 0.99 and means.std() > 0.9 * rates[:300].std()
-    assert set(new.status) == {"empty"}
+    assert set(new.status) == {"new"}
 
 
 def test_a_pooled_fit_admits_a_new_series_by_label(rng):
@@ -158,7 +158,7 @@ def test_a_pooled_fit_admits_a_new_series_by_label(rng):
     updated = fit.update(y[50:])
     y.loc[:49, "d"] = np.nan
     close(updated.forecast(2).mean, fit.apply(y).forecast(2).mean)
-    assert list(updated.status) == [*fit.status, "empty"]
+    assert list(updated.status) == [*fit.status, "new"]
 
 
 def test_what_the_user_fixes_is_kept(rng):

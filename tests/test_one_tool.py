@@ -106,7 +106,7 @@ def test_a_fit_matches_series_by_label(family):
     absent = fit.update(FRAME[two][REST]).forecast(2).mean
     close(absent, fit.update(FRAME[REST].assign(south=np.nan)).forecast(2).mean)
     with pytest.raises(ValueError, match="no parameters for series 'east'"):
-        fit.update(FRAME[REST].assign(east=1.0))
+        fit.filter(FRAME.assign(east=1.0))
     with pytest.raises(ValueError, match="use update or follows=True"):
         fit.apply(FRAME[REST])
     with pytest.raises(ValueError, match="already consumed"):

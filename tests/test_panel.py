@@ -272,4 +272,4 @@ def test_carparts_without_its_zero_rows(real_data):
     panel = from_long(table.sample(fraction=1, shuffle=True, seed=0), absent="zero", **spans)
     found = pivot(MODEL.forecast(panel, 12, level=None).to_frame(), "mean")
     assert found.index[0] == months[-1] + pd.DateOffset(months=1)
-    assert_allclose(found, MODEL.forecast(y, 12).mean)
+    assert_allclose(found, MODEL.forecast(y[:, seen.iloc[-1]], 12).mean)  # the others have ended
