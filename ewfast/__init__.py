@@ -37,8 +37,8 @@ if TYPE_CHECKING:
     from .data.panel import Panel
     from .evaluation.backtest import Backtest, backtest
     from .evaluation.contract import check_family
-    from .evaluation.monte_carlo import monte_carlo
-    from .evaluation.study import Study
+    from .evaluation.studies.monte_carlo import monte_carlo
+    from .evaluation.studies.study import Study
     from .fitting.fit import fit
     from .fitting.result import FamilyFit
     from .methods.outliers import Outliers
@@ -64,10 +64,10 @@ _LAZY = {
     "Fit": "results.fit",
     "FamilyFit": "fitting.result",
     "check_family": "evaluation.contract",
-    "Study": "evaluation.study",
+    "Study": "evaluation.studies.study",
     "ets": "ets",
     "fit": "fitting.fit",
-    "monte_carlo": "evaluation.monte_carlo",
+    "monte_carlo": "evaluation.studies.monte_carlo",
     "Panel": "data.panel",
     "load": "storage.archive",
     "reference": "reference",

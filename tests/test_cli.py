@@ -280,6 +280,18 @@ def test_a_study_writes_the_summary(run):
     np.testing.assert_allclose(pd.read_csv("study.csv")["rmse"], study.summary()["rmse"])
 
 
+def test_a_grid_writes_latex_and_resumes(run):
+    grid = "study --family poisson --discount 0.5,0.8 --data-weight 0.8 --anchor 3 --lengths 50"
+    options = "--replications 4 --n-series 5 --pool none,all --methods two_step --checkpoint kept"
+    run(f"{grid} {options} --seed 3 -o first.md")
+    run(f"{grid} {options} --measure bias --decimals 3 -o study.tex --plot study.png")
+    model = ew.Model("poisson", discount=0.8, data_weight=0.8, anchor=3)
+    study = ew.monte_carlo(model, 50, 4, seed=3, n_series=5, methods={"all": {"pool": "all"}})
+    row = " & ".join(f"${x:.3f}$" for x in study.summary()["bias"])
+    with open("study.tex") as file:
+        assert rf"discount=0.8 & $50$ & two\_step, pool=all & {row} \\" in file.read()
+
+
 @pytest.mark.parametrize(
     ("command", "content", "message"),
     [
@@ -290,6 +302,8 @@ def test_a_study_writes_the_summary(run):
         ("filter wide.csv --family poison --discount 0.5", None, "'poisson'"),
         ("filter wide.csv --family poisson", None, "give --discount or --halflife"),
         ("filter wide.csv --family poisson --discount 1.5", None, "discount must be"),
+        (f"study {POISSON},1.5 --lengths 9", None, r"cell \(discount=1.5\): --discount must"),
+        (f"study {POISSON} --lengths 9 --measure rejections", None, "needs --test"),
         ("filter wide.csv --family ets", None, "fit and forecast"),
         (f"filter wide.csv {POISSON} --anchor 2", None, "--data-weight"),
         (f"filter wide.csv {POISSON} --constant 2", None, "--constant has no meaning"),

@@ -9,7 +9,7 @@ from distributed import Client, as_completed
 from .graph import new_name, on_one_thread
 
 if TYPE_CHECKING:
-    from ..evaluation.monte_carlo import Block, Design
+    from ..evaluation.studies.design import Block, Design
 
 _AHEAD = 4  # blocks in flight for each thread, which bounds the scheduler's memory
 _LEAST_AHEAD = 256  # a cluster that is still starting must see enough work to grow for
@@ -32,7 +32,7 @@ def run_blocks(
 
     def submit(count: int) -> None:
         some = list(itertools.islice(waiting, count))
-        keys = [f"{name}-{length}-{first}" for length, first in some]
+        keys = [f"{name}-{x.model}-{x.length}-{x.first}" for x in some]
         futures = (
             client.map(on_one_thread, [design.run] * len(some), some, key=keys) if some else []
         )

@@ -2,7 +2,6 @@
 
 import os
 import stat
-import sys
 from argparse import Namespace
 from contextlib import suppress
 from importlib import import_module
@@ -21,6 +20,7 @@ from ..support.writing import replacing
 from .data import Data
 from .files.writing import check_destination, write_table
 from .parser import UsageError, given, refuse
+from .study import MARKUP, report, run_study
 
 _PARAMETERS = "discount", "halflife", "data_weight", "anchor", "time_unit"
 _OF_FAMILY = "constant", "categories"
@@ -54,7 +54,8 @@ def _check_destinations(options: Namespace) -> None:
                 raise ValueError(f"{path} is an input, and is never written over; name another")
             if not stat.S_ISREG(path.stat().st_mode):
                 raise ValueError(f"cannot write {path}, which is not a plain file")
-    if "output" in outputs:
+    is_markup = options.command == "study" and Path(options.output or "").suffix.lower() in MARKUP
+    if "output" in outputs and not is_markup:
         check_destination(options.output)
     if "plot" in outputs:
         if Path(options.plot).suffix.lower() not in _PICTURES:
@@ -210,14 +211,6 @@ def _future(options: Namespace, data: Data) -> dict[str, Any]:
 
 
 def _study(options: Namespace) -> None:
-    study = ew.monte_carlo(
-        _stated_model(options),
-        methods=options.methods or ("two_step", "joint"),
-        **given(options, "lengths", "replications", "seed", "exposure"),
-    )
-    _draw(options, study)
-    if options.output:
-        write_table(pa.table(study.summary().columns), options.output)
-    else:
-        print(study.summary())
-        sys.stdout.flush()
+    study = run_study(options, _stated_model)
+    _draw(options, study, **given(options, "measure"))
+    report(study, options)

@@ -95,11 +95,20 @@ def _add_model(parser: argparse.ArgumentParser, command: str) -> None:
     add = parser.add_argument_group("the model").add_argument
     trends = "; or ets, for a trend and seasons" * (command in ("fit", "forecast"))
     add("--family", metavar="NAME", help=f"such as poisson, gaussian or dirichlet{trends}")
-    add("--discount", type=float, metavar="X", help="the weight kept per step, up to 1")
-    add("--halflife", type=duration, metavar="X", help="in place of --discount: 10, or 7D")
-    add("--data-weight", type=float, metavar="X", help="from 0 to 1; the anchor gets the rest")
-    add("--anchor", type=anchor, metavar="X", help="the long-run mean, or parameters: a=2,b=5")
-    add("--constant", type=float, metavar="X", help="the family's r, variance or scale")
+    grid = command == "study"  # which takes every combination of several values
+    number, span = (_list_of(float), _list_of(duration)) if grid else (float, duration)
+    several: Any = {"action": "append"} if grid else {}
+    add("--discount", type=number, metavar="X", help="the weight kept per step, up to 1")
+    add("--halflife", type=span, metavar="X", help="in place of --discount: 10, or 7D")
+    add("--data-weight", type=number, metavar="X", help="from 0 to 1; the anchor gets the rest")
+    add(
+        "--anchor",
+        type=anchor,
+        metavar="X",
+        help="the long-run mean, or parameters: a=2,b=5",
+        **several,
+    )
+    add("--constant", type=number, metavar="X", help="the family's r, variance or scale")
     add("--categories", type=int, metavar="K", help="for categorical, with labels 0 to K-1")
     if command != "study":
         add("--time-unit", type=duration, metavar="X", help="what --discount is per, such as 1D")
@@ -148,6 +157,34 @@ def _add_style(parser: argparse.ArgumentParser) -> None:
     add("--zero", action="append", metavar="TEXT", help="stands for 0; repeatable")
 
 
+def measure(text: str) -> str:
+    own = "rmse", "spread", "bias", "coverage", "width"
+    if text not in (*own, "interval_coverage", "interval_width", "rejections"):
+        raise ValueError(text)
+    return text
+
+
+def _add_study(parser: argparse.ArgumentParser) -> None:
+    grid = "Lists of parameters, such as --discount 0.7,0.93 or a repeated --anchor, make a grid."
+    add, names = parser.add_argument_group("the study", grid).add_argument, _list_of(str)
+    add("--lengths", type=_list_of(int), metavar="N,N", required=True, help="of the series")
+    add("--replications", type=int, metavar="N", help="of each cell; 1000 by default")
+    add("--methods", type=names, metavar="A,B", help="two_step,joint by default")
+    add("--pool", type=names, metavar="A,B", help="none, dynamics or all; with --n-series")
+    add("--n-series", type=int, metavar="N", help="in each replication; 1 by default")
+    add("--exposure", type=float, metavar="X", help="the trials or the size of every step")
+    add("--seed", type=int, metavar="N", help="by default the checkpoint's, or 0")
+    add("--derived", type=names, metavar="A,B", help="also follow persistence or halflife")
+    add("--intervals", action="store_true", help="also the coverage of the fit's own intervals")
+    add("--test", action="store_true", help="also the size or power of the test of dynamics")
+    add("--paths", action="store_true", help="also the errors of filter, predictor and smoother")
+    add("--level", type=float, metavar="P", help="of intervals and bands; 95 by default")
+    add("--measure", type=_list_of(measure), metavar="A,B", help="show only these: rmse,coverage")
+    add("--decimals", type=count, metavar="N", help="for -o with a name ending in .tex or .md")
+    add("--checkpoint", metavar="FOLDER", help="keep finished blocks there, and resume from them")
+    add("--scheduler", metavar="ADDRESS", help="run on the workers of this Dask scheduler")
+
+
 def _add_result(parser: argparse.ArgumentParser, command: str) -> None:
     add = parser.add_argument_group("the result").add_argument
     numbers = _list_of(float)
@@ -155,11 +192,7 @@ def _add_result(parser: argparse.ArgumentParser, command: str) -> None:
     if command != "fit":
         add("--plot", metavar="FILE", help="also draw it, as .png, .svg or .pdf")
     if command == "study":
-        add("--lengths", type=_list_of(int), metavar="N,N", required=True, help="of the series")
-        add("--replications", type=int, metavar="N", help="at each length; 1000 by default")
-        add("--methods", type=_list_of(str), metavar="A,B", help="two_step,joint by default")
-        add("--exposure", type=float, metavar="X", help="the trials or the size of every step")
-        add("--seed", type=int, metavar="N", default=0, help="0 by default")
+        _add_study(parser)
     elif command == "forecast":
         add("--horizon", type=int, metavar="N", default=1, help="steps ahead; 1 by default")
         add("--level", type=numbers, metavar="P,P", default=[80, 95], help="80,95 by default")
@@ -206,7 +239,8 @@ def spelt(option: Option) -> str:
     """One of the library's arguments as it is typed here, if it can be."""
     if option.name in _COMMANDS:
         return f"ewfast {option.name}"
-    if not any(hasattr(parse([command, "-"]), option.name) for command in ("predict", "forecast")):
+    calls = ["predict", "-"], ["forecast", "-"], ["study", "--lengths", "1"]
+    if not any(hasattr(parse(call), option.name) for call in calls):
         return str(option)
     value = repr(option.value) if " " in option.value else option.value
     return f"--{option.name.replace('_', '-')} {value}".strip()

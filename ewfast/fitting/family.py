@@ -43,9 +43,12 @@ def fit_family(
 
 
 def estimates_of(data: Observations, request: Request) -> Estimates:
-    """For callers that need no verbs."""
+    """For callers that need no verbs. Its figures also have the "covariance" of λ and α."""
     with np.errstate(all="ignore"):
-        return Estimates.of(*_search(data, request, False))
+        fitted, sums = _search(data, request, False)
+        found = Estimates.of(fitted, sums)
+    found.figures["covariance"] = np.array(fitted.covariance).ravel()
+    return found
 
 
 def _search(data: Observations, request: Request, progress: Any) -> tuple[Fitted, Sums | None]:

@@ -122,6 +122,7 @@ class Fitted:
             if problem.request.pool == "all":
                 squares, size, known = pooled.anchor_squares, pooled.size, np.array(True)
 
+        self.covariance = variance[..., 0, 1]  # of λ and α
         own = np.sqrt(np.diagonal(variance, axis1=-2, axis2=-1))
         own = np.where(own > 0, own, np.nan)
         weight = self.law[..., DATA_WEIGHT]

@@ -30,6 +30,7 @@ _KINDS = {
     "per_series": ("core.per_series", "PerSeries"),
     "regression": ("methods.regression", "Regression"),
     "state_space": ("baselines.state_space", "StateSpace"),
+    "study": ("evaluation.studies.study", "Study"),
     "stream": ("model.stream", "Stream"),
     "traits": ("data.traits", "Traits"),
 }
@@ -77,9 +78,11 @@ def _decode(value: Any, archive: zipfile.ZipFile, version: int) -> Any:
 
 
 def save(item: Any, path: str | os.PathLike[str]) -> None:
-    """Write a model, a fit or a stream to `path`. An older file is replaced atomically."""
+    """Write a model, a fit, a stream or a study to `path`. An older file is replaced atomically."""
     if not hasattr(item, "__ewfast_save__"):
-        raise TypeError(f"save takes a model, a fit or a stream, not a {type(item).__name__}")
+        raise TypeError(
+            f"save takes a model, a fit, a stream or a study, not a {type(item).__name__}"
+        )
     arrays: list[np.ndarray] = []
     manifest = {"version": FORMAT_VERSION, "content": encode(item, arrays)}
     with replacing(path) as draft, zipfile.ZipFile(draft, "w") as archive:

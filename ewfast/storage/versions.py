@@ -27,12 +27,16 @@ def upgraded(kind: str, record: dict[str, Any], version: int) -> dict[str, Any]:
     return _from_version_1(kind, record) if version == 1 else record
 
 
+def upgraded_statuses(kind: str, statuses: np.ndarray) -> np.ndarray:
+    """Of version 1, for a "fit" or for "ets"."""
+    return np.array([WORDS.tolist().index(word) for word in _STATUSES[kind]], np.int8)[statuses]
+
+
 def _from_version_1(kind: str, record: dict[str, Any]) -> dict[str, Any]:
     """It held the names of Python classes, and each kind of fit numbered its own statuses."""
     if kind in _STATUSES:
         figures = record["figures"] = {k: x.ravel() for k, x in record.pop("facts").items()}
-        numbers = np.array([WORDS.tolist().index(word) for word in _STATUSES[kind]], np.int8)
-        figures["status"] = numbers[figures["status"]]
+        figures["status"] = upgraded_statuses(kind, figures["status"])
     match kind:
         case "form":
             record |= {"tag": _TAGS[record.pop("form")], "component_order": record.pop("_shown")}

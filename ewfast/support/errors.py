@@ -1,6 +1,7 @@
 """Exceptions that carry fields, so that each interface words them and nothing parses their text."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -70,3 +71,19 @@ class RepeatedRow(InputError):
 
 class UnknownFamily(InputError):
     """A saved family whose class is not known in this process. Its field `name` names it."""
+
+
+@contextmanager
+def naming(*parts: str) -> Iterator[None]:
+    """Say which cell of a study's grid a bad input belongs to, if the cell has a name."""
+    cell = ", ".join(filter(None, parts))
+    try:
+        yield
+    except (TypeError, ValueError) as error:
+        if not cell:
+            raise
+        if isinstance(error, InputError):
+            fields = error.fields | {"cell": cell}
+            raise type(error)("in the cell ({cell}): " + error.template, **fields) from error
+        kind = TypeError if isinstance(error, TypeError) else ValueError
+        raise kind(f"in the cell ({cell}): {error}") from error
