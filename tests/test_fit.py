@@ -277,7 +277,8 @@ def test_fits_survive_files_and_pickles(tmp_path):
     fit = ew.fit(COUNTS.simulate(90, 3, seed=0), "negative_binomial")
     ew.save(fit, tmp_path / "fit")
     for copy in ew.load(tmp_path / "fit"), pickle.loads(pickle.dumps(fit)):
-        assert str(copy.summary()) == str(fit.summary())
+        for name, column in copy.summary().columns.items():  # all but the intervals
+            equal(column, fit.summary()[name])
     table = fit.summary()
     close(table["aic"], 8 - 2 * fit.loglik)
     close(0.5 ** (1 / table["halflife"]), fit.model.discount)

@@ -66,6 +66,8 @@ class Lazy:
             )
         if name in _NEED_ALL_SERIES:
             needs_memory()
+        if name in ("interval", "test_dynamics") and isinstance(self.parts.sample, Fit):
+            raise TypeError(f"compute() the fit, and give {name} the fitted series as y, in memory")
         if name == "summary":
             return self.compute().summary()
         given = inspect.signature(getattr(self.parts.sample, name)).bind(*arguments, **options)

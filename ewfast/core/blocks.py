@@ -93,3 +93,27 @@ class Block:
         series = int(self.offsets.searchsorted(column, "right")) - 1
         step = column - int(self.offsets[series])
         return self.batch.bad_value(self.series.start + series, step, name, value, rule)
+
+
+def side_by_side(batch: Batch, array: np.ndarray, series: np.ndarray) -> np.ndarray:
+    """Any series of a `Batch.per_step` array, as (steps, series, cells). Short ones end in NaN."""
+    grid = batch.grid
+    full = np.broadcast_to(array, (*batch.values.shape[:-1], array.shape[-1]))
+    if grid.offsets is None:
+        places: Any = (slice(None), *np.unravel_index(series, (*grid.shape, 1)))
+        return full[..., None, :][places].astype(np.float64, copy=False)
+    starts, stops = grid.offsets[series], grid.offsets[series + 1]
+    rows = starts + np.arange((stops - starts).max())[:, None]
+    return np.where(
+        (rows < stops)[..., None], full[np.minimum(rows, len(full) - 1)], np.float64("nan")
+    )
+
+
+def of_like_length(
+    batch: Batch, series: np.ndarray, most: float, extra: int = 0
+) -> list[np.ndarray]:
+    """`series` in groups that need little padding, of at most `most` steps with `extra` each."""
+    lengths = lengths_of(batch)[series]
+    digits = np.frexp(lengths)[1]
+    classes = (digits == count for count in np.unique(digits))
+    return [series[own][run] for own in classes for run in runs(lengths[own] + extra, most)]

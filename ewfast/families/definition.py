@@ -127,6 +127,11 @@ class Definition(ABC):
         low, high = self.cell_range
         return ((cells >= low) & (cells <= high) & (abs(cells) <= kernels.LARGEST)).all(axis=-1)
 
+    @property
+    def cell_ranges(self) -> np.ndarray:
+        """A row for each cell, with the least and the greatest value that it can have."""
+        return np.tile(np.array(self.cell_range, float), (self.width, 1))
+
     def centred(self, moments: np.ndarray) -> np.ndarray:
         """The cells for E[h]."""
         return moments

@@ -157,6 +157,12 @@ class _FreeVariance(Family):
         square = np.broadcast_to(square, (*shape, k, k)).reshape(*shape, k * k)
         return np.concatenate([np.broadcast_to(vector, (*shape, k)), square], axis=-1)
 
+    @property
+    def cell_ranges(self) -> np.ndarray:
+        ranges = super().cell_ranges
+        ranges[self.size :: self.size + 1, 0] = 0  # the variances
+        return ranges
+
     def centred(self, moments: np.ndarray) -> np.ndarray:
         mean, raw = self._split(moments)
         return self._join(mean, raw - _outer(mean, mean))

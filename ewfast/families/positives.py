@@ -134,6 +134,10 @@ class Gamma(Family):
     def band_at(self, point: Point, size: np.ndarray, q: float) -> np.ndarray:
         return np.maximum(super().band_at(point, size, q), 0)
 
+    @property
+    def cell_ranges(self) -> np.ndarray:
+        return np.array([[-np.inf, np.inf], [0, np.inf]])
+
     def contains(self, cells: np.ndarray) -> np.ndarray:
         return super().contains(cells) & (cells[..., 0] <= np.log(cells[..., 1]) + 1e-12)
 

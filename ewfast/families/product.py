@@ -262,6 +262,10 @@ class Product(Family):
     def contains(self, cells: np.ndarray) -> np.ndarray:
         return np.all([family.contains(own) for family, own in self._each(cells)], axis=0)
 
+    @property
+    def cell_ranges(self) -> np.ndarray:
+        return np.vstack([family.cell_ranges for family in self.channels.values()])
+
     def centred(self, moments: np.ndarray) -> np.ndarray:
         return _side_by_side([family.centred(own) for family, own in self._each(moments)])
 

@@ -19,6 +19,7 @@ class _Shares(Family):
     """The algebra of any number of shares. `_own` picks those that the family reports."""
 
     mean_needs_paths = needs_float64 = True
+    cell_range = (-np.inf, 0.0)
 
     def _concentration(self, point: Point) -> np.ndarray:
         return point.params["concentration"]

@@ -81,6 +81,7 @@ class VonMises(Family):
     is_additive = False
     needs_float64 = True
     picture = "angle"
+    cell_range = (-1.0, 1.0)
     kernel = von_mises.FAMILY
 
     def cells_of(self, direction: Any, concentration: Any) -> np.ndarray:

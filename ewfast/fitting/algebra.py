@@ -45,3 +45,14 @@ def profiling(information: np.ndarray, own: np.ndarray) -> np.ndarray:
 
 def sandwiched(bread: np.ndarray, meat: np.ndarray) -> np.ndarray:
     return _product(_product(bread, meat), bread.swapaxes(-1, -2))
+
+
+def log_determinant(matrix: np.ndarray) -> np.ndarray:
+    """Of symmetric matrices, without the coordinates that add no information."""
+    rest, total = matrix, np.zeros(matrix.shape[:-2])
+    for k in range(matrix.shape[-1]):
+        pivot, row = rest[..., 0, 0], rest[..., 0, 1:]
+        pivot = np.where(pivot > 1e-14 * matrix[..., k, k], pivot, np.inf)
+        total += np.where(pivot < np.inf, np.log(pivot), 0)
+        rest = rest[..., 1:, 1:] - row[..., :, None] * (row / pivot[..., None])[..., None, :]
+    return total

@@ -21,12 +21,17 @@ from ..results.estimate import Estimate, estimate
 from ..results.fit import Fit, gathered
 from ..results.forecast import DEFAULT_PATHS, Forecast
 from ..results.score import Score, score_of
+from ..results.table import Table
+from ..support import checks
 from ..support.types import Arrays, DataOptions, Levels, PerSeriesResult, Values, Y
 from . import newcomers
 from .calibration import calibrated, error_sums
 from .estimates import Estimates, cell_labels
+from .intervals import check_fitted
+from .permutation import N_PERMUTATIONS, dynamics_p_values
 from .pooling import find_common
 from .problem import Problem
+from .reports import Interval, labelled_intervals, with_intervals
 from .request import Request
 
 
@@ -43,10 +48,11 @@ class FamilyFit(Fit[Y]):
         pool: str,
         form: Batch,
         end: State | None,
-        history: Batch | None = None,
+        data: Observations | None = None,
     ) -> None:
         """Only a file of format version 1 has no state at its `end`."""
-        super().__init__(form, estimates.figures, history)
+        super().__init__(form, estimates.figures, None if data is None else data.batch)
+        self._data = None if self._history is None else data
         self.method, self.pool, self._estimates, self._end = method, pool, estimates, end
 
     @classmethod
@@ -55,9 +61,12 @@ class FamilyFit(Fit[Y]):
         own = estimates.in_use
         data.family = data.family.with_constants(own.family.constants)
         end = State.before_data(own).through(Chunk.first(own, data))
-        history = data.batch if isinstance(data.batch.values, np.ndarray) else None
+        on_host = isinstance(data.batch.values, np.ndarray)
         assert end.form is not None
-        return cls(estimates, method, pool, end.form, end, history)
+        return cls(estimates, method, pool, end.form, end, data if on_host else None)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return super().__getstate__() | {"_data": None}
 
     @property
     def model(self) -> Model:
@@ -78,6 +87,62 @@ class FamilyFit(Fit[Y]):
     def dispersion(self) -> PerSeriesResult:
         """Pearson's statistic per observation. Well above 1, the family's law is too narrow."""
         return self._per_series(self._figures["dispersion"])
+
+    @runs_on()
+    def interval(
+        self, level: float = 95, y: Any = None, **options: Unpack[DataOptions]
+    ) -> dict[str, Interval]:
+        """Confidence intervals of `level` percent, as a lower and an upper end by name.
+
+        There is one for each parameter, for ``"persistence"`` and for ``"halflife"``. They hold
+        near persistence 1, where estimate ± 1.96 errors does not, and nothing in them is random.
+
+        A fit that was loaded or updated needs the fitted data as `y`, with their keywords. Unless
+        the fit is pooled, `y` may hold only some labelled series.
+        """
+        checks.tails(level)
+        return labelled_intervals(*self._fitted(y, options), self.pool, level)
+
+    @runs_on()
+    def test_dynamics(
+        self,
+        y: Any = None,
+        *,
+        n_permutations: int = N_PERMUTATIONS,
+        seed: int = 0,
+        **options: Unpack[DataOptions],
+    ) -> PerSeriesResult:
+        """Each series' p-value against no dynamics, that is, a data weight of 0.
+
+        It is a permutation test, so it holds whatever the law of Y. The least p-value is
+        1 / (`n_permutations` + 1). For `y`, see `interval`.
+        """
+        checks.whole(n_permutations, "n_permutations", 1)
+        data, estimates = self._fitted(y, options, pooled=False)
+        check_fitted(data, estimates, self.pool)
+        found = dynamics_p_values(data, n_permutations, checks.whole(seed, "seed"))
+        return data.batch.wrap_series(found.reshape(data.batch.grid.shape))
+
+    def summary(self) -> Table:
+        """The estimates, with 95% intervals in the rows that are printed."""
+        return with_intervals(super().summary(), self._data, self._estimates, self.pool)
+
+    def _fitted(self, y: Any, options: Any, pooled: bool = True) -> tuple[Observations, Estimates]:
+        """The fitted data, and the estimates of their series. If `pooled`, a pool must be whole."""
+        if y is None:
+            for name in (name for name, value in options.items() if value is not None):
+                raise TypeError(f"{name} goes with y, which was not given")
+            if self._data is None:
+                raise ValueError(
+                    "this fit no longer has its data, as after ew.load, update, Dask or a GPU; "
+                    "give the fitted data as y, with any exposure, weights and times"
+                )
+            return self._data, self._estimates
+        data = self._matched(y, False, options).data
+        places = self._places(data.batch)
+        if pooled and self.pool != "none" and places.size < len(self._figures["status"]):
+            raise ValueError("the fit is pooled, so y must have all its series")
+        return data, _regrouped([self], places.ravel(), data.batch)
 
     def _kind(self) -> str:
         return f"{self.model.family.name}, {self.method}, pool={self.pool!r}"
@@ -200,7 +265,7 @@ class FamilyFit(Fit[Y]):
         )
         end = replace(end, parameters=own, family=end.family.with_constants(own.family.constants))
         estimates = estimates._replace(parameters=point, calibrated=own)
-        return type(self)(estimates, self.method, self.pool, self._form, end, self._history)
+        return type(self)(estimates, self.method, self.pool, self._form, end, self._data)
 
     def _known(self, batch: Batch) -> np.ndarray:
         """As `_places`. If all parameters are shared, a new series is welcome, and has −1."""

@@ -13,7 +13,7 @@ from ..core.status import WORDS, Status, tally
 from ..data import Batch, roster, unwrap
 from ..support import checks
 from ..support.errors import InputError
-from ..support.types import Arrays, FitDataOptions, Frame, Levels, PerSeriesResult, Y
+from ..support.types import Arrays, DataOptions, FitDataOptions, Frame, Levels, PerSeriesResult, Y
 from .forecast import DEFAULT_PATHS, Forecast
 from .score import Score
 from .steps import Steps
@@ -85,6 +85,22 @@ class Fit(ABC, Generic[Y]):
     def _listed(self) -> dict[str, np.ndarray]:
         ended = roster.have_ended(self._form)
         return self._columns() | ({"ended": ended} if ended.any() else {})
+
+    def interval(
+        self, level: float = 95, y: Any = None, **options: Unpack[DataOptions]
+    ) -> dict[str, tuple[PerSeriesResult, PerSeriesResult]]:
+        """Confidence intervals for the parameters. Only a family's own fit has them."""
+        raise self._lacks("interval")
+
+    def test_dynamics(self, y: Any = None, **options: Unpack[DataOptions]) -> PerSeriesResult:
+        """A p-value against no dynamics. Only a family's own fit has one."""
+        raise self._lacks("test_dynamics")
+
+    def _lacks(self, name: str) -> ValueError:
+        return ValueError(
+            f"{name} is for a family that is fitted without effects or partial pooling, as by "
+            f"ew.fit(y, 'poisson'), and this is a fit of {self._kind()}"
+        )
 
     def _title(self) -> str:
         n_ended = roster.have_ended(self._form).sum()

@@ -19,6 +19,12 @@ def _text(value: Any) -> str:
     return str(value)
 
 
+def printed_rows(count: int) -> list[int]:
+    """Those of a table that are printed: all, or else the first and the last few."""
+    ends = range(_END_ROWS), range(count - _END_ROWS, count)
+    return [*ends[0], *ends[1]] if count > _MOST_ROWS else [*range(count)]
+
+
 class Table:
     """Named columns of equal length. Index it by a column's name."""
 
@@ -59,13 +65,12 @@ class Table:
         if len(self) == 1:
             grid = [[name, _text(column[0])] for name, column in self.columns.items()]
         else:
-            long = len(self) > _MOST_ROWS
-            rows = [*range(_END_ROWS), *range(-_END_ROWS, 0)] if long else range(len(self))
+            rows = printed_rows(len(self))
             grid = [
                 list(self.columns),
                 *([_text(x[row]) for x in self.columns.values()] for row in rows),
             ]
-            if long:
+            if len(rows) < len(self):
                 grid.insert(1 + _END_ROWS, ["..."] * len(self.columns))
         widths = [max(map(len, column)) for column in zip(*grid, strict=True)]
         lines = ("  ".join(map(str.rjust, row, widths)) for row in grid)
