@@ -315,7 +315,7 @@ def test_a_grid_writes_latex_and_resumes(run):
         (f"filter wide.csv {POISSON} -o out.xlsx", None, "must end in"),
         (f"filter wide.csv {POISSON} -o nowhere/out.csv", None, "does not exist"),
         ("fit wide.csv --family poisson --save ./wide.csv", None, "never written over"),
-        ("fit wide.csv --family poisson --period 12", None, "--period is for --family ets"),
+        ("fit wide.csv --family poisson --model ANN", None, "--model is for --family ets"),
         ("fit wide.csv --family ets --pool all", None, "--pool has no meaning for ets"),
         (f"forecast wide.csv {POISSON} --save fit.ewf", None, "there is none"),
         (f"forecast wide.csv {POISSON} --exposure b --value a", None, "exposure is 0"),

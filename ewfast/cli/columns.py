@@ -2,7 +2,7 @@
 
 import warnings
 from argparse import Namespace
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple, Self
 
 from .files import Table
@@ -20,9 +20,10 @@ class Columns(NamedTuple):
     sizes: dict[str, int]  # exposure or weights
     bounds: dict[str, int]  # start and end
     others: list[int]  # of text, which are left out
+    covariates: list[int]
 
     @classmethod
-    def of(cls, table: Table, options: Namespace) -> Self:
+    def of(cls, table: Table, options: Namespace, covariates: Iterable[str] = ()) -> Self:
         taken: dict[int, str] = {}
 
         def take(name: str, option: str) -> int:
@@ -45,6 +46,7 @@ class Columns(NamedTuple):
             if name.casefold() in map(str.casefold, table.names)
         }
         time = [take(name, "time") for name in options.time or ()]
+        x = [take(name, "x") for name in covariates]
         kinds = table.kinds([i for i in range(len(table.names)) if i not in taken])
         if options.no_time:
             refuse(options, ["time"], "cannot go with --no-time")
@@ -64,8 +66,8 @@ class Columns(NamedTuple):
         values = values or _find_values(table, kinds)
         if caption is not None:
             check_caption(table, options.no_time)
-        _check_names(table, [*ids, *values, *sizes.values()])
-        return cls(ids, time, caption, values, sizes, bounds, others)
+        _check_names(table, [*ids, *values, *sizes.values(), *x])
+        return cls(ids, time, caption, values, sizes, bounds, others, x)
 
 
 def _find_values(table: Table, kinds: Mapping[int, str]) -> list[int]:

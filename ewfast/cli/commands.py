@@ -3,7 +3,9 @@
 import os
 import stat
 from argparse import Namespace
+from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -17,6 +19,7 @@ from ..data import Batch, unwrap
 from ..families import family_of
 from ..support import checks
 from ..support.writing import replacing
+from .covariates import check_future, wanted_of
 from .data import Data
 from .files.writing import check_destination, write_table
 from .parser import UsageError, given, refuse
@@ -25,7 +28,8 @@ from .study import MARKUP, report, run_study
 _PARAMETERS = "discount", "halflife", "data_weight", "anchor", "time_unit"
 _OF_FAMILY = "constant", "categories"
 _OF_FIT = "method", "pool"
-_OF_ETS = "period", "model", "criterion", "allow_negative"
+_OF_EFFECTS = "period", "x"
+_OF_ETS = "model", "criterion", "loss", "allow_negative"
 _TAILS = "upper_tail", "lower_tail"
 _PICTURES = ".png", ".svg", ".pdf"
 
@@ -39,7 +43,8 @@ def run(options: Namespace) -> None:
 def _check_destinations(options: Namespace) -> None:
     """Before any work is done, and before anything is replaced."""
     inputs = [
-        os.stat(0 if path == "-" else path) for path in given(options, "file", "load").values()
+        os.stat(0 if path == "-" else path)
+        for path in given(options, "file", "load", "future").values()
     ]
     outputs = given(options, "output", "save", "plot")
     if len(set(map(os.path.realpath, outputs.values()))) < len(outputs):
@@ -92,7 +97,7 @@ def _stated_model(options: Namespace) -> ew.Model:
 
 def _loaded(options: Namespace) -> Any:
     """A model or a fit."""
-    others = "family", "save", *_PARAMETERS, *_OF_FAMILY, *_OF_FIT, *_OF_ETS
+    others = "family", "save", *_PARAMETERS, *_OF_FAMILY, *_OF_FIT, "period", *_OF_ETS
     refuse(options, others, "cannot go with --load, which brings its own model")
     saved = ew.load(options.load)
     if not isinstance(saved, ew.Fit | ew.Model):
@@ -110,15 +115,15 @@ def _family_of(owner: Any) -> ew.Family | None:
     return None if isinstance(owner, ew.ets.Fit) else owner.model.family
 
 
-def _fitted(options: Namespace) -> tuple[Any, Data]:
+def _fitting(options: Namespace) -> tuple[Callable[[], Any], Data]:
+    """The data, and the call that fits them."""
     if options.family == "ets":
         others = *_PARAMETERS, *_OF_FAMILY, *_OF_FIT, "exposure", "weights"
         refuse(options, others, "has no meaning for ets")
-        data = Data(options, None)
-        return ew.ets.fit(data.y, **given(options, *_OF_ETS)), data
-    family = _family(options)
+    family = None if options.family == "ets" else _family(options)
     data = Data(options, family)
-    return ew.fit(data.y, family, **given(options, *_PARAMETERS, *_OF_FIT), **data.sizes), data
+    settings = given(options, *_PARAMETERS, *_OF_FIT, "period", *_OF_ETS)
+    return partial(ew.fit, data.y, family or options.family, **settings, **data.keywords), data
 
 
 def _draw(options: Namespace, result: Any, **keywords: Any) -> None:
@@ -165,7 +170,7 @@ def _shown(estimate: ew.Estimate[Any], batch: Batch, name: str, integrated: bool
 
 
 def _fit(options: Namespace) -> None:
-    fit, _ = _fitted(options)
+    fit = _fitting(options)[0]()
     if options.save:
         ew.save(fit, options.save)
     write_table(fit.to_frame(), options.output)
@@ -175,20 +180,27 @@ def _forecast(options: Namespace) -> None:
     ahead = given(options, "horizon", "level", "cumulative", "n_paths", "seed")
     if options.load:
         owner = _loaded(options)
-    elif given(options, "discount", "halflife") and not given(options, *_OF_FIT):
+    elif given(options, "discount", "halflife") and not given(options, *_OF_FIT, *_OF_EFFECTS):
         refuse(options, ["save"], "keeps a fit, and with --discount or --halflife there is none")
         owner = _stated_model(options)
     else:
         owner = None
-    owner, data = _fitted(options) if owner is None else (owner, Data(options, _family_of(owner)))
-    if isinstance(owner, ew.ets.Fit):
+    check_future(options, list(wanted_of(options, owner)))
+    if options.family == "ets" or (options.load and isinstance(owner, ew.ets.Fit)):
         others = "exposure", "weights", "future_exposure", "future_times"
         refuse(options, others, "has no meaning for ets")
-    ahead |= _future(options, data)
+    if owner is None:
+        fit, data = _fitting(options)
+    else:
+        data = Data(options, _family_of(owner), saved=owner)
+    ahead |= _future(options, data) | data.planned(options)  # before a long fit
+    owner = fit() if owner is None else owner
     if isinstance(owner, ew.Model):
         forecast = owner.forecast(data.y, **ahead, **data.sizes)
     else:
-        forecast = (owner.apply(data.y, **data.sizes) if options.load else owner).forecast(**ahead)
+        forecast = (owner.apply(data.y, **data.keywords) if options.load else owner).forecast(
+            **ahead
+        )
     table = forecast.to_frame(quantile=options.quantile or ())
     _draw(options, forecast, y=data.y)
     if options.save:

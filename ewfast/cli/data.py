@@ -18,7 +18,9 @@ from ..data.zones import without_clock_changes
 from ..families import Family
 from ..support.errors import RepeatedRow
 from .columns import Columns
+from .covariates import read_covariate, read_planned, wanted_of
 from .files import Style, Table, read_table, read_times
+from .files.table import TEXT
 from .files.times import optional_times
 from .files.writing import Result
 from .files.zones import in_zone
@@ -38,14 +40,19 @@ class _Matrix(Wide):
 
 
 class Data:
-    """`y` and `sizes` are the arguments of a call. `monthly` says that the file names no days.
+    """`y` and `keywords` are the arguments of a call. `monthly` says that the file names no days.
 
+    `keywords` has the `sizes`, and `x` if there are covariates: those of --x or of a `saved` fit.
     With `compact`, values that float32 holds exactly, such as counts, are kept in it.
     """
 
-    def __init__(self, options: Namespace, family: Family | None, compact: bool = False) -> None:
+    def __init__(
+        self, options: Namespace, family: Family | None, compact: bool = False, saved: Any = None
+    ) -> None:
         vector = family is not None and family.is_vector
-        table = read_table(options.file, Style(**given(options, *Style._fields)))
+        declined: Any = {} if given(options, "future") else None
+        self._style = Style(**given(options, *Style._fields), declined=declined)
+        table, wanted = read_table(options.file, self._style), wanted_of(options, saved)
         if skipped := {table.find(name, "--skip") for name in options.skip or ()}:
             if len(skipped) == len(table.names):
                 raise ValueError("--skip leaves no column")
@@ -56,7 +63,7 @@ class Data:
                     name = table.title(column)
                     raise ValueError(f"{name!r} is not a step, with numbers; give --skip {name!r}")
             table = table.transposed()
-        columns, blank = Columns.of(table, options), table.blank_rows()
+        columns, blank = Columns.of(table, options, wanted), table.blank_rows()
         if columns.time:
             table = table.without_rows(blank)
         elif len(blank) and len(table.names) > 1:
@@ -71,6 +78,8 @@ class Data:
         self.sizes: dict[str, Any] = {}
         is_long = columns.ids or given(options, "absent", "freq", "start", "end")
         self.y = self._panel(table, options) if is_long else self._wide(table, options, vector)
+        self._time_parts = list(map(table.title, columns.time))
+        self.x = self._covariates(table, wanted, saved is None) if wanted else None
         if vector and family and family.picture == "share" and not options.value:
             _refuse_sizes_among_shares(table, columns.values, self.y.values)
         calendar = self.y.calendar
@@ -90,6 +99,32 @@ class Data:
                 narrow = self.y.values.astype(np.float32)
             if not (narrow < self.y.values).any() and not (narrow > self.y.values).any():
                 self.y = self.y.replaced(values=narrow)  # results keep the dtype of the batch
+
+    @property
+    def keywords(self) -> dict[str, Any]:
+        return self.sizes | ({} if self.x is None else {"x": self.x})
+
+    def _covariates(self, table: Table, wanted: dict[str, Any], titled: bool) -> pa.Table:
+        """With the ids and the time. If they are `titled`, they take the file's own names."""
+        columns = self._columns
+        x = {self._names[k]: self._keys[k] for k in (*columns.ids, *columns.time[:1])}
+        names = list(map(table.title, columns.covariates) if titled else wanted)
+        for name, column, is_text in zip(names, columns.covariates, wanted.values(), strict=True):
+            x[name] = read_covariate(table, column, is_text)
+        self._is_text = {
+            name: bool(is_text) or x[name].type == TEXT
+            for name, is_text in zip(names, wanted.values(), strict=True)
+        }
+        return pa.table(x)
+
+    def planned(self, options: Namespace) -> dict[str, Any]:
+        """The `x` of a forecast, from --future."""
+        if self.x is None:
+            return {}
+        columns = self._columns
+        time = (self._names[columns.time[0]], self._time_parts) if columns.time else None
+        ids = [self._names[column] for column in columns.ids]
+        return {"x": read_planned(options, self._style, self.x, self._is_text, ids, time)}
 
     def _read_keys(self, table: Table, options: Namespace) -> None:
         columns, series = self._columns, np.zeros(len(table), np.int64)

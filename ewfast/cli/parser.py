@@ -47,6 +47,13 @@ def duration(text: str) -> Any:
     return float(text)
 
 
+def period(text: str) -> Any:
+    """A number of steps, or a word such as `year`."""
+    if text.isalpha():
+        return text.lower()
+    return int(text) if text.isdigit() else float(text)
+
+
 def anchor(text: str) -> Any:
     """Numbers, or the usual parameters as in `a=2,b=5` and `p=0.2,0.8`."""
 
@@ -117,11 +124,13 @@ def _add_model(parser: argparse.ArgumentParser, command: str) -> None:
     if command in ("fit", "forecast"):
         add("--method", choices=("two_step", "joint"), help="of fitting; two_step by default")
         add("--pool", choices=("none", "dynamics", "all"), help="what the series share in a fit")
-        add(
-            "--period", type=_list_of(int), metavar="N", help="ets: steps in a season: 12 or 24,168"
-        )
+        seasons = "steps in each season, or words: 12, or 7,365.25, or week,year"
+        add("--period", type=_list_of(period), metavar="N", help=seasons)
+        covariates = "the columns of covariates, which may be text"
+        add("--x", type=_list_of(str), action="extend", metavar="COL,COL", help=covariates)
         add("--model", metavar="NAME", help="ets: auto (the default), combine, or such as MAdM")
         add("--criterion", choices=("aicc", "aic", "bic"), help="ets: for choosing the model")
+        add("--loss", choices=("likelihood", "squared_error"), help="ets: what the fit optimises")
         add("--allow-negative", action="store_true", help="ets: even if no value is negative")
         add("--save", metavar="FILE", help="keep the fit, for --load or ew.load")
 
@@ -198,6 +207,7 @@ def _add_result(parser: argparse.ArgumentParser, command: str) -> None:
         add("--level", type=numbers, metavar="P,P", default=[80, 95], help="80,95 by default")
         add("--quantile", type=numbers, metavar="Q,Q", help="add quantiles, such as a stock level")
         add("--cumulative", action="store_true", help="running totals, as over a lead time")
+        add("--future", metavar="FILE", help="the planned values of --x, with times and any ids")
         add("--future-exposure", type=numbers, metavar="X", help="one for all steps, or one each")
         add("--future-times", type=_list_of(str), metavar="T,T", help="with --absent irregular")
         add("--n-paths", type=int, metavar="N", help="simulated for the intervals")

@@ -159,6 +159,11 @@ def _from_table(x: Any, batch: Batch, wanted: Wanted) -> dict[Any, Variable]:
             stamps = Calendar.of_column(frame.get_column(times[0]), times[0], calendar.library)
         elif index is not None:
             stamps = calendar_of(index)
+    if stamps and calendar and stamps.times.dtype.kind == calendar.times.dtype.kind == "M":
+        if calendar.zone and not stamps.zone:  # times without a zone are by the other's clock
+            stamps = calendar.at(calendar.read(stamps.times, "x"))
+        elif not calendar.zone:
+            stamps = calendar.at(stamps.wall)
     if stamps is None:
         return {
             name: _one(

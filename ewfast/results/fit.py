@@ -11,6 +11,7 @@ from ..core.dispatch import runs_on
 from ..core.per_series import places_among
 from ..core.status import WORDS, Status, tally
 from ..data import Batch, roster, unwrap
+from ..effects import Design
 from ..support import checks
 from ..support.errors import InputError
 from ..support.types import Arrays, DataOptions, FitDataOptions, Frame, Levels, PerSeriesResult, Y
@@ -271,6 +272,11 @@ def blank_figures(figures: Arrays, count: int) -> Arrays:
 
 def form_of(fit: Fit[Any]) -> Batch:
     return fit._form
+
+
+def design_of(fit: Fit[Any]) -> Design | None:
+    """Its seasons and covariates, if it is of a kind that may have some."""
+    return getattr(fit, "_design", None)
 
 
 def regrouped(fits: Sequence[Fit[Any]], places: Any, form: Batch) -> Any:

@@ -21,6 +21,7 @@ class Style(NamedTuple):
     footer: int = 0  # rows to leave out at the end
     missing: Sequence[str] = ()
     zero: Sequence[str] = ()
+    declined: dict[str, str] | None = None  # if another file may need an option that this refuses
 
     @property
     def markers(self) -> list[str]:
@@ -30,7 +31,12 @@ class Style(NamedTuple):
     def refuse(self, options: Sequence[str], kind: str) -> None:
         for option in options:
             if getattr(self, option) != self._field_defaults[option]:
-                raise ValueError(f"--{option} has no meaning for this file, which is {kind}")
+                self.decline(option, f"--{option} has no meaning for this file, which is {kind}")
+
+    def decline(self, option: str, message: str) -> None:
+        if self.declined is None:
+            raise ValueError(message)
+        self.declined[option] = message
 
 
 class BadCell(ValueError):

@@ -30,7 +30,7 @@ def read_times(table: Table, columns: Sequence[int]) -> tuple[pa.Array, bool]:
         cells = _joined(table, columns)
     elif pa.types.is_temporal(cells.type):
         if form:
-            raise ValueError("--date-format needs a column of times as text")
+            table.style.decline("date_format", "--date-format needs a column of times as text")
         return cells, False
     elif not form and table.kinds(columns)[columns[0]] == "numbers" and not holds_dates(cells):
         return _numbers(table, columns[0]), False
