@@ -16,7 +16,7 @@ from ..support import checks
 from ..support.libraries import library_of
 from .form import Form, load_tables, move_axis
 from .labels import Labels
-from .roster import ends_after
+from .roster import check_ids, ends_after
 
 _LINE = 64  # bytes in a cache line
 _KEPT_TIMES = 1000  # by a stream, to tell the frequency from
@@ -71,6 +71,7 @@ class Batch(Form):
         "library",
         "component_order",
         "n_seen",
+        "began",
         "ends",
     )
 
@@ -316,6 +317,7 @@ class Batch(Form):
 
     def after(self, form: "Batch") -> Self:
         """This batch as the next chunk of a stream whose past is `form`."""
+        check_ids(self, form)
         if self.calendar and form.calendar:
             form.calendar.followed_by(self.calendar)
         return self
@@ -346,6 +348,8 @@ class Batch(Form):
                 form.grid = Grid(0, (len(labels),))
         n_taken = len(self.calendar) if self.calendar else self.grid.n_steps
         form.n_seen = n_taken + (0 if before is None else before.n_seen)
+        first = self.calendar.times.min() if self.calendar else None
+        form.began = before.began if before is not None and before.n_seen else first
         form.ends, form.end, form.closed = ends_after(self, before, form), None, None
         return form
 

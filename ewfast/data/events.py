@@ -8,6 +8,7 @@ import numpy as np
 from .batch import Batch
 from .labels import Labels
 from .ragged import Ragged
+from .roster import check_ids
 from .staggered import Horizon
 
 
@@ -65,6 +66,7 @@ class Events(Ragged):
         return Horizon(self, horizon, self.calendar.at(given.T.ravel()), first)
 
     def after(self, form: Batch) -> Self:
+        check_ids(self, form)
         return self
 
     def as_past(self, before: Batch | None, labels: Labels | None) -> Self:

@@ -52,6 +52,7 @@ class Form:
     is_part = False  # of a panel that Dask holds, so results must not keep its values alive
     component_order: np.ndarray | None = None  # the components in the user's order, if that differs
     n_seen = 0  # the steps that a fit or a stream has taken
+    began: Any = None  # the time of the first of them
     n_new = 0  # of its last series, which it has just admitted and which have had no step
     # See `roster`: each series' last time; a long table's `end`; an update's `ended`.
     ends: np.ndarray | None = None

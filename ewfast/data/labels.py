@@ -67,8 +67,8 @@ class Labels:
             keys = list(map(itemgetter(*map(wanted.names.index, self.names)), keys))
         if keys == self.keys:
             return np.arange(len(self))
-        position_of = self._positions.get
-        return np.fromiter((position_of(key, -1) for key in keys), np.intp, len(keys))
+        found = map(self._positions.get, keys, itertools.repeat(-1))
+        return np.fromiter(found, np.intp, len(keys))
 
     def require(self, wanted: "Labels", name: str) -> np.ndarray:
         """The position of each wanted label in the argument called `name`."""
@@ -104,7 +104,11 @@ class Labels:
                         f"y has the new series {key!r}, and the stream has {twin!r}; give the "
                         "ids the same type in every chunk"
                     )
-        return Labels(self.keys + added, self.names, self.library)
+        everyone = Labels(self.keys + added, self.names, self.library)
+        if len(set(added)) == len(added):  # copying is quicker than hashing them all again
+            places = zip(added, itertools.count(len(self)))
+            vars(everyone)["_positions"] = self._positions | dict(places)
+        return everyone
 
     def __repr__(self) -> str:
         shown = [*map(repr, self.keys[:4]), *["..."] * (len(self) > 4)]
@@ -128,7 +132,15 @@ def matchable(keys: list[Any]) -> list[Any]:
         is_missing = key != key if isinstance(key, float) else type(key).__name__ == "NAType"
         return np.nan if is_missing else key
 
-    return list(map(one, keys))
+    return list(keys) if are_plain(keys) else list(map(one, keys))
+
+
+def are_plain(keys: Sequence[Any]) -> bool:
+    """Whether all are text or whole numbers, or all are rows of those. It takes no Python loop."""
+    types = set(map(type, keys))
+    if types in ({tuple}, {list}):
+        types = set(map(type, itertools.chain.from_iterable(keys)))
+    return types <= {str, int}
 
 
 def _has_nans(index: Any) -> bool:

@@ -16,7 +16,7 @@ from .batch import Aligned, Batch
 from .calendar import Calendar
 from .labelled import by_label
 from .labels import Labels
-from .roster import have_ended
+from .roster import check_ids, have_ended
 from .staggered import Horizon, Staggered, filler, grid_of, stored
 
 ABSENT_ADVICE = (
@@ -76,7 +76,7 @@ class Ragged(Staggered):
     end: Bound | None = None
     copies: int = 1  # how many series each row of the table feeds
     TAG = "panel"
-    _SAVED = (*Batch._SAVED, "first", "absent", "time_name", "traits")
+    _SAVED = (*Batch._SAVED, "first", "absent", "time_name", "value_names", "traits")
 
     @property
     def times(self) -> np.ndarray:
@@ -323,6 +323,7 @@ class Ragged(Staggered):
         """With every series of the stream, from the period after the stream's last."""
         if not form.labels:
             return self
+        check_ids(self, form)
         absent = self.absent or getattr(form, "absent", "missing")
         if not self.calendar:
             return self.replaced(absent=absent)

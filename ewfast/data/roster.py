@@ -22,6 +22,15 @@ def has_roster(form: "Batch") -> bool:
     return form.labels is not None and len(form.grid.shape) == 1
 
 
+def check_ids(chunk: "Batch", form: "Batch") -> None:
+    """With one more id, or value column, several of the chunk's series would feed one state."""
+    if has_roster(chunk) and has_roster(form):
+        given, known = chunk.labels.names, form.labels.names  # type: ignore[union-attr]
+        if None not in known and set(known) < set(given):
+            message = "y has a series for each {given}, but the data so far for each {known}"
+            raise InputError(message, given=list(given), known=list(known))
+
+
 def have_ended(form: "Batch") -> np.ndarray:
     count = int(np.prod(form.grid.shape))
     return np.zeros(count, bool) if form.ends is None else form.ends < np.inf
@@ -93,7 +102,7 @@ def _named(closed: Labels, labels: Labels) -> np.ndarray:
             closed = Labels(closed.keys, labels.names[:-1])
     closed = Labels(list(dict.fromkeys(closed.keys)), closed.names)
     found = closed.find(labels)
-    if len(unknown := np.setdiff1d(np.arange(len(closed)), found)):
+    if len(unknown := np.setdiff1d(np.arange(len(closed)), found[found >= 0])):
         message = "{ended} names the series {key!r}, which is not among {known}"
         raise InputError(message, key=closed.keys[unknown[0]], known=repr(labels))
     return found >= 0

@@ -312,7 +312,7 @@ class EtsFit(Fit[Y]):
     def _matched(self, batch: Batch, follows: bool) -> tuple[Batch, np.ndarray, Mixtures]:
         """The batch, the numbers of its series in the fit, and a copy of their models before it."""
         if follows:
-            fit = self._admitting(batch)
+            fit = self if self._form.n_new else self._admitting(batch)
             batch, between = continuation(fit._form, batch, self._spacing)
             models = fit._end._replace(gaps=_later(fit._end.gaps, between))
             places = fit._places(batch)

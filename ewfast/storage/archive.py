@@ -10,7 +10,7 @@ import numpy as np
 
 from ..support.errors import UnknownFamily
 from ..support.writing import replacing
-from .labels import decode_label, encode_label
+from .labels import decode_labels, encode_labels
 from .versions import FORMAT_VERSION, upgraded
 
 _MANIFEST = "ewfast.json"
@@ -40,7 +40,7 @@ _TAGS = {(f"ewfast.{module}", name): tag for tag, (module, name) in _KINDS.items
 def encode(value: Any, arrays: list[np.ndarray]) -> Any:
     """`value` as JSON that refers to `arrays`, which grows."""
     if isinstance(value, np.ndarray) and value.dtype.kind == "O":
-        return {"labels": [encode_label(label) for label in value]}
+        return {"labels": encode_labels(value.tolist())}
     if isinstance(value, np.ndarray | np.generic):
         arrays.append(np.asarray(value))
         return {"scalar" if isinstance(value, np.generic) else "array": f"{len(arrays) - 1}.npy"}
@@ -64,7 +64,7 @@ def _decode(value: Any, archive: zipfile.ZipFile, version: int) -> Any:
     if not isinstance(value, dict):
         return value
     if "labels" in value:
-        return np.fromiter(map(decode_label, value["labels"]), object)
+        return np.fromiter(decode_labels(value["labels"]), object, len(value["labels"]))
     if "fields" in value:
         record = {name: _decode(item, archive, version) for name, item in value["fields"].items()}
         if "kind" not in value:
@@ -74,6 +74,7 @@ def _decode(value: Any, archive: zipfile.ZipFile, version: int) -> Any:
         return kind.__ewfast_load__(upgraded(value["kind"], record, version))
     with archive.open(value.get("array") or value["scalar"]) as member:
         array = np.lib.format.read_array(member, allow_pickle=False)
+        member.read()  # the checksum is compared at the member's end
     return array if "array" in value else array[()]
 
 
@@ -99,8 +100,6 @@ def load(path: str | os.PathLike[str]) -> Any:
             archive = zipfile.ZipFile(file)
             manifest = json.loads(archive.read(_MANIFEST))
             if manifest["version"] <= FORMAT_VERSION:
-                if damaged := archive.testzip():
-                    raise ValueError(f"the checksum of {damaged} is wrong")
                 return _decode(manifest["content"], archive, manifest["version"])
         except UnknownFamily:
             raise

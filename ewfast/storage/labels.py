@@ -9,6 +9,8 @@ from zoneinfo import ZoneInfo
 
 import numpy as np
 
+from ..data.labels import are_plain
+
 _MICROSECOND = dt.timedelta(microseconds=1)
 
 
@@ -63,6 +65,16 @@ _TYPES: dict[str, tuple[Any, Any, Any]] = {
     "decimal": (Decimal, str, Decimal),
     "uuid": (UUID, str, UUID),
 }
+
+
+def encode_labels(labels: list[Any]) -> list[Any]:
+    return labels if are_plain(labels) else list(map(encode_label, labels))
+
+
+def decode_labels(labels: list[Any]) -> list[Any]:
+    if labels and are_plain(labels):
+        return list(map(tuple, labels)) if isinstance(labels[0], list) else labels
+    return list(map(decode_label, labels))
 
 
 def encode_label(label: Any) -> Any:

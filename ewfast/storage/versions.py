@@ -41,7 +41,7 @@ def _from_version_1(kind: str, record: dict[str, Any]) -> dict[str, Any]:
         case "form":
             record |= {"tag": _TAGS[record.pop("form")], "component_order": record.pop("_shown")}
             record["traits"] = None
-            record |= {"n_seen": 0, "ends": None}
+            record |= {"n_seen": 0, "began": None, "ends": None, "value_names": None}
         case "fit":
             errors = {k: x if k == "anchor" else x[..., None] for k, x in record["errors"].items()}
             record |= {"errors": errors, "end": None, "calibrated": None}
