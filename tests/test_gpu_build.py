@@ -1,12 +1,15 @@
 """What can be checked without a GPU: the kernels' logic in the simulator, and their PTX."""
 
 import os
+import re
+import warnings
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 import ewfast as ew
+import ewfast.gpu
 from ewfast_kernels.fitting.sandwich import sandwich_stage
 from ewfast_kernels.fitting.search import search_stage
 from ewfast_kernels.fitting.summary import summary_stage
@@ -23,6 +26,7 @@ from ewfast_kernels.stages.locate import locator_stage
 from ewfast_kernels.stages.score import score_stage
 from ewfast_kernels.stages.simulate import simulator_stage
 from ewfast_kernels.stages.smooth import smoother_stage
+from ewfast_kernels.traversal.device_array import DeviceArray
 from ewfast_kernels.traversal.plan import presence
 from ewfast_kernels.traversal.stage import Kind, Role, stage
 
@@ -69,6 +73,28 @@ def to_ptx(monkeypatch):
 def test_every_stage_compiles(factory, variant, case, to_ptx):
     ptx = to_ptx(factory(case.family.kernel, *variant))
     assert ".entry" in ptx and ".f64" in ptx
+    assert not re.findall(r"\b(?:ld|st)(?:\.\w+)*\.[usb]8\b.*", ptx), "values move byte by byte"
+
+
+@pytest.mark.parametrize("address, strides", [(4100, None), (4096, (12,))])
+def test_unaligned_device_arrays_are_refused(address, strides):
+    def array(typestr):
+        fields = {"shape": (3,), "typestr": typestr, "data": (address, False), "strides": strides}
+        return SimpleNamespace(__cuda_array_interface__=fields)
+
+    assert DeviceArray.of(array("<f4")).address == address
+    with pytest.raises(ValueError, match="of y must be multiples of its 8-byte values"):
+        DeviceArray.of(array("<f8"), "y")
+
+
+def test_a_small_launch_gives_no_warning():
+    from ewfast_kernels.traversal import cuda as device
+
+    kernel = device.cuda.jit(lambda: None)
+    with pytest.warns(Warning, match="Grid size"):
+        kernel[2, 32]
+    with warnings.catch_warnings(action="error"):
+        assert device.configured(kernel, 1, 0, 0).griddim == (1, 1, 1)
 
 
 @pytest.mark.parametrize("name", ["gaussian_variance", "binomial", "gamma"])
@@ -111,6 +137,24 @@ def test_every_function_of_every_family_compiles(case, to_ptx):
 def test_the_kernels_agree_with_the_cpu_in_the_simulator():
     run = python("-m", "pytest", "-q", "tests/test_gpu_parity.py", NUMBA_ENABLE_CUDASIM=1)
     assert " passed" in printed(run)
+
+
+def test_a_missing_compiler_is_not_blamed_on_the_driver(monkeypatch):
+    from numba import cuda
+
+    monkeypatch.setattr(cuda, "is_available", lambda: False)
+    monkeypatch.setattr(cuda, "cuda_error", lambda: None)
+    with pytest.raises(ImportError, match="libnvvm"):
+        ewfast.gpu.require()
+
+
+def test_parity_fails_where_a_gpu_is_present_but_unusable(tmp_path):
+    tool = tmp_path / "nvidia-smi"
+    tool.write_text("#!/bin/sh\necho GPU 0: a card")
+    tool.chmod(0o755)
+    hidden = {"PATH": tmp_path, "CUDA_VISIBLE_DEVICES": ""}
+    run = python("-m", "pytest", "-q", "tests/test_gpu_parity.py", **hidden)
+    assert "no CUDA GPU" in run.communicate()[0] and run.returncode == 2
 
 
 def test_without_a_gpu_the_error_is_clear_and_the_rest_works():

@@ -1,16 +1,29 @@
 """The GPU against the CPU. These need a GPU, or Numba's simulator: see test_gpu_build.py."""
 
+import gc
+import os
+import shutil
+import subprocess
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 
 import ewfast as ew
+import ewfast.gpu
 
 from .cases import BY_NAME, CASES
 
-cuda = pytest.importorskip("numba.cuda")
-pytest.importorskip("numba_cuda")
-if not cuda.is_available():
+
+def has_gpu():
+    """Asked of the driver's own tool, so that a GPU which ewfast cannot use fails these tests."""
+    tool = shutil.which("nvidia-smi")
+    return tool and b"GPU " in subprocess.run([tool, "-L"], capture_output=True).stdout
+
+
+if not (os.environ.get("NUMBA_ENABLE_CUDASIM") == "1" or has_gpu()):
     pytest.skip("no GPU", allow_module_level=True)
+ewfast.gpu.require()
 
 from ewfast_kernels.traversal import cuda as device  # noqa: E402
 
@@ -19,7 +32,9 @@ SHAPE = (37, 34) if device.SIMULATED else (333, 1001)
 hardware = pytest.mark.skipif(
     device.SIMULATED, reason="too slow, or not possible, in the simulator"
 )
-pytestmark = pytest.mark.filterwarnings("ignore" if device.SIMULATED else "default")
+pytestmark = pytest.mark.filterwarnings(
+    *["ignore"] if device.SIMULATED else ["default", "error:.*Grid size"]
+)
 
 
 def same(ours, theirs, rtol=1e-12):
@@ -40,6 +55,7 @@ def fetch(array):
 )
 def test_estimators_on_host_and_resident_data(method, steps, order, rng):
     y, run = np.asarray(counts(rng), order=order), getattr(MODEL, method)
+    y[:20, 0] = y[5:30, 1] = y[-20:, 2] = y[:, 3] = np.nan  # gaps that cross tiles
     expected = run(y, **steps).mean
     same(run(y, device="cuda", **steps).mean, expected)
     same(fetch(run(device.upload(y), **steps).mean), expected)
@@ -72,6 +88,33 @@ def test_bad_values_get_the_same_message(rng):
     assert len(messages) == 1
 
 
+def test_a_lazy_result_asks_for_the_stream_again(rng, monkeypatch):
+    """CuPy's arrays name the current stream, which may be another one by then."""
+    y, current, used = counts(rng, (5, 2)), [11], []
+
+    class Array:
+        memory = device.upload(y)
+
+        @property
+        def __cuda_array_interface__(self):
+            return self.memory.__cuda_array_interface__ | {"stream": current[0]}
+
+    def stream(handle):
+        return SimpleNamespace(handle=handle, synchronize=lambda: None)
+
+    def on_default_stream(*arguments):
+        used.append(arguments[4].handle)
+        return scan(*arguments[:4])
+
+    scan = device.scan
+    monkeypatch.setattr(device.cuda, "external_stream", stream, raising=False)
+    monkeypatch.setattr(device, "scan", on_default_stream)
+    estimate = MODEL.filter(Array())
+    current[0] = 12
+    same(fetch(estimate.size), MODEL.filter(y).size)
+    assert used == [11, 12]
+
+
 def test_what_is_not_supported_is_refused_by_name(rng):
     y = counts(rng, (5, 2))
     resident = device.upload(y)
@@ -101,14 +144,24 @@ def assert_same_fit(y, family, **options):
     ours, theirs = ew.fit(y, family, device="cuda", **options), ew.fit(y, family, **options)
     np.testing.assert_allclose(ours.loglik, theirs.loglik, atol=1e-5, rtol=0)
     inside = theirs.status == "converged"
+    assert inside.any()
     for name, error in theirs.stderr.items():
         assert np.nanmax(np.where(inside, abs(ours.stderr[name] / error - 1).T, 0)) < 0.01
+        one, other = (
+            fit.model.family.constants.get(name, getattr(fit.model, name, None))
+            for fit in (ours, theirs)
+        )
+        close = np.isclose(one, other, 1e-9, 0.01 * np.nan_to_num(error, nan=np.inf).clip(0, 1))
+        assert (close.T | ~inside).all(), name
     assert (ours.status == theirs.status).mean() > 0.99
+    return ours, theirs
 
 
-def test_a_fit():
+def test_a_fit_with_gaps_and_its_forecast():
     y = ew.Model("poisson", discount=0.5, data_weight=0.9, anchor=9).simulate(SHAPE[0], 2, seed=2)
-    assert_same_fit(y, "poisson")
+    y[8:10, 0] = y[-2:, 1] = np.nan
+    ours, theirs = assert_same_fit(y, "poisson")
+    same(ours.forecast(3).mean, theirs.forecast(3).mean, 1e-4)
 
 
 @hardware
@@ -150,6 +203,9 @@ def test_cupy_arrays_stay_on_the_device_and_on_their_stream(rng):
         same(estimate.mean.get(), expected.mean)
         same(estimate.size.get(), expected.size)
         same(estimate.variance.get()[9:], expected.variance[9:], 1e-6)
+        lazy = model.filter(pending, weights=weights)
+    gc.collect()  # the stream is gone
+    same(lazy.size.get(), expected.size)
     same(MODEL.score(weights.T, axis=1).total, MODEL.score(y).total)
 
 

@@ -3,18 +3,20 @@
 This module is light. The others import numba-cuda, so `require` comes before them.
 """
 
-from importlib.metadata import version
 from importlib.util import find_spec
-
-import numpy as np
 
 
 def require() -> None:
+    """Raise an error that names what is lacking, unless kernels can be compiled and run."""
     if find_spec("numba_cuda") is None:
         raise ImportError("running on a GPU needs numba-cuda; install ewfast's extra `cuda`")
     from numba import cuda
 
-    if not cuda.is_available():
+    if cuda.is_available():
+        return
+    if cuda.cuda_error() is not None:
         raise RuntimeError("no CUDA GPU with a working driver was found; use device='cpu'")
-    if not hasattr(np, "row_stack") and version("numba-cuda").startswith("0.30."):
-        raise ImportError("numba-cuda 0.30 does not work with NumPy 2.5; install 'numpy<2.5'")
+    raise ImportError(
+        "the GPU's driver works, but CUDA's compiler library, libnvvm, was not found; install "
+        "ewfast's extra `cuda`, or set CUDA_HOME to a CUDA toolkit"
+    )

@@ -18,9 +18,12 @@ class Home:
 
     def __init__(self, y: Any = None) -> None:
         self.library = type(y).__module__.partition(".")[0]
-        self.stream: Any = 0
-        if is_resident(y):
-            self.stream = _stream_of(y)
+        self._resident = y if is_resident(y) else None
+
+    @property
+    def stream(self) -> Any:
+        """Asked for at each use, since a lazy result may outlive the stream of its call."""
+        return 0 if self._resident is None else _stream_of(self._resident)
 
     def allocate(self, size: int) -> Any:
         if self.library == "cupy":
@@ -48,8 +51,8 @@ class Home:
             raise ValueError(
                 f"{name} is on GPU {ordinal}; call numba.cuda.select_device({ordinal})"
             )
-        stream = _stream_of(array)
-        if stream and not (self.stream and int(stream.handle) == int(self.stream.handle)):
+        stream, own = _stream_of(array), self.stream
+        if stream and not (own and int(stream.handle) == int(own.handle)):
             stream.synchronize()
         return DeviceArray.of(array.detach() if hasattr(array, "detach") else array, name)
 

@@ -63,7 +63,10 @@ class DeviceObservations(Observations):
     def on_host(self, row: Any) -> np.ndarray:
         if not isinstance(row, DeviceArray):
             return row
-        return np.array([device.download(row[k], self.home.stream) for k in range(len(row))])
+        low, high = row.byte_range()
+        if high - low <= row.size * row.dtype.itemsize:  # it has no holes
+            return device.download(row, self.home.stream)
+        return np.array([self.on_host(row[k]) for k in range(len(row))])
 
 
 def check_width(width: int, name: str) -> None:

@@ -1,8 +1,10 @@
 """Running a stage on a GPU: memory, transfers and launches. The kernel is in `warps`."""
 
 import math
+import warnings
 from collections.abc import Callable
 from functools import cache
+from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -25,6 +27,14 @@ _SPARE = 0.4  # the share of free memory that a piece of host data, or the warps
 _TASK_NS = 200e9  # of CPU time, which a GPU does in a fraction of a second: Ctrl-C is seen between
 
 Allocator = Callable[[int], Any]  # of that many bytes, with `__cuda_array_interface__`
+
+# numba-cuda 0.30 names this alias, which NumPy 2.5 removed, when it first loads its array code.
+if not SIMULATED and not hasattr(np, "row_stack"):
+    vars(np)["row_stack"] = lambda arrays: np.vstack(arrays)
+    try:
+        import_module("numba.cuda.np.arrayobj")
+    finally:
+        del vars(np)["row_stack"]
 
 
 def free_bytes() -> float:
@@ -89,6 +99,13 @@ def _compiled(stage: Stage, presence: str, dtypes: tuple[Any, ...]) -> Any:
     return cuda.jit(SIGNATURE, **options)(kernel_for(stage, presence, dtypes))
 
 
+def configured(kernel: Any, n_warps: int, stream: Any, shared_bytes: int) -> Any:
+    """Ready to launch. Few series make a small grid, which is no mistake to warn a user of."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "(?s).*Grid size")
+        return kernel[n_warps, WARP, stream, shared_bytes]
+
+
 def _launch(
     stage: Stage, grid: Grid, arrays: dict[str, DeviceArray], stream: Any, allocate: Any
 ) -> bool:
@@ -124,7 +141,7 @@ def _launch(
     dtypes = tuple(geometries[name].dtype if name in geometries else None for name in stage.roles)
     shared_bytes = 8 * TILE_WORDS * len(stage.roles) + in_shared * near_bytes
     kernel = _compiled(stage, P.presence(stage, geometries), dtypes)
-    kernel[n_warps, WARP, stream, shared_bytes](
+    configured(kernel, n_warps, stream, shared_bytes)(
         control.address, far.address, far_bytes, int(in_shared), failed.address
     )
     return not download(failed, stream)[0]

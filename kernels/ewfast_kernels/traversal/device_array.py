@@ -28,7 +28,13 @@ class DeviceArray:
             raise ValueError(f"on a GPU, {name} cannot have a mask; use NaN for missing values")
         shape, strides = tuple(interface["shape"]), interface.get("strides")
         address = interface["data"][0] or 8  # an empty array may have none, which NumPy refuses
-        return cls(array_at(address, dtype, shape, strides and tuple(strides)), owner)
+        frame = array_at(address, dtype, shape, strides and tuple(strides))
+        if not frame.flags.aligned:
+            raise ValueError(
+                f"on a GPU, the address and strides of {name} must be multiples of its "
+                f"{dtype.itemsize}-byte values; pass a copy"
+            )
+        return cls(frame, owner)
 
     @property
     def address(self) -> int:

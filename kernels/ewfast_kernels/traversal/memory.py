@@ -29,10 +29,15 @@ def _stored(context: Any, dtype: Any, kind: Any) -> Any:
     return ir.VectorType(element, LANES) if isinstance(kind, Lanes) else element
 
 
+def _alignment(builder: Any, dtype: Any) -> int:
+    """NumPy's arrays may be unaligned, which costs a CPU nothing. A GPU would move single bytes."""
+    return dtype.instance_type.bitwidth // 8 if builder.module.triple.startswith("nvptx") else 1
+
+
 def _emit_load(context: Any, builder: Any, sig: Any, args: Any) -> Any:
     dtype, wanted = sig.args[1].instance_type, context.get_value_type(sig.return_type)
     stored = _stored(context, sig.args[1], sig.return_type)
-    value = builder.load(_pointer(builder, args[0], stored), align=1)
+    value = builder.load(_pointer(builder, args[0], stored), align=_alignment(builder, sig.args[1]))
     if isinstance(dtype, types.Integer):
         return (builder.sitofp if dtype.signed else builder.uitofp)(value, wanted)
     return value if dtype == types.float64 else builder.fpext(value, wanted)
@@ -41,7 +46,7 @@ def _emit_load(context: Any, builder: Any, sig: Any, args: Any) -> Any:
 def _emit_store(context: Any, builder: Any, sig: Any, args: Any) -> Any:
     stored = _stored(context, sig.args[1], sig.args[2])
     value = args[2] if stored == args[2].type else builder.fptrunc(args[2], stored)
-    builder.store(value, _pointer(builder, args[0], stored), align=1)
+    builder.store(value, _pointer(builder, args[0], stored), align=_alignment(builder, sig.args[1]))
     return context.get_dummy_value()
 
 
