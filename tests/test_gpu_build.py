@@ -171,3 +171,7 @@ def test_without_a_gpu_the_error_is_clear_and_the_rest_works():
         with pytest.raises(RuntimeError, match="no CUDA GPU"):
             call(5, device="cuda")
     assert model.filter([3, 0]).mean[1] == 1
+
+
+def test_a_size_that_the_cpu_leaves_open_compiles(to_ptx):
+    assert "PyThread" not in to_ptx(filter_stage(ew.MultivariateGaussian(9).kernel, False))

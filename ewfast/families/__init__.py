@@ -3,7 +3,8 @@
 from .base import Family, family_of
 from .counts import Bernoulli, Binomial, Categorical, Multinomial, NegativeBinomial, Poisson
 from .definition import Point
-from .gaussians import Gaussian, GaussianMean, GaussianVariance, Lognormal, MultivariateGaussian
+from .gaussians import Gaussian, GaussianMean, GaussianVariance, Lognormal
+from .multivariate import MultivariateGaussian
 from .positives import Exponential, Gamma, Pareto
 from .product import Product
 from .shares import Beta, Dirichlet

@@ -232,6 +232,15 @@ class Definition(ABC):
         """The family that each of the mean's `count` components belongs to."""
         return [self] * count
 
+    @property
+    def marginals(self) -> Any:
+        """For a large covariance matrix, the family that has only its diagonal. Otherwise None."""
+        return None
+
+    def as_channel(self) -> Any:
+        """This family, as part of a `Product`."""
+        return self
+
     # Constants. One that is not given is NaN, and `ew.fit` estimates it.
 
     constants: Mapping[str, np.ndarray] = {}
@@ -273,7 +282,7 @@ class Definition(ABC):
 
     @property
     def width(self) -> int:
-        return self.kernel.layout.width
+        return int(self.kernel.layout.width)
 
     @property
     def rank(self) -> int:

@@ -1,6 +1,5 @@
 """Gaussians with a moving mean, variance or both, and the lognormal."""
 
-import math
 from typing import Any
 
 import numpy as np
@@ -10,7 +9,6 @@ from ewfast_kernels.families import (
     gaussian_mean,
     gaussian_variance,
     lognormal,
-    multivariate_gaussian,
     spreads,
 )
 from ewfast_kernels.families.base import LARGEST_ROOT
@@ -22,7 +20,6 @@ from .base import Family
 from .definition import Params, Point
 from .laws import Law, normal, of_logarithm, scipy_law, total_of
 from .spreads import Spread, Student
-from .vector import VectorFamily
 
 
 def _least_variance(mean: Any, count: Any) -> Any:
@@ -135,7 +132,7 @@ def _outer(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     return a[..., :, None] * b[..., None, :]
 
 
-class _FreeVariance(Family):
+class FreeVariance(Family):
     """The algebra of k Gaussian components, whose cells are the means and then the covariance."""
 
     support = GaussianVariance.support
@@ -222,8 +219,9 @@ class _FreeVariance(Family):
 
     @property
     def spread(self) -> Spread:
-        loosen = spreads.scale_cells(self.size, self.width)
-        return Student(self.kernel, loosen, self.size, of_logs=isinstance(self, Lognormal))
+        kernel = self.kernel
+        loosen = spreads.scale_cells(kernel.inputs, kernel.layout.width)
+        return Student(kernel, loosen, kernel.inputs, of_logs=isinstance(self, Lognormal))
 
     def off_edge(self, cells: np.ndarray, size: Any, count: Any) -> tuple[Any, np.ndarray]:
         mean, covariance = self._split(cells)
@@ -234,7 +232,7 @@ class _FreeVariance(Family):
         return self, self._join(mean, covariance + diagonal(ridge))
 
 
-class Gaussian(_FreeVariance):
+class Gaussian(FreeVariance):
     """Real values with a moving `mean` and `variance`. The anchor is (mean, variance)."""
 
     name = "gaussian"
@@ -300,41 +298,3 @@ class Lognormal(Gaussian):
     def band_at(self, point: Point, size: np.ndarray, q: float) -> np.ndarray:
         variance = point[1] * (1 + point[1] / 2) / size
         return np.exp(normal(point[0] + point[1] / 2, variance).quantile(q))
-
-
-class MultivariateGaussian(VectorFamily, _FreeVariance):
-    """Real vectors with a moving `mean` and `covariance`. The anchor is (mean, covariance)."""
-
-    name = "multivariate_gaussian"
-    space = "k means and a positive semidefinite covariance, by rows"
-    least, most = 1, 256
-
-    @property
-    def kernel(self) -> Any:  # type: ignore[override]
-        return multivariate_gaussian.family(self.size)
-
-    def with_width(self, width: int) -> Family:
-        return super().with_width(math.isqrt(width))
-
-    def cells_of(self, mean: Any, covariance: Any) -> np.ndarray:
-        return self._join(np.atleast_1d(mean), covariance)
-
-    def params_at(self, point: Point) -> Params:
-        return dict(zip(("mean", "covariance"), self._split(point.cells), strict=True))
-
-    def params_of_natural(self, theta: np.ndarray) -> Params:
-        return dict(zip(("mean", "covariance"), self._moments_of_natural(theta), strict=True))
-
-    def mean_at(self, point: Point) -> np.ndarray:
-        return point.cells[..., : self.size]
-
-    def variance_at(self, point: Point) -> np.ndarray:
-        return point.cells[..., self.size :: self.size + 1]
-
-    def law_at(self, point: Point, n: np.ndarray, size: np.ndarray | None) -> Law:
-        return normal(self.mean_at(point), self.variance_at(point))
-
-    def read_anchor(self, anchor: Any) -> tuple[Family, np.ndarray]:
-        if isinstance(anchor, tuple) and len(anchor) == 2 and np.ndim(anchor[1]) >= 2:
-            anchor = self.cells_of(*(checks.floats(part, "anchor") for part in anchor))
-        return super().read_anchor(anchor)

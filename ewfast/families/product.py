@@ -57,7 +57,7 @@ class Product(Family):
     def __init__(self, **channels: str | Family) -> None:
         if not 2 <= len(channels) <= _MOST_CHANNELS:
             raise ValueError(f"a Product takes 2 to {_MOST_CHANNELS} channels, not {len(channels)}")
-        self.channels = {name: family_of(family) for name, family in channels.items()}
+        self.channels = {name: family_of(own).as_channel() for name, own in channels.items()}
         members = self.channels.values()
         for name, family in self.channels.items():
             if family.needs_exposure or family.has_totals or isinstance(family, Product):

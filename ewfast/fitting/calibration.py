@@ -37,7 +37,7 @@ def calibrated(problem: Problem, found: Parameters, panel: np.ndarray | None) ->
     cells: list[np.ndarray] = []
     channels = getattr(own.family, "channels", {"": own.family}).values()
     for k, family in enumerate(channels):
-        spread, count = family.spread, sums[..., k, COUNT]
+        spread, count = (family.marginals or family).spread, sums[..., k, COUNT]
         freedom = np.maximum(count + 1 - n_fitted, 3)
         factor, tail = spread.cells(spread.means(sums[..., k, :]), freedom, 1 + n_fitted / freedom)
         # Where mean and variance both move, the gain g turns variance into movement of the mean.
@@ -91,7 +91,7 @@ def _cautious(problem: Problem, found: Parameters) -> Parameters:
     per_unit = per_unit if request.discount is None else found.dynamics.discount
     dynamics = Dynamics(per_unit, data_weight, found.dynamics.time_unit)
 
-    anchor = problem.origin if found.anchor is None else found.anchor
+    anchor = problem.whole.anchor(problem.origin) if found.anchor is None else found.anchor
     family, anchor = found.family.off_edge(anchor, size, n)
     if found.anchor is None and not family.has_edge:
         return Parameters(family, dynamics, None, None, found.components)
@@ -133,7 +133,8 @@ def _hedged(discount: Any, data_weight: Any, is_free: bool, n_evidence: Any, n: 
 def _sums(problem: Problem, parameters: Parameters) -> np.ndarray:
     """Over the one-step errors, for each series and channel."""
     data, family = problem.data, problem.family
-    wide, operands = family.spread_kernel, parameters.operands(data.batch)
+    wide = family.spread_kernel
+    operands = problem.whole.searched_operands(parameters.operands(data.batch))
     stage = errors_stage(family.kernel, data.timed, wide)
     state = parameters.first_state(operands, data, stage.roles["state"].width)
     sums = problem.zeros(stage.roles["sums"].width)

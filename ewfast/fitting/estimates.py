@@ -75,10 +75,15 @@ def parameters_of(fitted: Fitted) -> Parameters:
         kept(name, law[..., k]) if getattr(request, name) is None else getattr(request, name)
         for name, k in (("discount", DISCOUNT), ("data_weight", DATA_WEIGHT))
     )
+    whole, anchor = problem.whole, request.anchor
+    if request.fits_anchor:
+        anchor = kept("anchor", whole.anchor(fitted.anchor))
+    elif anchor is not None:
+        anchor = whole.anchor(anchor)
     parameters = Parameters(
-        with_fitted(problem.family, kept("anchor", law), request.free_constants),
+        with_fitted(whole.data.family, kept("anchor", law), request.free_constants),
         Dynamics(discount, data_weight, problem.data.clock and problem.data.clock.unit),
-        kept("anchor", fitted.anchor) if request.fits_anchor else request.anchor,
+        anchor,
         components=batch.components,
     )
     return parameters.with_columns({}, batch)

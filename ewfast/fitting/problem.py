@@ -19,6 +19,7 @@ from ..core.status import Status
 from ..families import Family, Point
 from ..families.arrays import stacked
 from ..support.errors import InputError
+from .large import Whole
 from .request import Request
 
 MOST_JOINT = 65  # free numbers in an anchor: the work per step grows with their cube
@@ -53,6 +54,8 @@ class Problem:
     fitted: Any  # a pooled fit leaves its `inference.Fitted` here
 
     def __init__(self, data: Observations, request: Request) -> None:
+        self.whole = Whole(data, request)
+        data, request = self.whole.searched()
         self.data, self.request, self.family = data, request, data.family
         self.shape, self.zeros = data.batch.grid.shape, data.batch.grid.zeros
         for name in ("discount", "data_weight"):

@@ -7,6 +7,7 @@ from typing import Any, Self, Unpack
 
 import numpy as np
 
+from ..core.covariances import Part
 from ..core.dispatch import runs_on
 from ..core.observations import SMOOTH, Observations
 from ..core.parameters import start_at
@@ -149,6 +150,8 @@ class FamilyFit(Fit[Y]):
 
     def _columns(self) -> dict[str, np.ndarray]:
         (own, errors, figures, _), form, columns = self._estimates, self._form, {}
+        if own.family.marginals:  # as for the errors, only the means and variances
+            own = Part.marginals(own.family).parameters(own)
         for name, values in own.columns.items():
             for k, label in enumerate(cell_labels(name, values.shape[-1], form.components)):
                 columns[label] = values[..., k]

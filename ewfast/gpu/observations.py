@@ -29,6 +29,10 @@ _KEPT = 0.3  # the share of free memory that host data may take between the pass
 class DeviceObservations(Observations):
     """`y` is on the GPU already, or is moved there in pieces."""
 
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        super().__init__(*arguments, **options)
+        check_width(self.family.width, self.family.name)
+
     def _unwrap(self, y: Any, axis: Any, vector: bool) -> Batch:
         self.home = Home(y)
         self._uploaded: dict[int, DeviceArray] = {}
@@ -56,7 +60,6 @@ class DeviceObservations(Observations):
     def traverse(
         self, stage: Stage, grid: Grid, arrays: Arrays, progress: Any = None, forgets: bool = False
     ) -> bool:
-        check_width(self.family.width, self.family.name)
         arrays = {name: self._uploaded.get(id(array), array) for name, array in arrays.items()}
         return device.scan(stage, grid, arrays, progress, self.home.stream, self.home.allocate)
 

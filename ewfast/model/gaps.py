@@ -3,6 +3,7 @@
 A state counts them. Their exposures and times, if the data have any, are kept in a table of rows.
 """
 
+import copy
 from collections.abc import Sequence
 
 import numpy as np
@@ -13,6 +14,7 @@ from ewfast_kernels.stages.common import state_width
 from ewfast_kernels.traversal import cpu
 from ewfast_kernels.traversal.stage import Grid
 
+from ..core.covariances import Part
 from ..core.observations import Observations
 from ..families import Family
 from ..support.types import Arrays
@@ -119,6 +121,11 @@ class Gaps:
         if self.lengths.any():
             in_gap = self.lengths.reshape(*cells.shape[:-1], 1) > 0
             self.start = np.where(in_gap, cells[..., places(family.kernel).last_seen :], self.start)
+
+    def of_part(self, part: Part) -> "Gaps":
+        own = copy.copy(self)
+        own._family, own.start = part.family, part.operands({"state": self.start})["state"]
+        return own
 
     def cross(self, operands: Arrays, series: np.ndarray, copies: int, writes: str) -> None:
         """Simulate through the gaps. `operands` have a row for all, or `copies` for each series.

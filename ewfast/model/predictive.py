@@ -7,12 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from ewfast_kernels.families.spreads import FACTOR
 from ewfast_kernels.recursion import CONSTANTS
 from ewfast_kernels.traversal import cpu
 from ewfast_kernels.traversal.stage import Grid
 
 from ..data import Batch
-from ..families import Family, Point
+from ..families import Family, MultivariateGaussian, Point
 from ..families.von_mises import turned_toward
 from ..results.forecast import MOST_PATHS
 from ..results.recent import RecentErrors
@@ -66,9 +67,22 @@ class Predictive(Source):
             "exposure", operands.get("totals", np.ones((1,) * expected.ndim))
         )
 
+    @property
+    def expected(self) -> Point:
+        """The member of the family that has each step's expected statistic."""
+        return self.point
+
     def moments(self) -> np.ndarray:
-        moments = self.family.moments_at(self.point)
+        moments = self.expected.family.moments_at(self.expected)
         return self.running(self._at_size(moments)) if self.cumulative else moments
+
+    def covariance(self) -> np.ndarray:
+        if not isinstance(self.family, MultivariateGaussian):
+            return super().covariance()
+        if self.cumulative:
+            raise ValueError("covariance is that of single steps; leave cumulative out")
+        factor = 1.0 if self.spread is None else self.spread[..., FACTOR, None, None]
+        return self.expected.params["covariance"] * factor
 
     def _at_size(self, per_unit: np.ndarray) -> np.ndarray:
         return per_unit * (self.sizes if per_unit.ndim == self.sizes.ndim else self.sizes[..., 0])

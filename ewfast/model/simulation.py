@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ewfast_kernels.stages.simulate import simulator_stage
-from ewfast_kernels.traversal import cpu
+from ewfast_kernels.traversal import cpu, dispatch
 from ewfast_kernels.traversal.stage import Grid, Stage
 
 from ..core.observations import refuse_untimed
@@ -71,7 +71,7 @@ def simulate(
         refuse_untimed(unit)
     shape = parameters.shape if n_series is None else (checks.whole(n_series, "n_series"),)
     grid, inputs = Grid(checks.whole(n_steps, "n_steps"), shape), family.kernel.inputs
-    traversal: Any = cpu
+    traversal: Any = dispatch if family.marginals else cpu
     if on_gpu:
         import_module("ewfast.gpu.observations").check_width(family.width, family.name)
         traversal = import_module("ewfast_kernels.traversal.cuda")

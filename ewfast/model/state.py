@@ -12,6 +12,7 @@ from ewfast_kernels.stages.filter import carrying_stage
 from ewfast_kernels.traversal import cpu
 from ewfast_kernels.traversal.stage import Grid
 
+from ..core.covariances import advance
 from ..core.observations import Observations, taken_by
 from ..core.parameters import Parameters
 from ..data import Aligned, Batch, Labels, roster, unwrap
@@ -23,6 +24,7 @@ from ..support import checks
 from ..support.errors import InputError
 from ..support.types import Arrays, Frame
 from .gaps import NO_ROWS, Gaps, gap_lengths, latest_totals, recorded, regrouped_rows
+from .large import LargePredictive
 from .newcomers import extended, half_an_event
 from .predictive import Predictive
 from .simulation import steps_ahead
@@ -86,7 +88,8 @@ class State:
             return living.forecast(*ahead, history)
         family = self.family
         batch = self.form.future(checks.whole(horizon, "horizon", 1, MOST_STEPS), future_times)
-        checks.fits_in_memory(8.0 * batch.values.size * family.width, "the forecast")
+        cells = batch.values.size / family.kernel.inputs * (family.marginals or family).width
+        checks.fits_in_memory(8.0 * cells, "the forecast")
         if checks.flag(cumulative, "cumulative") and not family.is_additive:
             raise ValueError(f"cumulative has no meaning for {family.name}")
         if family.has_totals and future_exposure is None:
@@ -107,7 +110,8 @@ class State:
         gaps = Gaps(family, self.cells, self.gap_rows, self.uses)
         if "spread_cells" in operands:
             operands["spread_cells"] = self._early_spread(operands, gaps.start)
-        source = Predictive(family, batch, operands, gaps, cumulative, n_paths, seed)
+        kind = LargePredictive if family.marginals else Predictive
+        source = kind(family, batch, operands, gaps, cumulative, n_paths, seed)
         return Forecast(batch, source, level, history)
 
     def _early_spread(self, operands: Arrays, cells: np.ndarray) -> np.ndarray:
@@ -135,7 +139,7 @@ class State:
 
     def through(self, chunk: Chunk) -> "State":
         """The state after a chunk, without the time and memory that its filter would take."""
-        chunk.data.run(carrying_stage(chunk.data.family.kernel, chunk.data.timed), chunk.operands)
+        advance(chunk.data, chunk.operands)
         return self.after(chunk)
 
     def prepare(self, y: Any, options: Any, ended: Any = None) -> Chunk:

@@ -6,7 +6,7 @@ import numpy as np
 
 from ..core.dispatch import runs_on
 from ..data import roster
-from ..results.estimate import Estimate
+from ..results.estimate import Estimate, estimate
 from ..results.forecast import DEFAULT_PATHS, Forecast
 from ..results.score import Score, score_of
 from ..support.types import DataOptions, Frame, Levels, Values, Y
@@ -71,9 +71,9 @@ class Stream:
         chunk = self._state.prepare(y, options, ended)
         if out is None:  # whoever gives one wants no more memory taken
             chunk.data.detach()
-        estimate: Estimate[Any] = Estimate(chunk.data, 0, chunk.operands, out)
+        filtered = estimate(chunk.data, 0, chunk.operands, out)
         self._state = self._state.after(chunk)
-        return estimate
+        return filtered
 
     @runs_on()
     def advance(self, y: Y, *, ended: Any = None, **options: Unpack[DataOptions]) -> None:

@@ -10,6 +10,7 @@ from ewfast_kernels.recursion import CONSTANTS
 from ewfast_kernels.stages.filter import carrying_stage
 from ewfast_kernels.traversal.stage import Stage
 
+from ..core.covariances import Part, advance, by_blocks
 from ..core.observations import Observations, estimator_at
 from ..families import Point
 from ..families.laws import Law
@@ -71,7 +72,7 @@ class Estimate(Steps[Y]):
     @cached_property
     def _point(self) -> Point:
         constants = self._batch.by_step(self._operands["law"][..., CONSTANTS:])
-        point = Point(self.family, self._cells, constants, self._rest_finder(np.asarray))
+        point = Point(self._data.family, self._cells, constants, self._rest_finder(np.asarray))
         if self._is_wide:
             point.spread = self._batch.by_step(self._operands["spread_cells"])
         return point
@@ -112,7 +113,7 @@ class Estimate(Steps[Y]):
 
     def _run_again(self) -> tuple[Any, Any]:
         """The cells, and this time their size too."""
-        again = self._batch.empty(self.family.width, self._cells.dtype)
+        again = self._batch.empty(self._cells.shape[-1], self._cells.dtype)
         size = self._batch.empty(1, np.float64)
         self._data.run(self._stage, _fresh(self._operands) | {"out": again, "size": size})
         return again, size
@@ -227,9 +228,51 @@ class Estimate(Steps[Y]):
         return self.family.law_at(self._point, n[..., 0].astype(np.float64), size)
 
 
+class LargeEstimate(Estimate[Y]):
+    """Of a large covariance matrix. Only `params`, `moments` and `natural` take the matrices."""
+
+    def __init__(self, data: Observations, lag: int, operands: Arrays, out: Any = None) -> None:
+        data.detach()
+        part = Part.marginals(data.family)
+        self._whole: tuple[Observations, int, Arrays] = data, lag, _fresh(operands)
+        super().__init__(part.data(data), lag, part.operands(operands))
+        self.family = data.family
+        if out is not None:
+            self._matrices = self._with_matrices(out)
+        if not lag and "state" in operands:
+            advance(data, operands)
+
+    def _with_matrices(self, out: Any = None) -> Point:
+        data, lag, operands = self._whole
+        dtype = np.float64 if data.family.needs_float64 else None
+        cells = by_blocks(
+            data.family,
+            lambda part: Estimate(part.data(data), lag, part.operands(operands))._cells,
+            data.room(out, data.family.width, False, dtype),
+        )
+        return Point(data.family, cells, self._point.constants)
+
+    @cached_property
+    def _matrices(self) -> Point:
+        return self._with_matrices()
+
+    @cached_property
+    def moments(self) -> Y:
+        return self._derive(lambda _: self.family.moments_at(self._matrices))
+
+    @cached_property
+    def params(self) -> dict[str, Y]:
+        return self._derive(lambda _: self._matrices.params)
+
+    @cached_property
+    def natural(self) -> Y:
+        return self._derive(lambda _: self.family.natural_at(self._matrices))
+
+
 def estimate(data: Observations, lag: int, operands: Arrays, out: Any = None) -> Estimate[Any]:
     """The closed-form estimate at this lag, on the back end of `data`."""
-    return (data.estimate_type or Estimate)(data, lag, operands, out)
+    usual = LargeEstimate if data.family.marginals else Estimate
+    return (data.estimate_type or usual)(data, lag, operands, out)
 
 
 def columns_at(point: Point) -> Arrays:

@@ -74,6 +74,11 @@ class Forecast(Generic[Y]):
         return self._batch.wrap(self._compute(self.source.moments))
 
     @cached_property
+    def covariance(self) -> Y:
+        """For `multivariate_gaussian`, each step's covariance matrix."""
+        return self._batch.wrap(self._compute(self.source.covariance))
+
+    @cached_property
     def lower(self) -> dict[float, Y]:
         """The lower ends of the intervals, by level."""
         return dict(zip(self.level, map(self._batch.wrap, self._bounds[::2]), strict=True))

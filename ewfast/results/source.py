@@ -91,6 +91,9 @@ class Source(ABC):
     def moments(self) -> np.ndarray:
         return self.mean()
 
+    def covariance(self) -> np.ndarray:
+        raise ValueError("only a forecast of multivariate_gaussian has a covariance")
+
     def variance(self) -> np.ndarray:
         return self.summarise(1, lambda paths, _: paths.var(axis=-1, keepdims=True))[0]
 

@@ -101,6 +101,39 @@ def central(size: int) -> Layout:
 
 
 @cache
+def diagonal(size: int) -> Layout:
+    """`size` means, then their variances: `central` without the covariances."""
+
+    @inline
+    def merge(share: Share, old: Cells, new: Cells, out: Cells) -> None:
+        between = abs(share[1]) * (1.0 - abs(share[1]))
+        for i in range(size):
+            moved = new[i] - old[i]
+            out[size + i] = blend(share, old[size + i], new[size + i]) + between * (moved * moved)
+        for i in range(size):
+            out[i] = blend(share, old[i], new[i])
+
+    @inline
+    def difference(start: Cells, end: Cells, out: Cells) -> None:
+        for i in range(size):
+            out[i] = end[i] - start[i]
+        for i in range(size):
+            out[size + i] = end[size + i] - start[size + i] + out[i] * out[i]
+
+    @inline
+    def transport(tangent: Cells, start: Cells, end: Cells) -> None:
+        for i in range(size):
+            tangent[size + i] -= 2.0 * (end[i] - start[i]) * tangent[i]
+
+    @inline
+    def pull_back(gradient: Cells, start: Cells, end: Cells) -> None:
+        for i in range(size):
+            gradient[i] -= 2.0 * gradient[size + i] * (end[i] - start[i])
+
+    return Layout(2 * size, merge, difference, transport, pull_back)
+
+
+@cache
 def joined(first: Layout, second: Layout) -> Layout:
     """The cells of `first`, then those of `second`."""
     offset, merge_first, merge_second = first.width, first.merge, second.merge

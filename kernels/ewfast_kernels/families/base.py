@@ -100,6 +100,7 @@ class Family:
     constants: int = 0
     solved: int = 1  # cells of p
     chances: tuple[int, ...] = ()  # the cells that may be folded; see `chances`
+    fewest: int = 0  # observations that take the mean off the edge, if not about `inputs`
     cost: float = 1.0  # of `solve` and `log_kernel`, in rough nanoseconds
 
     rejects: Callable[..., Mask]

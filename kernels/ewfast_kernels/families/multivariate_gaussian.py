@@ -1,4 +1,4 @@
-"""A Gaussian vector with a moving mean and covariance. p holds the Cholesky factor, by rows."""
+"""A Gaussian vector with a moving mean and covariance. p holds the Cholesky factor, by columns."""
 
 from functools import cache
 
@@ -12,8 +12,24 @@ from .base import LARGEST_ROOT, Family, clamp, or_point_mass
 _SINGULAR = 1e-13  # of a variance: what is left of it given earlier components is only noise
 
 
+# Whole rows and columns at a time, since such loops can be vectorised and a running sum cannot.
+
+
+@inline
+def _subtract(target: Cells, factor: Real, source: Cells, count: int) -> None:
+    for i in range(count):
+        target[i] -= factor * source[i]
+
+
+@inline
+def _scale(target: Cells, factor: Real, count: int) -> None:
+    for i in range(count):
+        target[i] *= factor
+
+
 @cache
 def family(k: int) -> Family:
+    """k may be `Open`."""
     square = k * k
 
     @inline
@@ -33,36 +49,34 @@ def family(k: int) -> Family:
     def solve(mean: Cells, c: Cells, p: Cells) -> Mask:
         """The factor's reciprocal diagonal follows it, with 0 where it is singular."""
         inside = mean[0] == mean[0]
-        for i in range(k):
-            for j in range(i + 1):
-                rest = mean[k + i * k + j]
-                for m in range(j):
-                    rest -= p[i * k + m] * p[j * k + m]
-                if j == i:
-                    free = rest > _SINGULAR * mean[k + i * k + i]
-                    p[square + i] = where(free, 1.0 / sqrt(rest), 0.0)
-                    inside &= free
-                p[i * k + j] = rest * p[square + j]
+        for j in range(k):
+            column = skip(p, j * k + j)
+            for i in range(k - j):
+                column[i] = mean[k + j * k + j + i]
+            for m in range(j):
+                _subtract(column, p[m * k + j], skip(p, m * k + j), k - j)
+            free = column[0] > _SINGULAR * mean[k + j * k + j]
+            p[square + j] = reciprocal = where(free, 1.0 / sqrt(column[0]), 0.0)
+            inside &= free
+            _scale(column, reciprocal, k - j)
         return inside
 
     @inline
-    def whiten(p: Cells, v: Cells, stride: int) -> None:
-        """v ← L⁻¹v."""
+    def whiten(p: Cells, v: Cells, count: int) -> None:
+        """v ← L⁻¹v, for a matrix v by rows, of `count` columns."""
         for i in range(k):
-            rest = v[i * stride]
             for j in range(i):
-                rest -= p[i * k + j] * v[j * stride]
-            v[i * stride] = rest * p[square + i]
+                _subtract(skip(v, i * count), p[j * k + i], skip(v, j * count), count)
+            _scale(skip(v, i * count), p[square + i], count)
 
     @inline
-    def divide(p: Cells, v: Cells, stride: int) -> None:
+    def divide(p: Cells, v: Cells, count: int) -> None:
         """v ← Σ⁻¹v."""
-        whiten(p, v, stride)
+        whiten(p, v, count)
         for i in range(k - 1, -1, -1):
-            rest = v[i * stride]
             for j in range(i + 1, k):
-                rest -= p[j * k + i] * v[j * stride]
-            v[i * stride] = rest * p[square + i]
+                _subtract(skip(v, i * count), p[i * k + j], skip(v, j * count), count)
+            _scale(skip(v, i * count), p[square + i], count)
 
     @inline
     def log_kernel(x: Cells, mean: Cells, c: Cells, p: Cells) -> Real:
@@ -75,7 +89,7 @@ def family(k: int) -> Family:
             value += log(p[square + i]) - 0.5 * error[i] * error[i]
             rest = x[i] - mean[i]
             for j in range(i):
-                rest -= p[i * k + j] * error[j]
+                rest -= p[j * k + i] * error[j]
             inside &= p[square + i] > 0.0
             on_plane &= (p[square + i] > 0.0) | (rest * rest <= _SINGULAR * mean[k + i * k + i])
         return or_point_mass(value + 0.0 * mean[0], ~inside & (mean[0] == mean[0]), on_plane)
@@ -89,9 +103,13 @@ def family(k: int) -> Family:
         copy(v, out, k)
         for i in range(k, k + square):
             out[i] = 0.5 * v[i]
-        for i in range(2 * k + 1):  # the mean, then the matrix from the right and from the left
-            start, stride = (i * k, 1) if i <= k else (i - 1, k)
-            divide(p, skip(out, start), stride)
+        divide(p, out, 1)
+        matrix = skip(out, k)
+        for _ in range(2):  # Σ⁻¹VΣ⁻¹, as twice V ← (Σ⁻¹V)ᵀ
+            divide(p, matrix, k)
+            for i in range(k):
+                for j in range(i):
+                    matrix[i * k + j], matrix[j * k + i] = matrix[j * k + i], matrix[i * k + j]
 
     @inline
     def draw(key: Word, n: Real, mean: Cells, c: Cells, p: Cells, y: Cells) -> None:
@@ -100,7 +118,7 @@ def family(k: int) -> Family:
         for i in range(k - 1, -1, -1):
             value = mean[i]
             for j in range(i + 1):
-                value += p[i * k + j] * y[j]
+                value += p[j * k + i] * y[j]
             y[i] = clamp(value, -LARGEST_ROOT, LARGEST_ROOT)
 
     return Family(

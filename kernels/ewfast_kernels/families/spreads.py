@@ -200,7 +200,7 @@ def scaled(
 
     With `student` that is exact, and the variance of each draw is multiplied by (ν − 2)/χ²_ν too.
     """
-    width, n_constants, half = family.layout.width, max(family.constants, 1), dimension / 2
+    width, n_constants = family.layout.width, max(family.constants, 1)
     log_kernel, log_base, draw_at = _own_density(family), family.log_base, _own_draw(family)
     n_given, inputs = family.constants, family.inputs
     moves_statistic = loosen is not scale_constant
@@ -216,7 +216,7 @@ def scaled(
         wider, constant = local(x, width), local(x, n_constants)
         widen(mean, c, 1.0 + _NUDGE + 0.0 * n, wider, constant)
         rise = log_kernel(x, wider, constant) - log_kernel(x, mean, c)
-        return (rise / half + log1p(_NUDGE + 0.0 * n)) * (1.0 + 1.0 / _NUDGE)
+        return (rise / (0.5 * dimension) + log1p(_NUDGE + 0.0 * n)) * (1.0 + 1.0 / _NUDGE)
 
     error = own_error or (by_slope if moves_statistic else _pearson(family, 1))
 
@@ -229,6 +229,7 @@ def scaled(
             return value
         # With a = ν/2 and u = dimension·q/2, exp(−u) becomes
         # Γ(a + half) / (Γ(a) (a − 1)^half) · (1 + u/(a − 1))^−(a + half).
+        half = 0.5 * dimension
         u, a = half * maximum(error(x, n, wider, constant), 0.0), 0.5 / s[TAIL]
         value += u + log_rising_excess(a, half + 0.0 * a) - half * log1p(-1.0 / a)
         return value - (a + half) * log1p(u / (a - 1.0))

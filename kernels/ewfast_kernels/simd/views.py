@@ -15,11 +15,13 @@ from numba.core import cgutils, config
 from numba.extending import models, register_model
 
 from ..jit import inline
+from .counts import OpenType, value_of
 from .lanes import LANES, Lanes, Real, coerce, register
 
 Cells: TypeAlias = Any
 Tile: TypeAlias = Any
 _ROWS_AHEAD = 4
+_COUNT = types.IntegerLiteral, OpenType
 
 
 class View(types.Type):
@@ -45,6 +47,10 @@ class _ViewModel(models.PrimitiveModel):
     def __init__(self, manager: Any, kind: View) -> None:
         numbers = [ir.IntType(64)] * (2 if kind.ndim == 1 else 8)
         super().__init__(manager, kind, ir.LiteralStructType([cgutils.voidptr_t, *numbers]))
+
+
+_VIEW_AND_COUNT = [(View, count) for count in _COUNT]
+_ROW_AND_COUNT = [(View, types.Integer, count) for count in _COUNT]
 
 
 def pack(context: Any, builder: Any, kind: View, fields: list[Any]) -> Any:
@@ -113,6 +119,11 @@ def _emit_skip(context: Any, builder: Any, sig: Any, args: Any) -> Any:
 register(skip, lambda view, count: view, _emit_skip, (View, types.Integer))
 
 
+def _at_most(kind: Any, most: int) -> int:
+    """An open count is taken to be large."""
+    return most if isinstance(kind, OpenType) else min(kind.literal_value, most)
+
+
 def prefetch(tile: Tile, t: int, width: int) -> None:
     """Prefetch row t's share of the next tile, so that memory works while a stage computes."""
 
@@ -126,7 +137,7 @@ def _emit_prefetch(context: Any, builder: Any, sig: Any, args: Any) -> Any:
         prototype = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, i32, i32, i32])
         intrinsic = cgutils.get_or_insert_function(builder.module, prototype, "llvm.prefetch.p0")
         read, keep, data = i32(0), i32(3), i32(1)
-        for _ in range(min(sig.args[2].literal_value, LANES)):
+        for _ in range(_at_most(sig.args[2], LANES)):
             builder.call(
                 intrinsic, [builder.inttoptr(address, cgutils.voidptr_t), read, keep, data]
             )
@@ -134,9 +145,7 @@ def _emit_prefetch(context: Any, builder: Any, sig: Any, args: Any) -> Any:
     return context.get_dummy_value()
 
 
-register(
-    prefetch, lambda *_: types.none, _emit_prefetch, (View, types.Integer, types.IntegerLiteral)
-)
+register(prefetch, lambda *_: types.none, _emit_prefetch, *_ROW_AND_COUNT)
 
 
 def read_ahead(tile: Tile, t: int, width: int) -> None:
@@ -151,38 +160,37 @@ def _emit_read_ahead(context: Any, builder: Any, sig: Any, args: Any) -> Any:
         address = builder.gep(data, [builder.mul(row, row_stride)])
         prototype = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t])
         instruction = ir.InlineAsm(prototype, "prefetch.L1 [$0];", "l", side_effect=True)
-        for _ in range(min(sig.args[2].literal_value, LANES)):
+        for _ in range(_at_most(sig.args[2], LANES)):
             builder.call(instruction, [address])
             address = builder.gep(address, [cell_stride])
     return context.get_dummy_value()
 
 
-register(
-    read_ahead, lambda *_: types.none, _emit_read_ahead, (View, types.Integer, types.IntegerLiteral)
-)
+register(read_ahead, lambda *_: types.none, _emit_read_ahead, *_ROW_AND_COUNT)
 
 
 def local(like: Any, count: int) -> Cells:
     """`count` uninitialised cells on the stack, of the same kind as the view `like`.
 
-    `count` must be a constant. Few cells end up in registers. They die with the function.
+    `count` must be constant or `Open`. Few cells end up in registers. They die with the function.
     """
     return np.full(count, np.nan)
 
 
 def _emit_local(context: Any, builder: Any, sig: Any, args: Any) -> Any:
-    element, count = sig.return_type.element, sig.args[1].literal_value
+    element = context.get_value_type(sig.return_type.element)
     with builder.goto_entry_block():
-        cells = builder.alloca(ir.ArrayType(context.get_value_type(element), max(count, 1)))
-    stride = 8 * LANES if isinstance(element, Lanes) else 8
-    numbers = [ir.IntType(64)(number) for number in (count, stride)]
+        count = value_of(builder, sig.args[1])
+        if isinstance(count, ir.Constant):
+            cells = builder.alloca(ir.ArrayType(element, max(count.constant, 1)))
+        else:
+            cells = builder.alloca(element, count)
+    stride = count.type(8 * LANES if isinstance(sig.return_type.element, Lanes) else 8)
     data = builder.bitcast(cells, cgutils.voidptr_t)
-    return pack(context, builder, sig.return_type, [data, *numbers])
+    return pack(context, builder, sig.return_type, [data, count, stride])
 
 
-register(
-    local, lambda like, count: View(1, like.element), _emit_local, (View, types.IntegerLiteral)
-)
+register(local, lambda like, count: View(1, like.element), _emit_local, *_VIEW_AND_COUNT)
 
 
 def is_vector(view: Any) -> bool:
@@ -204,15 +212,13 @@ def loop_count(like: Any, count: int) -> int:
 
 
 def _emit_loop_count(context: Any, builder: Any, sig: Any, args: Any) -> Any:
-    if sig.args[1].literal_value < 2 * LANES:
+    if isinstance(sig.args[1], OpenType) or sig.args[1].literal_value < 2 * LANES:
         return args[1]
     address = builder.ptrtoint(builder.extract_value(args[0], 0), args[1].type)
     return builder.add(args[1], builder.lshr(address, args[1].type(63)))  # user addresses add 0
 
 
-register(
-    loop_count, lambda view, count: types.int64, _emit_loop_count, (View, types.IntegerLiteral)
-)
+register(loop_count, lambda view, count: types.int64, _emit_loop_count, *_VIEW_AND_COUNT)
 
 
 def local_row(tile: Tile, count: int) -> Cells:
@@ -233,7 +239,7 @@ def _emit_local_row(context: Any, builder: Any, sig: Any, args: Any) -> Any:
     return builder.insert_value(cells, count, 1)
 
 
-register(local_row, lambda tile, count: tile.item, _emit_local_row, (View, types.IntegerLiteral))
+register(local_row, lambda tile, count: tile.item, _emit_local_row, *_VIEW_AND_COUNT)
 
 
 @inline

@@ -29,7 +29,8 @@ def errors_stage(family: Family, timed: bool, wide: Spread) -> Stage:
     _, _, update, _, predict, finish = recursion(family.layout)
     errors, n_channels = wide.errors, wide.n_channels
     n_errors = 2 * n_channels
-    n_first, n_sums = 1 if width == 1 else family.inputs + 1, 1 + SUMS_WIDTH * n_channels
+    n_first = family.fewest or (1 if width == 1 else family.inputs + 1)
+    n_sums = 1 + SUMS_WIDTH * n_channels
 
     @stage(model_roles(family), cost=2 * family.cost + width, sums=Role(Kind.RESULT, n_sums))
     def run(

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from numba import cuda
 
+from ..simd.counts import Open, OpenType
 from . import plan as P
 from .cpu import Progress
 from .device_array import DeviceArray
@@ -35,6 +36,8 @@ if not SIMULATED and not hasattr(np, "row_stack"):
         import_module("numba.cuda.np.arrayobj")
     finally:
         del vars(np)["row_stack"]
+if not SIMULATED:
+    import_module("numba.cuda.typing.typeof").typeof_impl.register(Open)(lambda k, _: OpenType(k))
 
 
 def free_bytes() -> float:

@@ -8,7 +8,8 @@ from numba import types
 
 from ..jit import callback, inline, kernel
 from ..simd import LANES
-from .memory import TILE_WORDS, broadcast, call, load_lanes, store, tiles_at, words
+from ..simd.counts import Open, set_components
+from .memory import ABSENT, TILE_WORDS, broadcast, call, load_lanes, store, tiles_at, words
 from .movers import SPARE_BYTES, VECTOR_BYTES
 from .plan import (
     ADDRESS,
@@ -50,17 +51,39 @@ READ, WRITE, SCRATCH, GIVEN, RESULT, STATE, BACK_STATE = map(int, Kind)
 # What one pass over a group's per-series rows does.
 LOAD, STORE, REMEMBER, RECALL = range(4)  # the first two are a mover's `back`
 _LAST_KINDS = 1 << RESULT | 1 << BACK_STATE  # stored after the last visit
+MOST_IN_LANES, MOST_ALONE = 256, 1000  # rows of a square matrix, for a stage's to fit on the stack
 
 
 @cache
 def entry(stage: Stage, presence: str, lane: int | None = None) -> Any:
     """The stage as a callback that takes the address of its tiles' descriptions."""
-    function = stage.function
+    function, (cells_at, a, b, c) = stage.function, _open_width(stage, presence, lane)
 
     def enter(tiles: int) -> int:
+        if cells_at:  # that tile has a + b·k + c·k² cells
+            k = 0
+            while a + k * (b + k * c) < words(tiles)[cells_at]:
+                k += 1
+            set_components(k)
         return function(*tiles_at(tiles, presence, lane))
 
     return callback(enter, types.int64(types.int64))
+
+
+def _open_width(stage: Stage, presence: str, lane: int | None) -> tuple[int, ...]:
+    """Where a tile's description has an `Open` count of cells, and its terms. Zeros if none has."""
+    found: tuple[int, ...] = 0, 0, 0, 0
+    for number, role in enumerate(stage.roles.values()):
+        if isinstance(width := role.width, Open):
+            most = MOST_IN_LANES if lane is None else MOST_ALONE
+            if len(width.terms) > 2 and width.k > most:
+                raise ValueError(
+                    f"this call works on each step's whole matrix, which it can for up to {most:,} "
+                    f"components, and there are {width.k:,}"
+                )
+            if presence[number] != ABSENT:
+                found = (TILE_WORDS * number + 3, *width.terms, 0)[:4]
+    return found
 
 
 @inline

@@ -75,7 +75,7 @@ class Stage:
     @cached_property
     def widest(self) -> int:
         """The cells in the widest row that the stage writes or carries from step to step."""
-        kinds = Kind.WRITE, Kind.STATE
+        kinds = Kind.WRITE, Kind.STATE, *[Kind.SCRATCH] * self.whole
         return max((role.width for role in self.roles.values() if role.kind in kinds), default=0)
 
     @property
