@@ -64,7 +64,7 @@ class Lazy:
             raise TypeError(
                 "a lazy result cannot be plotted; compute some series of y, and use those"
             )
-        if name in _NEED_ALL_SERIES:
+        if name in _NEED_ALL_SERIES or name in ("total", "at"):
             needs_memory()
         if name in ("interval", "test_dynamics") and isinstance(self.parts.sample, Fit):
             raise TypeError(f"compute() the fit, and give {name} the fitted series as y, in memory")

@@ -10,7 +10,7 @@ from ..data import Batch, Labels
 from ..data.labelled import by_label
 from ..families import Family, Product
 from ..support import checks
-from ..support.errors import InputError
+from ..support.errors import InputError, Option
 from ..support.libraries import library_of
 from ..support.types import Arrays
 
@@ -48,6 +48,28 @@ def taken(array: np.ndarray, shape: tuple[int, ...], places: Any) -> np.ndarray:
     """The cells of the series at `places`, which count in C order among those of `shape`."""
     width = array.shape[-1]
     return np.broadcast_to(array, (*shape, width)).reshape(-1, width)[places]
+
+
+def for_each_series(value: Any, name: str, batch: Batch, needed: np.ndarray) -> np.ndarray:
+    """A finite number for each `needed` series, in C order. Others that have none get 0."""
+    labels, values = by_label(value)
+    values = checks.floats(values, name)
+    if labels is None:
+        values = batch.per_series(values[..., None], name)[..., 0]
+        values = np.broadcast_to(values, batch.grid.shape).ravel()
+    elif values.ndim != 1:
+        raise ValueError(f"{name} must have one value for each label")
+    else:
+        labels.check_distinct()
+        values = np.append(values, np.nan)[
+            labels.find(batch.labels or Labels([*range(len(needed))]))
+        ]
+    if (lacking := needed & ~np.isfinite(values)).any():
+        key = batch.place(int(lacking.argmax()), 0)[0]
+        raise InputError(
+            "{name} has no finite value for series {key!r}", name=Option(name), key=key
+        )
+    return np.where(np.isfinite(values), values, 0)
 
 
 class PerSeries:

@@ -313,6 +313,18 @@ class Batch(Form):
         grid = Grid(horizon, self.grid.shape)
         return self.replaced(values=values, grid=grid, calendar=calendar, ahead=True)
 
+    def of_totals(self, labels: Labels | None, added: np.ndarray) -> "Batch":
+        """This `future` for the groups with these labels, or one total, of the `added` series."""
+        shape = () if labels is None else (len(labels),)
+        values = np.broadcast_to(self.dtype.type(np.nan), (self.grid.n_steps, *shape, 1))
+        return self.replaced(
+            values=values,
+            grid=Grid(self.grid.n_steps, shape),
+            axis=min(self.axis, len(shape)),
+            labels=labels or Labels(["total"], library=self.library),
+            traits=None,
+        )
+
     # For streams
 
     def after(self, form: "Batch") -> Self:

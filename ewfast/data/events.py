@@ -16,6 +16,7 @@ class Events(Ragged):
     """A panel whose rows each have their own time. Its periods are the distinct times."""
 
     TAG = "events"
+    shares_periods = False
 
     @property
     def times(self) -> np.ndarray:
@@ -51,10 +52,6 @@ class Events(Ragged):
                 f"{self.calendar.show(row)}, so the panel has no wide form"
             )
         return periods, series
-
-    def last_periods(self, array: np.ndarray, count: int) -> np.ndarray:
-        """The series share no periods, so none are given."""
-        return np.empty((0, len(self.labels), *array.shape[1:]), array.dtype)
 
     def future(self, horizon: int, times: Any = None) -> Batch:
         undated = Horizon(self, horizon, None, 0)

@@ -48,6 +48,7 @@ class Form:
     season_steps: np.ndarray | None = None  # each period's number in a season, if rows will not do
     tie: InputError | None = None  # if two rows have one time, which only `times` can allow
     library: str | None = None  # that the data came from
+    shares_periods = True  # the series have one calendar
     ahead = False  # the steps are those of a forecast
     is_part = False  # of a panel that Dask holds, so results must not keep its values alive
     component_order: np.ndarray | None = None  # the components in the user's order, if that differs

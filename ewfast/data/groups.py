@@ -21,12 +21,13 @@ class Groups(NamedTuple):
     labels: Labels  # of the groups, in sorted order if they have one
 
 
-def read_groups(given: Any, batch: Batch, name: str, complete: bool = True) -> Groups:
+def read_groups(given: Any, batch: Batch, name: str, complete: Any = True) -> Groups:
     """The groups of a batch's series, or of a form's. `name` is that of the argument.
 
     `given` is a name or a list of names, each of a level of the labels, a column of the long table
     or a coordinate; a dict, Series or table by label; a function of the label; or a group for each
-    series by position. If it must be `complete`, a series with no group is an error.
+    series by position. A series with no group is an error where `complete` holds, which may
+    differ by series.
     """
     parts = _parts(given, batch, name)
     columns = [matchable(column) for column in parts.values()]
@@ -36,11 +37,11 @@ def read_groups(given: Any, batch: Batch, name: str, complete: bool = True) -> G
         distinct = sorted(distinct)
     place_of = {key: place for place, key in enumerate(distinct)}.get
     codes = np.fromiter((place_of(key, -1) for key in keys), np.intp, len(keys))
-    if complete and (codes < 0).any():
+    if (lacking := (codes < 0) & complete).any():
         raise InputError(
             "{name} has no group for series {key!r}",
             name=Option(name),
-            key=batch.place(int(codes.argmin()), 0)[0],
+            key=batch.place(int(lacking.argmax()), 0)[0],
         )
     names = ["group" if len(parts) == 1 and own is None else own for own in parts]
     return Groups(codes, Labels(distinct, names, batch.library))

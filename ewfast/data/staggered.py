@@ -8,6 +8,7 @@ from ewfast_kernels import grouping
 from ewfast_kernels.traversal.stage import Grid
 
 from ..support import checks
+from ..support.errors import InputError
 from ..support.libraries import library_of
 from . import tables
 from .batch import Batch
@@ -163,6 +164,20 @@ class Horizon(Staggered):
         if values.shape[1:] == (self.grid.n_steps,):
             return values.T[..., None]
         return super()._by_series(values, name)
+
+    def of_totals(self, labels: Labels | None, added: np.ndarray) -> Batch:
+        """A grand total is a panel without ids."""
+        first = self.first[added] if added.any() else np.array([self.first.max(initial=0)])
+        if self.calendar is not None and first.min() < first.max():
+            key = self.labels.keys[np.where(added, self.first, first.max()).argmin()]
+            raise InputError(
+                "series {key!r} stops before the others, so its forecast has other dates and "
+                "cannot be added to theirs; say what its later rows mean with {absent}",
+                key=key,
+            )
+        labels = labels or Labels([()], (), self.library)
+        own = super().of_totals(labels, added)
+        return own.replaced(first=np.broadcast_to(first.max(), len(labels)))
 
     def wrap(self, array: Any) -> Any:
         if self.library != "pandas":

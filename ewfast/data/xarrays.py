@@ -143,6 +143,28 @@ class XarrayBatch(Batch):
     def future(self, horizon: int, times: Any = None) -> Batch:
         return super().future(horizon, times).replaced(coords=self._timeless())
 
+    def of_totals(self, labels: Labels | None, added: np.ndarray) -> Batch:
+        """The groups take the place of the dimensions of series, as one dimension."""
+        series, dims = self._series_dims, []
+        if labels is not None:
+            dims = ["_".join(map(str, labels.names))]
+            keys = (
+                labels.keys
+                if len(labels.names) == 1
+                else ["_".join(map(str, x)) for x in labels.keys]
+            )
+            labels = Labels(keys, dims, self.library)
+        return (
+            super()
+            .of_totals(labels, added)
+            .replaced(
+                dims=(self.dims[0], *dims, *self.dims[1 + len(series) :]),
+                order=[x for dim in self.order for x in (dims if dim == series[0] else [dim])],
+                labels=labels,
+                coords=None,
+            )
+        )
+
     def as_past(self, before: Batch | None, labels: Labels | None) -> Self:
         form = super().as_past(before, labels)
         if labels is self.labels:

@@ -14,14 +14,17 @@ from ewfast_kernels.ets.vectors import matrix
 from ewfast_kernels.simd import LANES
 
 from ..data import Batch
+from ..families.laws import tail_mean
 from ..model.simulation import seed_cell
 from ..results.recent import RecentErrors
-from ..results.source import Source, check_tails, empirical_quantiles
+from ..results.source import Source, check_tails, empirical_quantiles, empirical_shortfall
 from ..support import checks
 from .blocks import BLOCK_VALUES
 
 NO_TABLE = np.empty((0, 0, 0))  # in place of the floor's, where only means are wanted
 _NEGLIGIBLE = 0.2  # members whose law is unknown may weigh this share of the tail in question
+
+Quantile = Callable[[float], np.ndarray]  # of a block's steps, at a standard score
 
 
 def taken(models: Mixtures, series: slice | np.ndarray) -> Mixtures:
@@ -63,19 +66,50 @@ class Predictive(Source):
         return self._gather(1, self._models.weights.shape[1], of_block)[0]
 
     def quantiles(self, chances: Sequence[float]) -> np.ndarray:
+        def exact(quantile: Quantile) -> list[np.ndarray]:
+            return [quantile(_standard_score(chance)) for chance in chances]
+
+        return self._summaries(chances, exact, empirical_quantiles)
+
+    def shortfall(self, chance: float) -> np.ndarray:
+        def exact(quantile: Quantile) -> list[np.ndarray]:
+            return [tail_mean(lambda q: quantile(_standard_score(q)), chance)]
+
+        return self._summaries([chance], exact, lambda x, _: empirical_shortfall(x, chance))[0]
+
+    def variance(self) -> np.ndarray:
+        def exact(quantile: Quantile) -> list[np.ndarray]:
+            scores, weights = np.polynomial.hermite_e.hermegauss(40)
+            values, weights = np.stack([quantile(z) for z in scores], -1), weights / weights.sum()
+            values -= (values * weights).sum(axis=-1, keepdims=True)
+            return [(values**2 * weights).sum(axis=-1)]
+
+        return self._summaries([0.5], exact, lambda x, _: x.var(axis=-1, keepdims=True))[0]
+
+    def _summaries(
+        self,
+        chances: Sequence[float],
+        exact: Callable[[Quantile], list[np.ndarray]],
+        simulated: Callable[[np.ndarray, list[float]], np.ndarray],
+    ) -> np.ndarray:
+        """A result for each chance: from the laws where they tell that tail, or else from paths."""
         tails = np.minimum(chances, np.subtract(1, chances))[:, None, None]
 
         def of_block(series: np.ndarray, out: np.ndarray) -> None:
             found, unknown = self._laws(series, self.cumulative, laws.floor_table())
-            for chance, plane in zip(chances, out, strict=True):
-                laws.quantiles(self._models.weights[series], found, _standard_score(chance), plane)
+            weights = self._models.weights[series]
+
+            def quantile(score: float) -> np.ndarray:
+                laws.quantiles(weights, found, score, values := np.empty(unknown.shape))
+                return values
+
+            out[:] = exact(quantile)
             wanted = (unknown > _NEGLIGIBLE * tails) | (not self._analytic)
             wanted &= tails > 0  # the ends of the support are known
             for some in self._groups(series, np.logical_or.reduce(wanted)):
                 asked = np.flatnonzero(wanted[:, some].any(axis=(1, 2)))
                 check_tails(own := [chances[k] for k in asked.tolist()], self.n_paths)
-                drawn = empirical_quantiles(self.paths_of(series[some]), own)
-                cells = asked[:, None], some
+                drawn, cells = simulated(self.paths_of(series[some]), own), (asked[:, None], some)
                 out[cells] = np.where(wanted[cells], drawn.T, out[cells])
 
         return self._gather(len(chances), self._shared_size(), of_block)

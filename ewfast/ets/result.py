@@ -7,7 +7,7 @@ import numpy as np
 
 from ewfast_kernels import threads
 from ewfast_kernels.ets import forward
-from ewfast_kernels.ets.forward import DENSITY, LEVELS, SEASONS, SLOPES
+from ewfast_kernels.ets.forward import DENSITY, LEVELS, SEASONS, SLOPES, STANDARDIZED
 from ewfast_kernels.ets.laws import floor_table
 from ewfast_kernels.ets.mixtures import NO_DOUBTS, NOT_BEGUN, Mixtures
 from ewfast_kernels.ets.recursion import BETA, GAMMA, MULTIPLICATIVE, PHI, Cycles
@@ -21,6 +21,7 @@ from ..effects import Columns, Design
 from ..results.effects import Effects, effects_table
 from ..results.fit import Fit, blank_figures, gathered
 from ..results.forecast import DEFAULT_PATHS, MOST_PATHS, MOST_STEPS, Forecast
+from ..results.recent import RecentErrors
 from ..results.score import Score, score_from
 from ..support import checks
 from ..support.types import Levels, PerSeriesResult, Y
@@ -70,6 +71,7 @@ class EtsFit(Fit[Y]):
         form: Batch,
         end: Mixtures | None = None,
         history: Columns | None = None,
+        errors: RecentErrors | None = None,
     ) -> None:
         """Arrays have the series on one first axis. `end` differs from `start` in its states."""
         super().__init__(form, figures, history.batch if history else None)
@@ -77,6 +79,7 @@ class EtsFit(Fit[Y]):
         self._spacing = spacing_of(periods, design.seasons)
         self.periods, self._cycles = periods, Cycles.of(periods)
         self._support, self._start, self._end = support, start, end or start
+        self._errors = errors
 
     def __getstate__(self) -> dict[str, Any]:
         return super().__getstate__() | {"_past": None}
@@ -205,7 +208,7 @@ class EtsFit(Fit[Y]):
         options = checks.flag(cumulative, "cumulative"), intervals == "analytic", n_paths, seed
         steps = steps_ahead(fit._form, batch, self._spacing)
         models = effects.ahead(fit._design.columns(batch, x), fit._end, steps)
-        source = Predictive(self._cycles, models, batch, *options, steps)
+        source = Predictive(self._cycles, models, batch, *options, steps, fit._errors)
         return Forecast(batch, source, level, self._history)
 
     def simulate(
@@ -257,19 +260,21 @@ class EtsFit(Fit[Y]):
     def _applied(self, batch: Batch, x: Any = None, axis: Hashable = None) -> Self:  # type: ignore[override]
         batch, places, end = self._matched(batch.to_end(), False)
         end.floored[:], end.whole[:] = not self._support.allow_negative, True  # y alone decides
-        self._follow(columns := self._design.columns(batch, x), end)
+        errors = self._follow(columns := self._design.columns(batch, x), end)
         figures = {name: column[places] for name, column in self._figures.items()}
         start = taken(self._start, places)._replace(floored=end.floored, whole=end.whole)
         form = batch.as_past(None, batch.labels)
         parts = self.periods, self._support, columns.design, start, figures, form, end, columns
-        return type(self)(*parts)._settled(self)
+        return type(self)(*parts, errors)._settled(self)
 
     def _updated(self, batch: Batch, x: Any = None, axis: Hashable = None) -> Self:  # type: ignore[override]
         batch, places, moved = self._matched(batch, True)
         self._places(batch, everyone=True)
         if batch.labels is not None:
             batch.labels.check_distinct()
-        self._follow(columns := self._design.columns(batch, x, follows=True), moved)
+        errors = self._follow(columns := self._design.columns(batch, x, follows=True), moved)
+        earlier = self._errors or RecentErrors(errors.values[:0, :0])
+        errors = earlier.followed_by(errors, places, len(self._end.gaps))
         end = self._end._replace(**{name: getattr(self._end, name).copy() for name in _MOVING})
         if getattr(batch, "absent", "missing") is not None:  # or else a series stops with its rows
             end.gaps[:] = _later(end.gaps, n_steps_in(batch))
@@ -278,7 +283,7 @@ class EtsFit(Fit[Y]):
         labels = self._form.labels if self._form.grid.shape else batch.labels
         form = batch.as_past(self._form, labels or batch.labels)
         parts = self.periods, self._support, columns.design, self._start, self._figures, form, end
-        return type(self)(*parts)._settled(self)
+        return type(self)(*parts, errors=errors)._settled(self)
 
     def _unwrap(self, y: Any, axis: Hashable) -> Batch:
         return read(y, axis)
@@ -325,33 +330,41 @@ class EtsFit(Fit[Y]):
 
     def _follow(
         self, columns: Columns, models: Mixtures, out: Any = None, scored: bool = False
-    ) -> None:
-        """Advance `models` over a batch, and write their trace, or only its scores, to `out`."""
+    ) -> RecentErrors:
+        """Advance `models` over a batch, and write their trace, or only its scores, to `out`.
+
+        With no `out`, it returns their errors.
+        """
         batch, table = columns.batch, floor_table() if scored else NO_TABLE
         blocks = list(runs(lengths_of(batch) * models.weights.shape[1], BLOCK_VALUES))
+        errors, is_brief = RecentErrors.unfilled(batch), scored or out is None
 
         def task(number: int) -> None:
             block = Series(batch, blocks[number], self._support.needs_positive)
             own = taken(models, block.series)
-            trace = self._trace(block, columns, own, table, out is not None).T
-            if scored:
+            trace = self._trace(block, columns, own, table, is_brief).T
+            if out is None:
+                errors.fill(batch, block.series, trace[STANDARDIZED])
+            elif scored:
                 block.store(trace[[DENSITY]], out)
-            elif out is not None and self._design:
+            elif self._design:
                 parts = effects.parts_of(columns, block.rows, own, trace[LEVELS])
                 block.store(np.concatenate([trace, parts]), out)
-            elif out is not None:
+            else:
                 block.store(trace, out)
 
         threads.for_each(task, len(blocks))
+        return errors
 
     def _trace(
-        self, block: Series, columns: Columns, models: Mixtures, table: Any, wanted: bool = True
+        self, block: Series, columns: Columns, models: Mixtures, table: Any, is_brief: bool = False
     ) -> np.ndarray:
-        """Advance the models of a block. If it is `wanted`, their trace has the block's rows."""
-        trace = np.full((len(block.values) * wanted, SEASONS + len(self.periods)), np.nan)
+        """Advance the models of a block. Their trace has the block's rows."""
+        width = LEVELS if is_brief else SEASONS + len(self.periods)
+        trace = np.full((len(block.values), width), np.nan)
         own = block.by_step(effects.by_member(columns, block.rows, models.coefficients))
         forward.follow(block.values, block.offsets, self._cycles, models, own, trace, table)
-        return block.by_row(trace) if wanted else trace
+        return block.by_row(trace)
 
     def _rebuilt(self, fits: Sequence[Self], places: Any, form: Batch) -> Self:
         start, end = (
@@ -360,7 +373,10 @@ class EtsFit(Fit[Y]):
         )
         figures = {k: gathered([fit._figures[k] for fit in fits], places) for k in self._figures}
         design = Design.regrouped([x._design for x in fits], [x._form for x in fits], places, form)
-        return type(self)(self.periods, self._support, design, start, figures, form, end)
+        errors = RecentErrors.gathered([fit._errors for fit in fits], places)
+        return type(self)(
+            self.periods, self._support, design, start, figures, form, end, None, errors
+        )
 
     def __ewfast_save__(self) -> dict[str, Any]:
         return {
@@ -371,6 +387,7 @@ class EtsFit(Fit[Y]):
             "end": {name: getattr(self._end, name) for name in _MOVING},
             "figures": self._figures,
             "form": self._form,
+            "errors": self._errors and self._errors.values,
         }
 
     @classmethod
@@ -378,7 +395,9 @@ class EtsFit(Fit[Y]):
         start = Mixtures(**record["start"])
         options = tuple(record["periods"]), Support(*(record[name] for name in Support._fields))
         end = start._replace(**record["end"])
-        return cls(*options, record["design"], start, record["figures"], record["form"], end)
+        errors = None if record.get("errors") is None else RecentErrors(record["errors"])
+        design, figures = record["design"], record["figures"]
+        return cls(*options, design, start, figures, record["form"], end, None, errors)
 
 
 def _later(gaps: np.ndarray, n_missing: Any) -> np.ndarray:

@@ -83,6 +83,7 @@ class Definition(ABC):
     is_discrete = False
     needs_float64 = False  # a parameter hangs on a small difference between cells
     has_edge = True  # the mean space has one, where some observations are impossible
+    moves_variance = False  # the variance is a parameter of its own, which the filter follows
     is_binary = False  # an observation is 0 or 1
     link: str | None = None  # of a regression: "identity", "log" or "logit"
     picture = "mean"  # how a plot shows it: as a "mean", a "spread", an "angle" or a "share"
@@ -151,6 +152,14 @@ class Definition(ABC):
     def outcomes(self, y: np.ndarray) -> np.ndarray:
         """Such observations in the form that `mean_at` is the mean of."""
         return y if self.is_vector else y[..., 0]
+
+    def errors_at(self, point: Point, y: np.ndarray, n: np.ndarray) -> np.ndarray:
+        """(y − its mean) / its deviation at size n. All three have a last axis of inputs."""
+        variance = self.variance_at(point) if point.spread is None else self.wide_variance_at(point)
+        mean, variance = (
+            x if self.is_vector else x[..., None] for x in (self.mean_at(point), variance)
+        )
+        return (y - n * mean) / np.sqrt(n * variance)
 
     def forecast_mean(self, plug_in: np.ndarray, of_paths: np.ndarray) -> np.ndarray:
         """Choose between `mean_at` the expected statistic and the average of simulated draws."""

@@ -86,6 +86,7 @@ class GaussianVariance(Family):
     space = "a finite variance of 0 or more"
     cell_range = (0.0, np.inf)
     picture = "spread"
+    moves_variance = True
     kernel = gaussian_variance.FAMILY
 
     def cells_of(self, variance: Any) -> np.ndarray:
@@ -136,6 +137,7 @@ class FreeVariance(Family):
     """The algebra of k Gaussian components, whose cells are the means and then the covariance."""
 
     support = GaussianVariance.support
+    moves_variance = True
 
     @property
     def size(self) -> int:
@@ -278,6 +280,7 @@ class Lognormal(Gaussian):
     support = "positive values"
     space = "the logarithm's mean and its variance of 0 or more"
     link = None
+    moves_variance = False
     kernel = lognormal.FAMILY
 
     def cells_of(self, mu: Any, sigma: Any) -> np.ndarray:
@@ -291,6 +294,9 @@ class Lognormal(Gaussian):
 
     def variance_at(self, point: Point) -> np.ndarray:
         return np.expm1(point[1]) * self.mean_at(point) ** 2
+
+    def errors_at(self, point: Point, y: np.ndarray, n: np.ndarray) -> np.ndarray:
+        return (np.log(y) - point[0][..., None]) / np.sqrt(point[1][..., None])
 
     def law_at(self, point: Point, n: np.ndarray, size: np.ndarray | None) -> Law:
         return of_logarithm(normal(point[0], point[1]))

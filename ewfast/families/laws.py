@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +12,7 @@ from ewfast_kernels import threads
 from .roots import Function, first_count
 
 _PIECE = 1 << 14  # values per task
+_LONGEST_TAIL = 200  # counts
 
 
 class Law(NamedTuple):
@@ -70,6 +71,36 @@ def count_law(cdf: Function, sf: Function, moments: Callable[..., Any], *shapes:
         lambda y: threaded(partial(chance, sf, 1), y, *shapes),
         lambda q: threaded(quantile, q, *shapes),
     )
+
+
+@cache
+def _nodes() -> tuple[np.ndarray, np.ndarray]:
+    """For the mean over u from 0 to 1 of a function with a pole at 0: Gauss's rule in u^(1/4)."""
+    v, weights = np.polynomial.legendre.leggauss(20)
+    return ((v + 1) / 2) ** 4, 2 * weights * ((v + 1) / 2) ** 3
+
+
+def tail_mean(quantile: Callable[[Any], np.ndarray], q: float) -> np.ndarray:
+    """The mean of the quantiles beyond q, in the nearer tail."""
+    shares, weights = _nodes()
+    chances = q * shares if q <= 0.5 else np.minimum(1 - (1 - q) * shares, 1 - 2**-53)
+    return np.asarray(sum(w * quantile(u) for u, w in zip(chances, weights, strict=True)))
+
+
+def count_tail_mean(law: Law, q: float) -> np.ndarray:
+    """The same for a law of counts, as the quantile Q plus E[(Y − Q)⁺] / (1 − q), or its mirror.
+
+    Where the tail is too long to add up, it is smooth enough for `tail_mean`.
+    """
+    start, tail = law.quantile(np.float64(q)), min(q, 1 - q)
+    beyond = np.zeros(start.shape)
+    for k in range(_LONGEST_TAIL):
+        term = law.cdf(start - k - 1) if q <= 0.5 else law.sf(start + k)
+        beyond += term
+        if not (is_long := term > 1e-12 * tail).any():
+            break
+    found = start + beyond / (-tail if q <= 0.5 else tail)
+    return np.where(is_long, tail_mean(law.quantile, q), found) if is_long.any() else found
 
 
 def at_most(law: Law, largest: Any) -> Law:

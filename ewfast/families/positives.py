@@ -47,6 +47,11 @@ class Exponential(Family):
             return or_point(scipy_law("expon", scale=point[0]), point[0] == 0, 0.0)
         return scipy_law("lomax", size + 1, scale=total_of(point[0], size))
 
+    def errors_at(self, point: Point, y: np.ndarray, n: np.ndarray) -> np.ndarray:
+        """Those of the statistic, as the variance of a fit's law may be infinite."""
+        h = y if self.mean_is_moment else np.log(y / point.constant[..., None])
+        return h / point.cells - 1
+
     def band_at(self, point: Point, size: np.ndarray, q: float) -> np.ndarray:
         return total_of(point[0], size) / incomplete.gamma_quantile(size + 1, q, -1)
 

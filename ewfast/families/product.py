@@ -68,6 +68,7 @@ class Product(Family):
         self.support = "; ".join(f"for {name}, {f.support}" for name, f in self.channels.items())
         self.space = "; ".join(f"for {name}, {f.space}" for name, f in self.channels.items())
         self.is_additive = all(family.is_additive for family in members)
+        self.moves_variance = any(family.moves_variance for family in members)
         self.is_discrete = all(family.is_discrete for family in members)
         self.needs_float64 = any(family.needs_float64 for family in members)
         self.mean_needs_paths = any(family.mean_needs_paths for family in members)
@@ -197,6 +198,10 @@ class Product(Family):
     def outcomes(self, y: np.ndarray) -> np.ndarray:
         parts = (family.outcomes(own) for family, own in self._each_input(y))
         return _side_by_side([_with_cells(part, part.ndim == y.ndim) for part in parts])
+
+    def errors_at(self, point: Point, y: np.ndarray, n: np.ndarray) -> np.ndarray:
+        each = zip(self._points(point), self._each_input(y), strict=True)
+        return _side_by_side([family.errors_at(own, x, n) for own, (family, x) in each])
 
     def forecast_mean(self, plug_in: np.ndarray, of_paths: np.ndarray) -> np.ndarray:
         members = self.channels.values()

@@ -21,12 +21,14 @@ from ..model.state import Chunk, State
 from ..results.estimate import Estimate, estimate
 from ..results.fit import Fit, gathered
 from ..results.forecast import DEFAULT_PATHS, Forecast
+from ..results.recent import RecentErrors
 from ..results.score import Score, score_of
 from ..results.table import Table
 from ..support import checks
 from ..support.types import Arrays, DataOptions, Levels, PerSeriesResult, Values, Y
 from . import newcomers
 from .calibration import calibrated, error_sums
+from .errors import through
 from .estimates import Estimates, cell_labels
 from .intervals import check_fitted
 from .permutation import N_PERMUTATIONS, dynamics_p_values
@@ -61,7 +63,7 @@ class FamilyFit(Fit[Y]):
         """The fit at the end of these data."""
         own = estimates.in_use
         data.family = data.family.with_constants(own.family.constants)
-        end = State.before_data(own).through(Chunk.first(own, data))
+        end = through(State.before_data(own), Chunk.first(own, data))
         on_host = isinstance(data.batch.values, np.ndarray)
         assert end.form is not None
         return cls(estimates, method, pool, end.form, end, data if on_host else None)
@@ -227,7 +229,7 @@ class FamilyFit(Fit[Y]):
         chunk, estimates = self._last_state().prepare(batch, options), self._estimates
         if chunk.parameters.shape or len(self._form.grid.shape) != 1:
             self._places(chunk.data.batch, everyone=True)
-        end = self._last_state().through(chunk)
+        end = through(self._last_state(), chunk)
         assert end.form is not None
         return type(self)(estimates, self.method, self.pool, end.form, end)._settled(self)
 
@@ -248,7 +250,9 @@ class FamilyFit(Fit[Y]):
         estimates = newcomers.estimates_for(form, self._estimates, donors)
         own, cells = estimates.in_use, form.grid.zeros(self._end.cells.shape[-1])
         start_at(cells, own.operands(form))
-        end = replace(self._end, parameters=own, form=form, cells=cells, gap_rows=NO_ROWS)
+        end = replace(
+            self._end, parameters=own, form=form, cells=cells, gap_rows=NO_ROWS, errors=None
+        )
         return type(self)(estimates, self.method, self.pool, form, end)
 
     def _settled(self, lender: "FamilyFit[Any]") -> Self:
@@ -323,7 +327,8 @@ class FamilyFit(Fit[Y]):
             tables, counts = [fit._last_state().gap_rows for fit in fits], list(map(len, rows))
             gap_rows = regrouped_rows(tables, counts, np.arange(sum(counts))[places])
             end = replace(end, parameters=own, family=family, form=form)
-            end = replace(end, cells=cells, gap_rows=gap_rows)
+            errors = RecentErrors.gathered([fit._last_state().errors for fit in fits], places)
+            end = replace(end, cells=cells, gap_rows=gap_rows, errors=errors)
         return type(self)(estimates, self.method, self.pool, form, end)
 
     def __ewfast_save__(self) -> dict[str, Any]:

@@ -14,10 +14,11 @@ from ewfast_kernels.traversal.stage import Grid
 
 from ..data import Batch
 from ..families import Family, MultivariateGaussian, Point
+from ..families.laws import Law, count_tail_mean, tail_mean
 from ..families.von_mises import turned_toward
 from ..results.forecast import MOST_PATHS
 from ..results.recent import RecentErrors
-from ..results.source import Source, check_tails, empirical_quantiles
+from ..results.source import Source, Summary, check_tails, empirical_quantiles, empirical_shortfall
 from ..support.errors import InputError
 from ..support.types import Arrays
 from .gaps import Gaps
@@ -102,29 +103,56 @@ class Predictive(Source):
             mean[1:], mean[0, self.in_gap] = simulated[1:], simulated[0, self.in_gap]
         return mean
 
-    def quantiles(self, chances: Sequence[float]) -> np.ndarray:
+    def _first_point(self) -> Point:
         self.family.check_constants()
         first = Point(self.family, self.point.cells[:1], self.point.constants)
-        first.spread, n = self.spread, self.sizes[:1, ..., 0]
+        first.spread = self.spread
+        return first
+
+    def _first_law(self) -> Law:
+        first, n = self._first_point(), self.sizes[:1, ..., 0]
         if self.spread is None:
-            law = self.family.law_at(first, n, None)
-        else:
-            law = self.family.wide_law_at(first, n)
-        exact = np.stack([law.quantile(np.float64(q)) for q in chances])
+            return self.family.law_at(first, n, None)
+        return self.family.wide_law_at(first, n)
+
+    def _after(self, exact: np.ndarray, summary: Summary, chances: Sequence[float]) -> np.ndarray:
+        """The `exact` results of a first step that follows an observation, and else `summary`."""
         if self.horizon == 1 and not self.in_gap.any():
             return exact
         check_tails(chances, self.n_paths)
-        centres = self.family.centres_at(self.point)
+        simulated = self.summarise(len(exact), summary, self._drawn())
+        simulated[:, 0, ~self.in_gap] = exact[:, 0, ~self.in_gap]
+        return simulated
 
-        def summarise(paths: np.ndarray, series: np.ndarray) -> np.ndarray:
+    def quantiles(self, chances: Sequence[float]) -> np.ndarray:
+        law, centres = self._first_law(), self.family.centres_at(self.point)
+
+        def summary(paths: np.ndarray, series: np.ndarray) -> np.ndarray:
             if centres is not None:
                 near = centres.reshape(self.horizon, -1, *self.components, 1)
                 paths = turned_toward(near[:, series], paths)
             return empirical_quantiles(paths, chances)
 
-        simulated = self.summarise(len(chances), summarise, self._drawn())
-        simulated[:, 0, ~self.in_gap] = exact[:, 0, ~self.in_gap]
-        return simulated
+        exact = np.stack([law.quantile(np.float64(q)) for q in chances])
+        return self._after(exact, summary, chances)
+
+    def shortfall(self, chance: float) -> np.ndarray:
+        law, family = self._first_law(), self.family
+        exact = (
+            count_tail_mean(law, chance) if family.is_discrete else tail_mean(law.quantile, chance)
+        )
+        found = self._after(exact[None], lambda x, _: empirical_shortfall(x, chance), [chance])[0]
+        unbounded = (chance > 0.5) & (self.running(family.mean_at(self.point)) == np.inf)
+        return np.where(unbounded, np.inf, found)
+
+    def variance(self) -> np.ndarray:
+        family, point = self.family, self._first_point()
+        variance_at = family.variance_at if self.spread is None else family.wide_variance_at
+        if family.picture == "spread":  # steps are uncorrelated, and E[h] is their variance
+            point.cells = self.point.cells
+            return self.running(variance_at(point))
+        exact = variance_at(point) * (self.sizes[:1] if self.components else self.sizes[:1, ..., 0])
+        return self._after(exact[None], lambda x, _: x.var(axis=-1, keepdims=True), ())[0]
 
     def bounds(self, chances: Sequence[float]) -> np.ndarray:
         """A fit's interval for a count holds at least two values: one would claim certainty."""

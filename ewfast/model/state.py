@@ -20,6 +20,7 @@ from ..data.clock import Clock
 from ..families import Family, Point
 from ..results.estimate import columns_at
 from ..results.forecast import DEFAULT_PATHS, MOST_PATHS, MOST_STEPS, Forecast
+from ..results.recent import RecentErrors
 from ..support import checks
 from ..support.errors import InputError
 from ..support.types import Arrays, Frame
@@ -62,6 +63,7 @@ class State:
     uses: frozenset[str] = frozenset()  # of exposure and times
     n_steps: int = 0
     gap_rows: np.ndarray = field(default_factory=NO_ROWS.copy)  # see `gaps`
+    errors: RecentErrors | None = None  # only a fit's state keeps them
 
     @classmethod
     def before_data(cls, parameters: Parameters) -> "State":
@@ -84,7 +86,10 @@ class State:
             rows = regrouped_rows([self.gap_rows], [len(self.cells)], places)
             form = self.form.of_series(places)
             ahead = horizon, level, cumulative, future_exposure, future_times, n_paths, seed
-            living = replace(self, form=form, cells=self.cells[places], gap_rows=rows)
+            errors = RecentErrors.gathered([self.errors], places)
+            living = replace(
+                self, form=form, cells=self.cells[places], gap_rows=rows, errors=errors
+            )
             return living.forecast(*ahead, history)
         family = self.family
         batch = self.form.future(checks.whole(horizon, "horizon", 1, MOST_STEPS), future_times)
@@ -111,7 +116,7 @@ class State:
         if "spread_cells" in operands:
             operands["spread_cells"] = self._early_spread(operands, gaps.start)
         kind = LargePredictive if family.marginals else Predictive
-        source = kind(family, batch, operands, gaps, cumulative, n_paths, seed)
+        source = kind(family, batch, operands, gaps, cumulative, n_paths, seed, self.errors)
         return Forecast(batch, source, level, history)
 
     def _early_spread(self, operands: Arrays, cells: np.ndarray) -> np.ndarray:
@@ -249,7 +254,8 @@ class State:
 
     def record(self) -> dict[str, Any]:
         """All but the parameters and the form, which the owner saves."""
-        plain = {"family": self.family, "clock": self.clock, "n_steps": self.n_steps}
+        plain: Arrays = {"family": self.family, "clock": self.clock, "n_steps": self.n_steps}
+        plain["errors"] = self.errors and self.errors.values
         return plain | {"state": self.cells, "gap_rows": self.gap_rows, "uses": sorted(self.uses)}
 
     @classmethod
@@ -264,6 +270,7 @@ class State:
             uses,
             record["n_steps"],
             record["gap_rows"],
+            None if record.get("errors") is None else RecentErrors(record["errors"]),
         )
 
 

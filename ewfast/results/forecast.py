@@ -2,11 +2,12 @@
 
 from collections.abc import Callable
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Generic
+from typing import TYPE_CHECKING, Any, Generic, NoReturn
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ..core.per_series import for_each_series
 from ..data import Batch, unwrap
 from ..plots.curves import (
     Chart,
@@ -19,9 +20,11 @@ from ..plots.curves import (
     times_of,
 )
 from ..support import checks
-from ..support.types import Frame, Levels, Y
+from ..support.errors import InputError
+from ..support.types import Arrays, Frame, Levels, Values, Y
 from .source import Source
 from .steps import draw
+from .total import total_of
 
 MOST_STEPS = 10**6
 MOST_PATHS = 10**7
@@ -55,6 +58,21 @@ class Forecast(Generic[Y]):
         with np.errstate(all="ignore"):  # limits on the edge of the mean space are infinite
             return function(*arguments).astype(self._batch.dtype, copy=False)
 
+    def _wrap(self, array: np.ndarray) -> Any:
+        return self._batch.wrap(array)
+
+    def _table(self, columns: Arrays) -> Frame:
+        return self._batch.step_table(columns)
+
+    def _check_additive(self, what: str) -> None:
+        if (family := self.source.family) is not None and not family.is_additive:
+            raise ValueError(f"{what} has no meaning for {family.name}")
+
+    @cached_property
+    def _variance(self) -> np.ndarray:
+        self._check_additive("the variance of a forecast")
+        return self._compute(self.source.variance)
+
     @cached_property
     def _mean(self) -> np.ndarray:
         return self._compute(self.source.mean)
@@ -66,12 +84,17 @@ class Forecast(Generic[Y]):
     @cached_property
     def mean(self) -> Y:
         """The mean of Y, at the future exposure."""
-        return self._batch.wrap(self._mean)
+        return self._wrap(self._mean)
+
+    @cached_property
+    def variance(self) -> Y:
+        """The variance of Y, or of each component, at the future exposure."""
+        return self._wrap(self._variance)
 
     @cached_property
     def moments(self) -> Y:
         """The expected statistic E[h] per unit of size or, if cumulative, its running total."""
-        return self._batch.wrap(self._compute(self.source.moments))
+        return self._wrap(self._compute(self.source.moments))
 
     @cached_property
     def covariance(self) -> Y:
@@ -81,12 +104,12 @@ class Forecast(Generic[Y]):
     @cached_property
     def lower(self) -> dict[float, Y]:
         """The lower ends of the intervals, by level."""
-        return dict(zip(self.level, map(self._batch.wrap, self._bounds[::2]), strict=True))
+        return dict(zip(self.level, map(self._wrap, self._bounds[::2]), strict=True))
 
     @cached_property
     def upper(self) -> dict[float, Y]:
         """The upper ends of the intervals, by level."""
-        return dict(zip(self.level, map(self._batch.wrap, self._bounds[1::2]), strict=True))
+        return dict(zip(self.level, map(self._wrap, self._bounds[1::2]), strict=True))
 
     def quantile(self, q: ArrayLike) -> Any:
         """The `q` quantile. For a sequence of probabilities, a list with one result for each."""
@@ -94,20 +117,69 @@ class Forecast(Generic[Y]):
         if not chances.size:
             return []
         found = self._compute(self.source.quantiles, chances.ravel().tolist())
-        return list(map(self._batch.wrap, found)) if chances.ndim else self._batch.wrap(found[0])
+        return list(map(self._wrap, found)) if chances.ndim else self._wrap(found[0])
 
-    def to_frame(self, *, quantile: ArrayLike = ()) -> Frame:
+    def shortfall(self, q: ArrayLike) -> Any:
+        """The mean beyond the `q` quantile, in the nearer tail: the expected shortfall.
+
+        Up to 0.5, that is the mean of the lowest share `q` of outcomes; above it, of the highest
+        1 − q. For a sequence of probabilities, a list with one result for each.
+        """
+        found = [self._wrap(x) for _, x in self._shortfalls(q, "q")]
+        return found if np.ndim(q) else found[0]
+
+    def _shortfalls(self, q: ArrayLike, name: str) -> list[tuple[float, np.ndarray]]:
+        chances = checks.floats(q, name)
+        checks.require((chances > 0) & (chances < 1), chances, name, "above 0 and below 1")
+        if chances.size:
+            self._check_additive("shortfall")
+        return [(x, self._compute(self.source.shortfall, x)) for x in chances.ravel().tolist()]
+
+    def total(self, by: Any = None, *, weights: "Values | None" = None) -> "Forecast[Any]":
+        """The forecast of sums of series, which allows for how they move together.
+
+        Its means are the sums of theirs. A series with no forecast adds nothing.
+
+        Parameters
+        ----------
+        by
+            Each series' group: a dict, Series or table by label, or the names of one or more ids
+            or columns of a long table. By default there is one total of all.
+        weights
+            What to multiply each series by, such as its price or a portfolio's holding of it.
+        """
+        self._check_additive("a total")
+        total = total_of(self.source, by, weights)
+        return Forecast(total.batch, total, self.level)
+
+    def at(self, lead_time: Values) -> "Forecast[Any]":
+        """Each series at its own step, counted from 1. Results have one value per series.
+
+        In a cumulative forecast, that is the total over the series' lead time.
+        """
+        return AtLeadTimes(self, lead_time)
+
+    def to_frame(
+        self, *, quantile: ArrayLike = (), shortfall: ArrayLike = (), variance: bool | None = None
+    ) -> Frame:
         """A long table: the series, the date, `mean`, then `lower_80`, `upper_80` and so on.
 
-        If the steps have no dates, `horizon` counts them from 1. `quantile`, one probability or
-        several, adds columns such as `quantile_0.98`.
+        If the steps have no dates, `horizon` counts them from 1. `quantile` and `shortfall`, one
+        probability or several, add columns such as `quantile_0.98`. By default there is a
+        `variance` if the family follows one, as `gaussian_variance` does.
         """
+        family, columns = self.source.family, {"mean": self._mean}
+        if variance is None:
+            variance = family is not None and family.moves_variance and family.is_additive
+        if checks.flag(variance, "variance"):
+            columns["variance"] = self._variance
         names = [f"{side}_{each:g}" for each in self.level for side in ("lower", "upper")]
-        bounds = dict(zip(names, self._bounds, strict=True))
+        columns |= dict(zip(names, self._bounds, strict=True))
         if chances := checks.probability(quantile, "quantile").ravel().tolist():
             found = self._compute(self.source.quantiles, chances)
-            bounds |= {f"quantile_{q:g}": x for q, x in zip(chances, found, strict=True)}
-        return self._batch.step_table({"mean": self._mean} | bounds)
+            columns |= {f"quantile_{q:g}": x for q, x in zip(chances, found, strict=True)}
+        beyond = self._shortfalls(shortfall, "shortfall")
+        return self._table(columns | {f"shortfall_{q:g}": x for q, x in beyond})
 
     def plot(
         self, series: Any = None, *, y: Any = None, past: int | None = None, ax: Any = None
@@ -152,3 +224,46 @@ class Forecast(Generic[Y]):
     def paths(self) -> np.ndarray:
         """The simulated paths, as an array of shape (paths, horizon, *series, *components)."""
         return self._compute(self.source.paths)
+
+
+class AtLeadTimes(Forecast[Any]):
+    """One step of each series of a forecast. Results are per series, and `paths` have no steps."""
+
+    def __init__(self, whole: Forecast[Any], lead_time: Values) -> None:
+        super().__init__(whole._batch, whole.source, whole.level)
+        shape, needed = self._batch.grid.shape, self.source.has_forecast(whole._mean)
+        steps = for_each_series(lead_time, "lead_time", self._batch, needed)
+        if (bad := needed & ((steps % 1 != 0) | (steps < 1) | (steps > self.horizon))).any():
+            raise InputError(
+                "{lead_time} must be a whole number from 1 to the {horizon} of {most}, but is "
+                "{value:g} for series {key!r}",
+                most=self.horizon,
+                value=steps[bad.argmax()],
+                key=self._batch.place(int(bad.argmax()), 0)[0],
+            )
+        self._steps = np.where(needed, steps - 1, 0).astype(np.intp).reshape(shape)
+        self._index: Any = self._steps, *np.indices(shape)
+
+    def __repr__(self) -> str:
+        return f"<Forecast at lead times, series of shape {self._batch.grid.shape}>"
+
+    def _wrap(self, array: np.ndarray) -> Any:
+        return self._batch.wrap_series(array[self._index])
+
+    def _table(self, columns: Arrays) -> Frame:
+        batch, steps = self._batch, self._steps.ravel()
+        rows = self.horizon * np.arange(len(steps)) + steps
+        keys = {name: column[rows] for name, column in batch.step_keys().items()}
+        arrays = {} if "horizon" in keys else {"horizon": steps + 1}
+        return batch.table(
+            keys, arrays | {name: batch.listed(x)[rows] for name, x in columns.items()}
+        )
+
+    @cached_property
+    def paths(self) -> np.ndarray:
+        return self._compute(self.source.paths)[:, *self._index]
+
+    def _refuse(self, *arguments: Any, **options: Any) -> NoReturn:
+        raise TypeError("this needs all the steps, so call it on the forecast before `at`")
+
+    at = total = plot = _refuse

@@ -43,6 +43,15 @@ def empirical_quantiles(paths: np.ndarray, chances: Sequence[float]) -> np.ndarr
     return paths[..., ranks.clip(0, count - 1)]
 
 
+def empirical_shortfall(paths: np.ndarray, chance: float) -> np.ndarray:
+    """The mean of the draws in the nearer tail, on a last axis of 1. It sorts `paths`."""
+    paths.sort(axis=-1)
+    count = min(chance, 1 - chance) * paths.shape[-1]
+    shares = np.minimum(count - np.arange(math.ceil(count - 1e-9)), 1)
+    tail = (paths if chance <= 0.5 else paths[..., ::-1])[..., : len(shares)]
+    return (tail * shares).sum(axis=-1, keepdims=True) / shares.sum()
+
+
 class Source(ABC):
     """A model gives `step_means` and `draw`, and overrides whatever else it knows exactly.
 
@@ -106,6 +115,11 @@ class Source(ABC):
         """The same for the ends of intervals, whose chances come in pairs."""
         return self.quantiles(chances)
 
+    def shortfall(self, chance: float) -> np.ndarray:
+        """The mean of the quantiles beyond `chance`, which lies strictly between 0 and 1."""
+        check_tails([chance], self.n_paths)
+        return self.summarise(1, lambda paths, _: empirical_shortfall(paths, chance))[0]
+
     def paths(self) -> np.ndarray:
         """With one more axis in front, for the paths. The series are independent."""
         numbers = self.batch.numbers()
@@ -123,6 +137,15 @@ class Source(ABC):
     def running(self, steps: np.ndarray) -> np.ndarray:
         """These values of single steps or, if the forecast is cumulative, their running totals."""
         return steps.cumsum(axis=0) if self.cumulative else steps
+
+    def has_forecast(self, means: np.ndarray) -> np.ndarray:
+        """For each series in C order, whether any of its means is known."""
+        shape = (
+            self.horizon,
+            self.n_series,
+            math.prod(means.shape[1 + len(self.batch.grid.shape) :]),
+        )
+        return ~np.isnan(means).reshape(shape).all(axis=(0, 2))
 
     def paths_of(self, series: np.ndarray, keys: np.ndarray | None = None) -> np.ndarray:
         """As `draw`, but cumulative if the forecast is.

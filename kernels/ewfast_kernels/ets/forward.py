@@ -53,13 +53,14 @@ def follow(
     trace: np.ndarray,
     table: np.ndarray,
 ) -> None:
-    """Move `models` to the last observation of their series, and fill `trace` if it has rows.
+    """Move `models` to the last observation of their series, and fill `trace`.
 
     A trace starts as NaN. With several members it holds weighted means in the units of y. Steps
     are scored only if the `floor_table` has rows. `effects` has each member's xᵀβ at each value,
-    or else no rows.
+    or else no rows. A trace that stops before the `LEVELS` gets only scores, or else errors.
     """
     state, mixed = np.empty(models.rows.shape[2]), models.rows.shape[1] > 1
+    is_brief = trace.shape[1] == LEVELS
     for series in range(len(offsets) - 1):
         first, end, gap = offsets[series], offsets[series + 1], models.gaps[series]
         while gap == NOT_BEGUN and first < end and np.isnan(values[first]):
@@ -114,10 +115,13 @@ def follow(
                     count = models.n_errors[series] = models.n_errors[series] + 1
                     kept, news = sigma * np.sqrt(count - 1.0), abs(y - step.mean)
                     models.sigmas[series, member] = length(kept, news, 0.0) / np.sqrt(count)
-                if len(trace) == 0:
-                    continue
 
                 noise = sigma * abs(step.mean) if structure.error == MULTIPLICATIVE else sigma
+                if is_brief and not len(table):
+                    if t >= first:
+                        earlier = trace[t, STANDARDIZED] if member else 0.0
+                        trace[t, STANDARDIZED] = earlier + weight * (y - step.mean) / noise
+                    continue
                 widened = doubts[WIDENING] * noise * np.sqrt(squares)
                 by_level, by_drift = loadings(
                     structure, sigma, doubts, known, lowest, step.season, missed + 1
@@ -146,6 +150,8 @@ def follow(
                     law = law_of(mean if above else unfloored, deviation, 0.0, above, usual, table)
                     density = log_weight + log_score(law, given, t - first < n_whole)
                     out[DENSITY] = np.logaddexp(out[DENSITY], density) if member else density
+                if is_brief:
+                    continue
                 out[FITTED] += weight * mean
                 out[STANDARDIZED] += weight * (y - step.mean) / noise
                 out[LEVELS] += weight * level
