@@ -96,7 +96,7 @@ def test_the_fit_maximises_the_components_own_likelihoods(rng):
     best = optimize.minimize(loss, [0.7, 0.7], method="Nelder-Mead", bounds=[(0.01, 0.999)] * 2)
     close([fit.model.discount, fit.model.data_weight], best.x, 1e-3)
     close(fit.loglik, -best.fun, 1e-7)
-    assert fit.to_frame().shape[1] < 5 * k
+    assert fit.to_frame().shape[1] < 5 * k and "discount_se" in str(fit.summary())
 
     forecast = fit.forecast(1, level=80)
     matrix = forecast.covariance.to_numpy().reshape(k, k)
@@ -113,7 +113,10 @@ def test_the_fit_maximises_the_components_own_likelihoods(rng):
 def test_limits_are_refused_at_once():
     with pytest.raises(ValueError, match="at most 2,000"):
         ew.Model(FAMILY, discount=0.9).filter(np.zeros((3, 2001)))
-    model = ew.Model(FAMILY, discount=0.9)
+    model, y = ew.Model(FAMILY, discount=0.9), pd.DataFrame(np.zeros((3, 70))).add_prefix("a")
+    y.loc[1, "a33"] = np.inf
+    with pytest.raises(ValueError, match="inf in component a33"):
+        model.filter(y)
     with pytest.raises(ValueError, match="up to 1,000 components"):
         model.score(np.zeros((3, 1001)))
     with pytest.raises(ValueError, match="up to 256 components"):

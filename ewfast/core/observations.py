@@ -8,7 +8,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from ewfast_kernels.families.base import LARGEST
+from ewfast_kernels.families.base import LARGEST, LARGEST_ROOT
 from ewfast_kernels.observe import LARGEST_SIZE, SMALLEST_SIZE
 from ewfast_kernels.recursion import DISCOUNT
 from ewfast_kernels.stages.filter import far_predictor_stage, filter_stage, predictor_stage
@@ -211,6 +211,9 @@ class Observations:
         """Which of one step's arrays is at fault, its value, and the rule that it breaks."""
         y, observed = at["y"], not np.isnan(at["y"]).any()
         shown = y[0] if len(y) == 1 else np.array2string(y, threshold=12)
+        if len(y) > 12 and (huge := np.flatnonzero(abs(y) > LARGEST_ROOT)).size:
+            names = self.batch.components.keys if self.batch.components else range(len(y))
+            shown = f"{y[huge[0]]} in component {names[huge[0]]}"
         if (abs(y) > LARGEST).any():
             return "y", shown, f"it must be finite and within ±{LARGEST}, or NaN if missing"
         for name in at.keys() & ("exposure", "weights"):

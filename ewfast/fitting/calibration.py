@@ -91,7 +91,8 @@ def _cautious(problem: Problem, found: Parameters) -> Parameters:
     per_unit = per_unit if request.discount is None else found.dynamics.discount
     dynamics = Dynamics(per_unit, data_weight, found.dynamics.time_unit)
 
-    anchor = problem.whole.anchor(problem.origin) if found.anchor is None else found.anchor
+    if (anchor := found.anchor) is None:
+        anchor = problem.whole.anchor(problem.origin, problem.data)
     family, anchor = found.family.off_edge(anchor, size, n)
     if found.anchor is None and not family.has_edge:
         return Parameters(family, dynamics, None, None, found.components)

@@ -77,11 +77,11 @@ def parameters_of(fitted: Fitted) -> Parameters:
     )
     whole, anchor = problem.whole, request.anchor
     if request.fits_anchor:
-        anchor = kept("anchor", whole.anchor(fitted.anchor))
+        anchor = kept("anchor", whole.anchor(fitted.anchor, problem.data))
     elif anchor is not None:
-        anchor = whole.anchor(anchor)
+        anchor = whole.anchor(anchor, problem.data)
     parameters = Parameters(
-        with_fitted(whole.data.family, kept("anchor", law), request.free_constants),
+        with_fitted(whole.family, kept("anchor", law), request.free_constants),
         Dynamics(discount, data_weight, problem.data.clock and problem.data.clock.unit),
         anchor,
         components=batch.components,

@@ -74,7 +74,9 @@ def _error_sums(problem: Problem) -> np.ndarray:
 def fit_of(fitted: Fitted, sums: Sums | None, panel: Any, n_active: Any = None) -> FamilyFit[Any]:
     problem, found = fitted.problem, Estimates.of(fitted, sums, n_active)
     found = found._replace(calibrated=calibrated(problem, found.parameters, panel))
-    return FamilyFit.of(found, problem.request.method, problem.request.pool, problem.whole.data)
+    return FamilyFit.of(
+        found, problem.request.method, problem.request.pool, problem.whole.data(problem.data)
+    )
 
 
 def share(each: pooling.Each, family: Family, request: Request, progress: bool | None) -> Sums:

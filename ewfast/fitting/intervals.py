@@ -102,6 +102,11 @@ def check_fitted(data: Observations, found: Estimates, pool: str) -> None:
 def _problem(data: Observations, found: Estimates, pool: str) -> Problem:
     """That of the fit, but with two steps whatever its method, since L has no use for either."""
     own = found.parameters
+    if own.family.marginals:
+        raise ValueError(
+            "a large covariance matrix is fitted by a composite likelihood, which gives no "
+            "intervals or tests; use stderr"
+        )
     unknown = {name: np.array(np.nan) for name in own.family.constants if name in found.errors}
     given = {"anchor": own.anchor, **own.dynamics._asdict()}
     fixed = {name: None if name in found.errors else x for name, x in given.items()}

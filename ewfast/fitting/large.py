@@ -5,8 +5,8 @@ dynamics are fitted to the sum of the components' own likelihoods. The sandwich 
 scores before it squares them, so the standard errors allow for the components' correlation.
 """
 
+import copy
 from dataclasses import replace
-from functools import cached_property
 
 import numpy as np
 
@@ -15,45 +15,45 @@ from ewfast_kernels.stages.carry import places
 
 from ..core.covariances import Part, advance
 from ..core.observations import Observations
+from ..families import Family
 from ..support.errors import InputError
 from ..support.types import Arrays
 from .request import Request
 
 
 class Whole:
-    """What a fit was given. Unless that is large, it is also what the search works on."""
+    """The family and the anchor of a fit. Unless they are large, the search works on them too."""
 
-    def __init__(self, data: Observations, request: Request) -> None:
-        self.data, self._request = data, request
-        self._part = Part.marginals(data.family) if data.family.marginals else None
+    def __init__(self, family: Family, request: Request) -> None:
+        self.family, self._anchor = family, request.anchor
+        self._part = Part.marginals(family) if family.marginals else None
 
-    def searched(self) -> tuple[Observations, Request]:
-        part, request = self._part, self._request
-        if part is None:
-            return self.data, request
-        if request.fits_anchor and request.pool == "all" and self.data.batch.grid.shape:
+    def searched(self, data: Observations, request: Request) -> tuple[Observations, Request]:
+        if (part := self._part) is None:
+            return data, request
+        if request.fits_anchor and request.pool == "all" and data.batch.grid.shape:
             raise InputError(
                 f"series of {part.family.kernel.inputs} components cannot share a fitted anchor; "
                 "give an anchor, or use {pool:dynamics}"
             )
         anchor = None if request.anchor is None else request.anchor[..., part.cells]
-        return part.data(self.data), replace(request, family=part.family, anchor=anchor)
+        return part.data(data), replace(request, family=part.family, anchor=anchor)
 
     def searched_operands(self, operands: Arrays) -> Arrays:
         return self._part.operands(operands) if self._part else operands
 
-    def anchor(self, searched: np.ndarray) -> np.ndarray:
+    def data(self, searched: Observations) -> Observations:
+        whole = copy.copy(searched)
+        whole.family = self.family
+        return whole
+
+    def anchor(self, searched: np.ndarray, data: Observations) -> np.ndarray:
         """With the covariances that the search's anchor lacks."""
         if self._part is None:
             return searched
-        return self._sample if self._request.anchor is None else self._request.anchor
-
-    @cached_property
-    def _sample(self) -> np.ndarray:
-        """The sample means and covariances: the state of a filter that forgets nothing."""
-        family = self.data.family
-        state = np.zeros((*self.data.batch.grid.shape, places(family.kernel).width))
-        advance(self.data, {"law": np.ones(2), "state": state})
-        return np.where(
-            state[..., LAST_SIZE, None] > 0, state[..., MEAN:][..., : family.width], np.nan
-        )
+        if self._anchor is None:  # the sample's: the state of a filter that forgets nothing
+            state = np.zeros((*data.batch.grid.shape, places(self.family.kernel).width))
+            advance(self.data(data), {"law": np.ones(2), "state": state})
+            cells = state[..., MEAN : MEAN + self.family.width]
+            self._anchor = np.where(state[..., LAST_SIZE, None] > 0, cells, np.nan)
+        return self._anchor

@@ -54,8 +54,8 @@ class Problem:
     fitted: Any  # a pooled fit leaves its `inference.Fitted` here
 
     def __init__(self, data: Observations, request: Request) -> None:
-        self.whole = Whole(data, request)
-        data, request = self.whole.searched()
+        self.whole = Whole(data.family, request)
+        data, request = self.whole.searched(data, request)
         self.data, self.request, self.family = data, request, data.family
         self.shape, self.zeros = data.batch.grid.shape, data.batch.grid.zeros
         for name in ("discount", "data_weight"):

@@ -37,6 +37,8 @@ def labelled_intervals(
 
 def with_intervals(table: Table, data: Observations | None, found: Estimates, pool: str) -> Table:
     """A fit's summary, with each interval after its estimate, in the rows that it prints."""
+    if found.parameters.family.marginals:  # a composite likelihood gives none
+        return table
     rows, intervals = np.array(printed_rows(len(table)), np.intp), None
     with suppress(OtherData):
         intervals = data and intervals_of(data, found, pool, _LEVEL, rows)
