@@ -25,6 +25,7 @@ from ..results.fit import Fit, form_of, regrouped
 from ..results.score import score_of
 from ..support.types import Arrays, DataOptions
 from .columns import Columns, takes_vectors
+from .covariates import design_for, for_pieces
 from .forms import unwrap_lazily
 from .graph import Parts
 from .lazy import Lazy
@@ -132,7 +133,7 @@ def _request_for(common: Request, own: Arrays) -> Request:
     return replace(common, family=family, **own)
 
 
-def fit_ets(y: Any, progress: Any = None, axis: Any = None, **options: Any) -> Lazy:
+def fit_ets(y: Any, progress: Any = None, axis: Any = None, x: Any = None, **options: Any) -> Lazy:
     refuse_progress(progress)
     batch = unwrap_lazily(y, axis, False)
     request = EtsRequest(batch, **options)
@@ -141,9 +142,10 @@ def fit_ets(y: Any, progress: Any = None, axis: Any = None, **options: Any) -> L
     )
     pieces = tiling.pieces()
     *own, sample = (_ets_request_for(request, piece) for piece in (*pieces.nodes, pieces.sample))
-    fits = tiling.filled().map(
-        partial(ets.fit_request, x=None, progress=False), Parts({}, own, sample)
-    )
+    filled, x = tiling.filled(), for_pieces(x, tiling)
+    design, x = design_for(tiling.batch, request.waves, filled, x, request.periods)
+    fit = partial(ets.fit_request, progress=False, design=design)
+    fits = filled.map(fit, Parts({}, own, sample), x)
     return _fitted(fits.shared("ets"), tiling)
 
 

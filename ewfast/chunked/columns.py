@@ -9,16 +9,17 @@ import numpy as np
 
 from ..data import Aligned, unwrap
 from ..data.clock import read_times
-from ..ets.matching import in_seasons
+from ..ets.matching import in_seasons, spacing_of
 from ..ets.result import EtsFit
 from ..fitting.result import FamilyFit
 from ..model.model import Model
-from ..results.fit import Fit, form_of, regrouped
+from ..results.fit import Fit, design_of, form_of, regrouped
 from ..results.forecast import MOST_STEPS
 from ..support import checks
 from ..support.errors import BadArgument
 from ..support.libraries import is_chunked
 from ..support.types import Arrays
+from .covariates import for_pieces
 from .forms import unwrap_lazily
 from .graph import Chunks, Parts, leaves, mapped
 from .lazy import Lazy, method, needs_memory
@@ -85,9 +86,10 @@ class Columns:
         if not same_series(self.batch, batch):
             raise ValueError("y must have the series of the fit, in order; or compute() the fit")
         batch = batch.with_components(self.batch.components) if self.batch.components else batch
-        batch = (
-            in_seasons(batch, sample.periods, self.batch) if isinstance(sample, EtsFit) else batch
-        )
+        design = design_of(sample)
+        if isinstance(sample, EtsFit):
+            spacing = spacing_of(sample.periods, design and design.seasons)
+            batch = in_seasons(batch, spacing, self.batch)
         tiling = Tiling(batch, ((batch.grid.n_steps,), *self.chunks[1:]))
         parts = on_pieces(lazy.parts, name, arguments, tiling, y=tiling.filled())
         if not isinstance(parts.sample, Fit):
@@ -132,7 +134,11 @@ def on_pieces(parts: Any, name: str, arguments: Arrays, tiling: Tiling, **own: P
     """Call a method of each part. An argument that has a value per step is cut into pieces."""
     common = dict(arguments)
     for key, value in arguments.items():
-        if key == "future_times" and np.ndim(value) == 1:  # all share them, and they date the steps
+        if key == "x" and (design := design_of(parts.sample)) is not None:
+            own[key] = for_pieces(common.pop(key), tiling, design)
+        elif (
+            key == "future_times" and np.ndim(value) == 1
+        ):  # all share them, and they date the steps
             common[key] = value.compute() if is_chunked(value) else value
         elif isinstance(value, Aligned) or (key in _PER_STEP and value is not None):
             role = "times" if key.endswith("times") else key

@@ -110,12 +110,20 @@ class Parts:
 
     def map(self, function: Callable[..., Any], *others: "Parts") -> "Parts":
         """`function` of each part, and of the same part of `others`."""
+        sample = function(*(parts.sample for parts in (self, *others)))
+        return self._mapped(function, others, sample)
+
+    def each(self, function: Callable[..., Any], *others: "Parts", label: str) -> list[Any]:
+        """The same at once, with no sample."""
+        return self._mapped(function, others, None).compute(label)
+
+    def _mapped(self, function: Any, others: Sequence["Parts"], sample: Any) -> "Parts":
         every = self, *others
         graph = self.graph
         for other in others:
             graph = graph if other.graph is graph or not other.graph else graph | other.graph
         nodes = [task(function, *row) for row in zip(*(x.nodes for x in every), strict=True)]
-        return Parts(graph, nodes, function(*(parts.sample for parts in every)))
+        return Parts(graph, nodes, sample)
 
     def shared(self, label: str) -> "Parts":
         """As tasks of their own, which results that are computed together share."""

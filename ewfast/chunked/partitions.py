@@ -1,5 +1,6 @@
 """The public calls on a partitioned table: the usual call on each partition, lazily."""
 
+from collections.abc import Callable
 from functools import partial
 from operator import attrgetter, itemgetter
 from typing import Any
@@ -10,32 +11,43 @@ import pandas as pd
 
 from ewfast_kernels.traversal.stage import Grid
 
-from .. import ets
 from ..core.observations import Observations
 from ..data import Batch, Labels, unwrap
 from ..data.clock import Clock
 from ..data.labelled import by_label
 from ..data.panel import Panel
+from ..ets.blocks import read
+from ..ets.fitting import fit_request
 from ..ets.request import PLACES
+from ..ets.request import Request as EtsRequest
 from ..families import Family
 from ..fitting.request import Request, Settings
 from ..fitting.units import unit_for, unit_near
 from ..model.model import Model
 from ..model.state import to_last_exposure
-from ..results.fit import Fit, form_of, regrouped
+from ..results.fit import Fit, design_of, form_of, regrouped
 from ..support.libraries import is_chunked
 from ..support.types import Arrays
+from .covariates import design_for, for_partitions
 from .graph import Parts
 from .lazy import RESULTS, Lazy, method
 from .pooling import PartRequest, fit_parts, refuse_progress
+
+# From another Dask table to one whose partitions hold the same series, if it has all the ids.
+Route = Callable[[Any], Any]
 
 
 class LazyPanel:
     """A long table in partitions, each of which has all the rows of its series."""
 
-    def __init__(self, panels: Parts, times: np.ndarray, moved: bool) -> None:
+    def __init__(self, panels: Parts, times: np.ndarray, moved: bool, route: Route) -> None:
         """Panels that share the very array of `times` have the same series in each partition."""
         self._panels, self._times, self._moved = panels, times, moved
+        self.route = route
+
+    @property
+    def parts(self) -> Parts:
+        return self._panels
 
     def __dask_graph__(self) -> Any:
         return self._panels.graph
@@ -45,7 +57,7 @@ class LazyPanel:
 
     def persist(self, **options: Any) -> "LazyPanel":
         """The same panel, read once and kept on the workers."""
-        return LazyPanel(self._panels.persist("panel", **options), self._times, False)
+        return LazyPanel(self._panels.persist("panel", **options), self._times, False, self.route)
 
     def to_frame(self) -> Any:
         return self._panels.map(Panel).map(method("to_frame", {})).frame()
@@ -74,14 +86,14 @@ class Partitions:
 
     def call(self, lazy: Lazy, name: str, arguments: Arrays) -> Any:
         _check(arguments)
-        y, own = arguments.get("y"), []
+        y, own = arguments.get("y"), _own_x(lazy.parts.sample, self._panel, arguments)
         if isinstance(y, LazyPanel) and y._times is self._panel._times:
-            own = [arguments.pop("y")._panels.map(_as_y)]
+            own["y"] = arguments.pop("y")._panels
         elif name in ("cdf", "sf"):
             _by_label_only({"y": y})
         elif "y" in arguments:
             raise ValueError("y is not the fitted panel, so call compute() on the fit first")
-        return self.joined(lazy.parts.map(method(name, arguments), *own))
+        return self.joined(lazy.parts.map(method(name, arguments), *_named(own)))
 
     def gather(self, fits: list[Fit[Any]]) -> Fit[Any]:
         fits = [fit for fit in fits if form_of(fit).grid.shape != (0,)] or fits[:1]
@@ -101,8 +113,21 @@ class Partitions:
         return regrouped(fits, slice(None), form)
 
 
-def _as_y(panel: Batch) -> Arrays:
-    return {"y": panel}
+def _own_x(owner: Any, panel: LazyPanel, arguments: Arrays) -> dict[str, Parts]:
+    """A fit's `x` leaves the `arguments` that all partitions share."""
+    if "x" not in arguments or (design := design_of(owner)) is None:
+        return {}
+    return {"x": for_partitions(arguments.pop("x"), panel, design)}
+
+
+def _named(own: dict[str, Parts]) -> list[Parts]:
+    """Each partition's dict of these, if there are any."""
+    first, *others = own.values() or [None]
+    return [first.map(partial(_as_dict, tuple(own)), *others)] if first else []  # type: ignore[arg-type]
+
+
+def _as_dict(names: tuple[str, ...], *values: Any) -> Arrays:
+    return dict(zip(names, values, strict=True))
 
 
 def _by_label_only(arguments: dict[str, Any]) -> None:
@@ -130,8 +155,8 @@ def run(owner: Model | Fit[Any], name: str, y: LazyPanel, arguments: Arrays) -> 
         raise ValueError("with a partitioned table, give the model's parameters by label")
     if name == "update" or arguments.get("follows"):
         raise ValueError("the steps that follow a fit in memory must be in memory too")
-    call = partial(method(name, arguments), owner)
-    return Partitions(y).joined(y._panels.map(_as_y).map(call))
+    (own,) = _named(_own_x(owner, y, arguments) | {"y": y._panels})
+    return Partitions(y).joined(own.map(partial(method(name, arguments), owner)))
 
 
 def _observed(family: Family, clock: Clock | None, options: Any, panel: Batch) -> Observations:
@@ -161,8 +186,14 @@ def fit_family(
     return Lazy(fit_parts(data, requests, request, progress, y._moved), Partitions(y))
 
 
-def fit_ets(y: LazyPanel, progress: Any = None, **options: Any) -> Lazy:
+def fit_ets(
+    y: LazyPanel, progress: Any = None, x: Any = None, axis: Any = None, **options: Any
+) -> Lazy:
     refuse_progress(progress)
     _by_label_only({name: x for name, x in options.items() if name in PLACES})
-    fits = y._panels.map(partial(ets.fit, **options, progress=False))
+    panels = y._panels.map(partial(read, axis=axis))
+    requests = panels.map(partial(EtsRequest, **options))
+    waves, periods = requests.sample.waves, requests.sample.periods
+    design, x = design_for(panels.sample, waves, panels, for_partitions(x, y), periods)
+    fits = panels.map(partial(fit_request, progress=False, design=design), requests, x)
     return Lazy(fits.shared("ets"), Partitions(y))

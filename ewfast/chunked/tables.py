@@ -137,6 +137,35 @@ def _numbered(table: pd.DataFrame, ids: list[Any], partition_info: Any = None) -
     return table.assign(**{_ORDER: order, _KEY: _hashed(_keys(table, ids)) >> np.uint64(12)})
 
 
+def _shuffled(table: Any, ids: list[Any], count: int) -> Any:
+    """In `count` partitions by the hash of the ids, with the columns `_ORDER` and `_KEY`."""
+    table = table.map_partitions(_numbered, ids, meta=_numbered(dd.utils.make_meta(table), ids))
+    return table.shuffle(on=_KEY, npartitions=count) if ids else table.repartition(npartitions=1)
+
+
+def _routed(ids: list[Any], hashes: list[np.ndarray], moved: bool, table: Any) -> Any:
+    """A `Route`, for a panel whose partitions had these `hashes` before any shuffle."""
+    meta = dd.utils.make_meta(table)
+    if not ids or not set(ids) <= {*table.columns, meta.index.name}:
+        return None
+    if meta.index.name is not None and meta.index.name not in table.columns:
+        table = table.reset_index()
+    if moved:
+        return _shuffled(table, ids, len(hashes)).drop(columns=[_ORDER, _KEY])
+    owners = pd.Series(
+        np.arange(len(hashes)).repeat(list(map(len, hashes))), np.concatenate(hashes)
+    )
+    owned = partial(_owned, ids, owners[~owners.index.duplicated()])
+    table = table.map_partitions(owned, meta=owned(dd.utils.make_meta(table)))
+    return table.set_index(_KEY, divisions=list(range(len(hashes) + 1))).reset_index(drop=True)
+
+
+def _owned(ids: list[Any], owners: pd.Series, table: pd.DataFrame) -> pd.DataFrame:
+    """With the number of the partition that has each row's series."""
+    numbers = owners.reindex(_hashed(_keys(table, ids)), fill_value=0)
+    return table.assign(**{_KEY: numbers.to_numpy()})
+
+
 def from_long(table: Any, **options: Any) -> LazyPanel:
     """A panel from a long Dask DataFrame. The options are those of `Panel.from_long`.
 
@@ -169,7 +198,6 @@ def from_long(table: Any, **options: Any) -> LazyPanel:
     edges = [np.concatenate(side) for side in zip(*bounds, strict=True)]
     whole = _Survey(hashed[:0], np.unique(np.concatenate(times)), edges, row[:0])
     if moved := len(np.unique(hashed)) < len(hashed):
-        table = table.map_partitions(_numbered, ids, meta=_numbered(meta, ids))
-        table = table.shuffle(on=_KEY) if ids else table.repartition(npartitions=1)
+        table = _shuffled(table, ids, len(hashes))
     panels = Parts.of_frame(table, row).map(partial(layout.panel, whole))
-    return LazyPanel(panels, whole.times, moved)
+    return LazyPanel(panels, whole.times, moved, partial(_routed, ids, list(hashes), moved))

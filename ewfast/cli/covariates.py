@@ -22,7 +22,7 @@ _OF_ONE_FILE: dict[str, Any] = {"sheet": None, "header": None, "footer": 0}
 def wanted_of(options: Namespace, saved: Any = None) -> dict[str, bool | None]:
     """The covariates' names, and whether each is text where a saved fit knows."""
     design = design_of(saved) if isinstance(saved, Fit) else None
-    known = {one.name: one.levels is not None for one in design.covariates} if design else {}
+    known = design.wanted if design else {}
     names = getattr(options, "x", None) or []
     if saved is None:
         return dict.fromkeys(names)

@@ -25,7 +25,7 @@ def read(x: Any, batch: Batch, wanted: Wanted) -> tuple[dict[Any, Variable], Any
     if isinstance(x, Mapping):
         parts = x
     elif library_of(x) == "xarray":
-        parts, dimension = _split_cube(x, getattr(batch, "dims", None))
+        parts, dimension = split_cube(x, getattr(batch, "dims", None))
     elif not hasattr(x, "columns"):
         name = getattr(x, "name", None) or (next(iter(wanted)) if len(wanted or ()) == 1 else 0)  # type: ignore[arg-type]
         parts = {name: x}
@@ -40,7 +40,8 @@ def read(x: Any, batch: Batch, wanted: Wanted) -> tuple[dict[Any, Variable], Any
     }, dimension
 
 
-def _split_cube(x: Any, dims: Any) -> tuple[dict[Any, Any], Any]:
+def split_cube(x: Any, dims: Any) -> tuple[dict[Any, Any], Any]:
+    """The variables of an xarray, by name, and the dimension that y's `dims` lack."""
     if not hasattr(x, "variable"):  # a Dataset
         return dict(x.data_vars), None
     own = [dim for dim in x.dims if dim not in dims] if dims else x.dims[1:][-1:]
@@ -59,6 +60,8 @@ def _split_cube(x: Any, dims: Any) -> tuple[dict[Any, Any], Any]:
 
 def _one(value: Any, batch: Batch, name: str, is_text: bool | None) -> Variable:
     if isinstance(value, Variable):  # it has been matched already
+        return value
+    if isinstance(value, Variable):
         return value
     value, levels = _coded(value, batch, name, is_text)
     values = batch.per_step(value, name)

@@ -1,6 +1,6 @@
 """What a fit remembers of a covariate, and the covariate's checked values on a batch."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -87,19 +87,13 @@ def _values_in_use(variable: Variable, batch: Batch) -> Iterator[np.ndarray]:
     yield variable.values[(entries - exits).cumsum()[:n_periods] > 0]
 
 
-def levels_in(name: Any, variable: Variable, batch: Batch) -> tuple[str, ...]:
+def levels_in(variable: Variable, batch: Batch) -> set[str]:
     """The levels of text that occur at the batch's steps."""
     assert variable.levels is not None
     used = np.zeros(len(variable.levels) + 2, bool)  # by code, so the last is for ABSENT
     for codes in _values_in_use(variable, batch):
         used[codes.astype(np.intp)] = True
-    levels = sorted(level for level, seen in zip(variable.levels, used[1:], strict=False) if seen)
-    if len(levels) > MOST_LEVELS:
-        raise ValueError(
-            f"x[{name!r}] has {len(levels):,} levels, such as {levels[0]!r}, and the limit is "
-            f"{MOST_LEVELS}; merge some, or leave the column out"
-        )
-    return tuple(levels)
+    return {level for level, seen in zip(variable.levels, used[1:], strict=False) if seen}
 
 
 def checked(covariate: Covariate, variable: Variable, batch: Batch) -> Variable:
@@ -168,7 +162,39 @@ def moments_of(variable: Variable, batch: Batch) -> Moments:
     return Moments(*np.concatenate(parts, axis=1))
 
 
-def number_from(name: Any, moments: Moments, shared: bool) -> Covariate:
+class Survey(NamedTuple):
+    """What some series show of a covariate."""
+
+    levels: set[str] | None  # of text
+    moments: Moments | None = None  # of a number
+    common: np.ndarray | None = None  # its value in each period, if these series agree on it
+
+    @classmethod
+    def of(cls, name: Any, variable: Variable, batch: Batch) -> "Survey":
+        if variable.levels is not None:
+            return cls(levels_in(variable, batch))
+        moments = moments_of(checked(Covariate(name), variable, batch), batch)
+        return cls(None, moments, variable.values if variable.shared else None)
+
+
+def covariate_from(name: Any, surveys: Sequence[Survey]) -> Covariate:
+    """From the surveys of all the series."""
+    numbers = [survey.moments for survey in surveys if survey.moments]
+    levels = sorted({level for survey in surveys for level in survey.levels or ()})
+    if len(levels) > MOST_LEVELS:
+        raise ValueError(
+            f"x[{name!r}] has {len(levels):,} levels, such as {levels[0]!r}, and the limit is "
+            f"{MOST_LEVELS}; merge some, or leave the column out"
+        )
+    if levels or not numbers:
+        return Covariate(name, tuple(levels))
+    common: Any = [survey.common for survey in surveys]
+    shared = all(values is not None for values in common)
+    shared = shared and not (np.fmin.reduce(common) < np.fmax.reduce(common)).any()
+    return _number(name, Moments(*np.concatenate(numbers, axis=1)), shared)
+
+
+def _number(name: Any, moments: Moments, shared: bool) -> Covariate:
     """See `Covariate`."""
     seen = moments.n_steps > 0
     means, squares, count = moments.mean[seen], moments.squares[seen], moments.n_steps.sum()

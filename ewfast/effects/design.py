@@ -13,7 +13,7 @@ from ..data.variable import Variable, spans_of
 from ..support.errors import InputError
 from . import covariates, seasons
 from .columns import Columns
-from .covariates import Covariate
+from .covariates import Covariate, Survey
 from .reading import read_variables
 from .seasons import Season
 
@@ -61,26 +61,33 @@ class Design:
 
         `besides` are periods that the model has in another way, so their harmonics are left out.
         """
-        origin = seasons.origin_of(batch) if seasons.listed(period) else None
-        given = {} if x is None else read_variables(x, batch)[0]
-        for name in given.keys() & getattr(getattr(batch, "value_names", None), "keys", ()):
-            raise InputError("{x} has the column {name!r}, which is y; leave it out", name=name)
-        known, variables = [], []
-        centres = np.zeros((math.prod(batch.grid.shape), len(given)))
-        for k, name in enumerate(list(given)):
-            variable = covariates.compacted(given.pop(name), batch)
-            if variable.levels is None:
-                variable = covariates.checked(Covariate(name), variable, batch)
-                moments = covariates.moments_of(variable, batch)
-                known.append(covariates.number_from(name, moments, variable.shared))
-                centres[:, k] = moments.mean
-            else:
-                known.append(Covariate(name, covariates.levels_in(name, variable, batch)))
-                variable = covariates.checked(known[k], variable, batch)
-            variables.append(variable)
+        variables = _given(batch, x)
+        surveys = {name: Survey.of(name, one, batch) for name, one in variables.items()}
+        design = cls.of_parts(batch, period, [surveys], besides)
+        own = [covariates.checked(one, variables.pop(one.name), batch) for one in design.covariates]
+        return design._centred(batch, own, [survey.moments for survey in surveys.values()])
+
+    @staticmethod
+    def survey(batch: Batch, x: Any) -> dict[Any, Survey]:
+        """What `of_parts` needs to know of one part of a panel."""
+        return {name: Survey.of(name, one, batch) for name, one in _given(batch, x).items()}
+
+    @classmethod
+    def of_parts(
+        cls,
+        whole: Batch,
+        period: Any,
+        surveys: Sequence[dict[Any, Survey]],
+        besides: Sequence[int] = (),
+    ) -> "Design":
+        """With the calendar of `whole`, and no series yet. Each part then takes `recentred`."""
+        origin = seasons.origin_of(whole) if seasons.listed(period) else None
         found = seasons.read_seasons(period, origin, besides)
-        design = cls(found, origin, (0,) * len(found), tuple(known), _labels_of(batch), centres)
-        return design._placed(batch, variables, False)
+        known = tuple(
+            covariates.covariate_from(name, [survey[name] for survey in surveys])
+            for name in (surveys[0] if surveys else ())
+        )
+        return cls(found, origin, (0,) * len(found), known, None, np.empty((0, len(known))))
 
     def __bool__(self) -> bool:
         """Whether there is a season or a covariate."""
@@ -107,6 +114,11 @@ class Design:
             names += [str(name)] if levels is None else [f"{name}={level}" for level in levels]
         return names
 
+    @property
+    def wanted(self) -> dict[Any, bool]:
+        """The names of the covariates, and whether each is text."""
+        return {covariate.name: covariate.levels is not None for covariate in self.covariates}
+
     def scales_at(self, centres: np.ndarray) -> np.ndarray:
         """The covariates' scales, for series with these rows of centres."""
         scales = np.empty(centres.shape)
@@ -126,17 +138,20 @@ class Design:
     def recentred(self, batch: Batch, x: Any = None) -> Columns:
         """On the history of other series, which are centred as if they had been in the fit."""
         variables = self._variables(batch, x)
+        moments = [covariates.moments_of(x, batch) if x.levels is None else None for x in variables]
+        return self._centred(batch, variables, moments)
+
+    def _centred(self, batch: Batch, variables: list[Variable], moments: list[Any]) -> Columns:
         centres = np.zeros((math.prod(batch.grid.shape), len(variables)))
-        for k, variable in enumerate(variables):
-            if variable.levels is None:
-                centres[:, k] = covariates.moments_of(variable, batch).mean
+        for k, own in enumerate(moments):
+            centres[:, k] = own.mean if own else 0.0
         design = replace(self, labels=_labels_of(batch), centres=centres)
         return design._placed(batch, variables, False)
 
     def _variables(self, batch: Batch, x: Any) -> list[Variable]:
         if x is not None and not self.covariates:
             raise InputError("the fit has no covariates, so it takes no {x}")
-        wanted = {covariate.name: covariate.levels is not None for covariate in self.covariates}
+        wanted = self.wanted
         given = {} if x is None else read_variables(x, batch, wanted)[0]
         for name in wanted:
             if name not in given:
@@ -231,6 +246,14 @@ class Design:
             record["labels"],
             record["centres"],
         )
+
+
+def _given(batch: Batch, x: Any) -> dict[Any, Variable]:
+    """All the variables of a new fit's `x`."""
+    given = {} if x is None else read_variables(x, batch)[0]
+    for name in given.keys() & getattr(getattr(batch, "value_names", None), "keys", ()):
+        raise InputError("{x} has the column {name!r}, which is y; leave it out", name=name)
+    return {name: covariates.compacted(given.pop(name), batch) for name in list(given)}
 
 
 def _labels_of(batch: Batch) -> Labels | None:

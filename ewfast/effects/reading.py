@@ -34,11 +34,15 @@ def read_variables(
             check_count(len(variables))
         return variables, Labels(list(variables), (dimension,))
     checks.in_memory(x, "x")
+    is_text = isinstance(x, list | tuple) and len(x) and all(isinstance(item, str) for item in x)
+    if isinstance(x, str) or (is_text and len(x) not in (batch.grid.n_steps, len(batch.values))):
+        raise TypeError(
+            "x takes the covariates, not their names: give a table with those columns, the times "
+            "and any ids"
+        )
     array = np.asanyarray(x, None if hasattr(x, "dtype") else object)
     array = array if array.ndim > 1 else array.reshape(-1, 1)
-    check_count(array.shape[-1])
-    if wanted is not None and len(wanted) != array.shape[-1]:
-        raise ValueError(f"x has {array.shape[-1]} covariates, but the fit has {list(wanted)}")
+    check_count(array.shape[-1], wanted)
     if batch.grid.offsets is None:
         return _by_cell(by_position(array, batch), wanted and list(wanted), wanted), None
     variables = _by_cell(array, wanted and list(wanted), wanted)  # in the order of the table's rows
@@ -56,7 +60,9 @@ def _by_cell(array: np.ndarray, names: Any, wanted: Any) -> dict[Any, Variable]:
     }
 
 
-def check_count(count: int) -> None:
+def check_count(count: int, wanted: Mapping[Any, bool] | None = None) -> None:
+    if wanted is not None and len(wanted) != count:
+        raise ValueError(f"x has {count} covariates, but the fit has {list(wanted)}")
     if not 1 <= count <= MOST_COVARIATES:
         raise ValueError(
             f"x must have 1 to {MOST_COVARIATES} covariates on its last axis, not {count}"

@@ -11,6 +11,7 @@ from ewfast_kernels.ets.recursion import LEVEL, Cycles
 from ..core.blocks import lengths_of, runs
 from ..core.dispatch import runs_on
 from ..data import Batch
+from ..effects import Design
 from ..support import checks
 from ..support.progress import progress_bar
 from ..support.types import Period, Values, Y
@@ -126,9 +127,11 @@ def fit(
     return fit_request(batch, Request(batch, **options), x, progress)
 
 
-def fit_request(batch: Batch, request: Request, x: Any, progress: bool | None) -> EtsFit[Any]:
+def fit_request(
+    batch: Batch, request: Request, x: Any, progress: bool | None, design: Design | None = None
+) -> EtsFit[Any]:
     batch = in_seasons(batch, spacing_of(request.periods, request.waves))
-    columns = request.columns(batch, x)
+    columns = request.columns(batch, x, design)
     cycles, lengths, width = (
         Cycles.of(request.periods),
         lengths_of(batch),

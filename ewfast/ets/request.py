@@ -206,8 +206,10 @@ class Request:
                 f"{self.periods[-1]:,}; pass states='heuristic'"
             )
 
-    def columns(self, batch: Batch, x: Any) -> Columns:
-        """Those of the effects."""
+    def columns(self, batch: Batch, x: Any, design: Design | None) -> Columns:
+        """Those of the effects. For a part of a panel, the `design` is that of the whole."""
+        if design is not None:
+            return design.recentred(batch, x).unscaled()
         return Design.with_columns(batch, self.waves, x, self.periods).unscaled()
 
     def _structures_asked(self, model: Any, candidates: Any) -> list[Structure]:

@@ -274,8 +274,8 @@ def form_of(fit: Fit[Any]) -> Batch:
     return fit._form
 
 
-def design_of(fit: Fit[Any]) -> Design | None:
-    """Its seasons and covariates, if it is of a kind that may have some."""
+def design_of(fit: object) -> Design | None:
+    """A fit's seasons and covariates, if it is of a kind that may have some."""
     return getattr(fit, "_design", None)
 
 

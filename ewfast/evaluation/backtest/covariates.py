@@ -36,7 +36,7 @@ class Covariates:
                 planned[name] = Variable(np.where(np.isnan(ahead) & ~judged, spare, ahead))
                 continue
             # Of an event that first comes after the origin, a fit knows no more than of no event.
-            seen = levels_in(name, known[name], past)
+            seen = levels_in(known[name], past)
             codes = [code * (level in seen) for code, level in enumerate(levels, 1)]
             ahead = np.array([NO_EVENT, *codes, ABSENT])[
                 np.nan_to_num(ahead, nan=ABSENT).astype(int)
