@@ -28,6 +28,7 @@ class _Survey(NamedTuple):
     times: np.ndarray  # the distinct ones or, with no calendar, the first and last
     bounds: list[np.ndarray]  # the earliest start and the latest end, if any
     row: pd.DataFrame
+    goes_on: bool = False  # see `LongTable.goes_on`
 
 
 class _SharedCalendar(LongTable):
@@ -63,7 +64,7 @@ class _Layout(NamedTuple):
         ids = np.unique(_hashed(_keys(table, long.ids).drop_duplicates()))
         if self.absent == "irregular" and len(times):
             times = times[[0, -1]]
-        return _Survey(ids, times, bounds, table.head(1).copy())
+        return _Survey(ids, times, bounds, table.head(1).copy(), long.goes_on(bound))
 
     def panel(self, whole: _Survey, table: pd.DataFrame) -> Ragged:
         if _ORDER in table.columns:
@@ -188,7 +189,7 @@ def from_long(table: Any, **options: Any) -> LazyPanel:
 
     meta = meta[table.columns]
     surveys = Parts.of_frame(table, meta).map(layout.survey).compute("survey")
-    hashes, times, bounds, rows = zip(*surveys, strict=True)
+    hashes, times, bounds, rows, go_on = zip(*surveys, strict=True)
     samples, hashed = [row for row in rows if len(row)] or [meta], np.concatenate(hashes)
     conformed = partial(_conformed, dtypes := _common_dtypes(samples, ids))
     row = conformed(samples[0])
@@ -196,6 +197,7 @@ def from_long(table: Any, **options: Any) -> LazyPanel:
         table = table.map_partitions(conformed, meta=(meta := row[:0]), clear_divisions=True)
     Panel.from_long(row, **checked)
     edges = [np.concatenate(side) for side in zip(*bounds, strict=True)]
+    edges[1] = edges[1][: 0 if any(go_on) else None]
     whole = _Survey(hashed[:0], np.unique(np.concatenate(times)), edges, row[:0])
     if moved := len(np.unique(hashed)) < len(hashed):
         table = _shuffled(table, ids, len(hashes))

@@ -23,6 +23,7 @@ from .covariates import check_future, wanted_of
 from .data import Data
 from .files.writing import check_destination, write_table
 from .parser import UsageError, given, refuse
+from .saved import NoData, advanced, follows, update
 from .study import MARKUP, report, run_study
 
 _PARAMETERS = "discount", "halflife", "data_weight", "anchor", "time_unit"
@@ -30,22 +31,27 @@ _OF_FAMILY = "constant", "categories"
 _OF_FIT = "method", "pool"
 _OF_EFFECTS = "period", "x"
 _OF_ETS = "model", "criterion", "loss", "allow_negative"
+_OF_LOADED = "history", "after"
 _TAILS = "upper_tail", "lower_tail"
 _PICTURES = ".png", ".svg", ".pdf"
 
 
 def run(options: Namespace) -> None:
     _check_destinations(options)
-    commands = {"fit": _fit, "forecast": _forecast, "study": _study}
+    if not given(options, "load"):
+        refuse(options, _OF_LOADED, "says what the file is to a saved fit, so it needs --load")
+    if given(options, "history"):
+        refuse(options, ["after"], "cannot go with --history")
+    commands = {"fit": _fit, "forecast": _forecast, "update": _update, "study": _study}
     commands.get(options.command, _estimate)(options)
 
 
 def _check_destinations(options: Namespace) -> None:
     """Before any work is done, and before anything is replaced."""
-    inputs = [
-        os.stat(0 if path == "-" else path)
-        for path in given(options, "file", "load", "future").values()
-    ]
+    read = given(options, "file", "load", "future", "ended_file")
+    if options.command == "update":  # which is there to replace the fit
+        del read["load"]
+    inputs = [os.stat(0 if path == "-" else path) for path in read.values()]
     outputs = given(options, "output", "save", "plot")
     if len(set(map(os.path.realpath, outputs.values()))) < len(outputs):
         raise UsageError("each result needs a file of its own")
@@ -98,13 +104,16 @@ def _stated_model(options: Namespace) -> ew.Model:
 def _loaded(options: Namespace) -> Any:
     """A model or a fit."""
     others = "family", "save", *_PARAMETERS, *_OF_FAMILY, *_OF_FIT, "period", *_OF_ETS
-    refuse(options, others, "cannot go with --load, which brings its own model")
+    if options.command != "update":
+        refuse(options, others, "cannot go with --load, which brings its own model")
     saved = ew.load(options.load)
     if not isinstance(saved, ew.Fit | ew.Model):
         kind = type(saved).__name__.lower()
         raise ValueError(f"--load takes a model or a fit, and {options.load} holds a {kind}")
-    if isinstance(saved, ew.ets.Fit) and options.command != "forecast":
+    if isinstance(saved, ew.ets.Fit) and options.command not in ("forecast", "update"):
         raise ValueError(f"{options.load} holds an ETS fit, which is for the command forecast")
+    if not isinstance(saved, ew.Fit):
+        refuse(options, _OF_LOADED, f"is for a fit, and {options.load} holds a model")
     return saved
 
 
@@ -134,8 +143,11 @@ def _draw(options: Namespace, result: Any, **keywords: Any) -> None:
 
 def _estimate(options: Namespace) -> None:
     model = _loaded(options) if options.load else _stated_model(options)
-    data = Data(options, _family_of(model), compact=True)
-    estimate = getattr(model, options.command)(data.y, **given(options, "steps"), **data.sizes)
+    data = Data(options, _family_of(model), compact=True, saved=model if options.load else None)
+    keywords = given(options, "steps") | data.keywords
+    if isinstance(model, ew.Fit) and follows(model, data.y, options):
+        keywords["follows"] = True
+    estimate = getattr(model, options.command)(data.y, **keywords)
     usual = "variance" if estimate.family.picture == "spread" else "mean"
     batch = unwrap(data.y, None, estimate.family.is_vector)
     results = {
@@ -189,7 +201,10 @@ def _forecast(options: Namespace) -> None:
     if options.family == "ets" or (options.load and isinstance(owner, ew.ets.Fit)):
         others = "exposure", "weights", "future_exposure", "future_times"
         refuse(options, others, "has no meaning for ets")
-    if owner is None:
+    data: Any
+    if options.file is None:
+        data = NoData(options, owner)
+    elif owner is None:
         fit, data = _fitting(options)
     else:
         data = Data(options, _family_of(owner), saved=owner)
@@ -198,17 +213,24 @@ def _forecast(options: Namespace) -> None:
     if isinstance(owner, ew.Model):
         forecast = owner.forecast(data.y, **ahead, **data.sizes)
     else:
-        forecast = (owner.apply(data.y, **data.keywords) if options.load else owner).forecast(
-            **ahead
-        )
+        if options.load and options.file:
+            owner = advanced(owner, data, options)
+        forecast = owner.forecast(**ahead)
     table = forecast.to_frame(quantile=options.quantile or ())
-    _draw(options, forecast, y=data.y)
+    _draw(options, forecast, y=data.y if options.file else None)
     if options.save:
         ew.save(owner, options.save)
     write_table(table, options.output, data.monthly)
 
 
-def _future(options: Namespace, data: Data) -> dict[str, Any]:
+def _update(options: Namespace) -> None:
+    fit = _loaded(options)
+    if isinstance(fit, ew.ets.Fit):
+        refuse(options, ["exposure", "weights"], "has no meaning for ets")
+    update(options, fit, _family_of(fit))
+
+
+def _future(options: Namespace, data: Data | NoData) -> dict[str, Any]:
     """The exposure and the times of the forecast's steps, which all series share."""
     future = {}
     for name, values in given(options, "future_exposure", "future_times").items():

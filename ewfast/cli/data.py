@@ -16,6 +16,7 @@ from ..data.panel import Panel
 from ..data.wide import Wide
 from ..data.zones import without_clock_changes
 from ..families import Family
+from ..results.fit import Fit, form_of
 from ..support.errors import RepeatedRow
 from .columns import Columns
 from .covariates import read_covariate, read_planned, wanted_of
@@ -44,16 +45,26 @@ class Data:
 
     `keywords` has the `sizes`, and `x` if there are covariates: those of --x or of a `saved` fit.
     With `compact`, values that float32 holds exactly, such as counts, are kept in it.
+    Without `with_x`, the covariates come from another file.
     """
 
     def __init__(
-        self, options: Namespace, family: Family | None, compact: bool = False, saved: Any = None
+        self,
+        options: Namespace,
+        family: Family | None,
+        compact: bool = False,
+        saved: Any = None,
+        with_x: bool = True,
     ) -> None:
         vector = family is not None and family.is_vector
         declined: Any = {} if given(options, "future") else None
-        self._style = Style(**given(options, *Style._fields), declined=declined)
-        table, wanted = read_table(options.file, self._style), wanted_of(options, saved)
-        if skipped := {table.find(name, "--skip") for name in options.skip or ()}:
+        self.style = Style(**given(options, *Style._fields), declined=declined)
+        table, wanted = read_table(options.file, self.style), wanted_of(options, saved)
+        titles = {table.title(column).casefold() for column in range(len(table.names))}
+        options, unread = _as_saved(options, saved, titles), list(options.skip or ())
+        if not with_x:
+            unread, wanted = unread + [name for name in wanted if name.casefold() in titles], {}
+        if skipped := {table.find(name, "--skip") for name in unread}:
             if len(skipped) == len(table.names):
                 raise ValueError("--skip leaves no column")
             table = table.only([i for i in range(len(table.names)) if i not in skipped])
@@ -124,7 +135,7 @@ class Data:
         columns = self._columns
         time = (self._names[columns.time[0]], self._time_parts) if columns.time else None
         ids = [self._names[column] for column in columns.ids]
-        return {"x": read_planned(options, self._style, self.x, self._is_text, ids, time)}
+        return {"x": read_planned(options, self.style, self.x, self._is_text, ids, time)}
 
     def _read_keys(self, table: Table, options: Namespace) -> None:
         columns, series = self._columns, np.zeros(len(table), np.int64)
@@ -211,13 +222,8 @@ class Data:
 
     def time(self, text: str) -> Any:
         """A time in an option, for the calendar to read. It may be in the file's own format."""
-        if not any(pa.types.is_temporal(self._keys[i].type) for i in self._columns.time[:1]):
-            return _number_or_text(text)
-        try:
-            times, zone, _ = parse_dates([text], form=self._date_format)
-        except BadDate:
-            times, zone, _ = parse_dates([text], "the option")
-        return times[0].astype("M8[us]").item().replace(tzinfo=datetime.UTC) if zone else times[0]
+        is_date = any(pa.types.is_temporal(self._keys[i].type) for i in self._columns.time[:1])
+        return read_time(text, is_date, self._date_format)
 
     def in_kind(self, results: dict[str, Any]) -> Result:
         """The file's rows, with their ids and times. A lone result takes the file's headers."""
@@ -234,6 +240,41 @@ class Data:
                 is_rows = self._rank is None
                 arrays.append(column if is_rows else np.asarray(column)[self._rank])
         return Result(names, arrays)
+
+
+def ids_of(form: Batch) -> list[str]:
+    """The columns that named a fit's series, if they came in a long table."""
+    if form.behind is None or form.labels is None:
+        return []
+    is_stacked = form.labels.names[-1:] == ("variable",)
+    return list(map(str, form.labels.names[: -1 if is_stacked else None]))
+
+
+def _as_saved(options: Namespace, saved: Any, titles: set[str]) -> Namespace:
+    """A file that has the columns of a saved fit's long table is by default read as that was."""
+    form: Any = form_of(saved) if isinstance(saved, Fit) else None
+    if form is None or form.behind is None or options.no_time or options.transpose:
+        return options
+    usual = {
+        "id": ids_of(form),
+        "time": [str(form.time_name)] * (form.time_name != "time"),  # which may have had parts
+        "value": list(map(str, form.value_names.keys if form.value_names else ())),
+    }
+    found = {k: x for k, x in usual.items() if titles.issuperset(map(str.casefold, x))}
+    if "id" not in found and not options.id:
+        return options
+    defaults = {k: x for k, x in (found | {"absent": form.absent}).items() if x}
+    return Namespace(**vars(options) | defaults | given(options, *defaults))
+
+
+def read_time(text: str, is_date: bool, date_format: str | None) -> Any:
+    if not is_date:
+        return _number_or_text(text)
+    try:
+        times, zone, _ = parse_dates([text], form=date_format)
+    except BadDate:
+        times, zone, _ = parse_dates([text], "the option")
+    return times[0].astype("M8[us]").item().replace(tzinfo=datetime.UTC) if zone else times[0]
 
 
 def _number_or_text(text: str) -> Any:

@@ -18,6 +18,7 @@ _COMMANDS = {
     "smooth": "estimate each step from all the data",
     "fit": "choose the parameters, and print them with their standard errors",
     "forecast": "print a dated table of the next steps, with intervals",
+    "update": "bring a saved fit up to date with new rows, or with a corrected history",
     "study": "measure the precision of a fit on simulated series",
 }
 _UNITS = {"W": "W", "D": "D", "d": "D", "h": "h", "min": "m", "s": "s", "ms": "ms"}
@@ -121,6 +122,7 @@ def _add_model(parser: argparse.ArgumentParser, command: str) -> None:
         add("--time-unit", type=duration, metavar="X", help="what --discount is per, such as 1D")
     if command not in ("fit", "study"):
         add("--load", metavar="FILE", help="take the model that `fit --save` wrote")
+        _add_position(add)
     if command in ("fit", "forecast"):
         add("--method", choices=("two_step", "joint"), help="of fitting; two_step by default")
         add("--pool", choices=("none", "dynamics", "all"), help="what the series share in a fit")
@@ -133,6 +135,24 @@ def _add_model(parser: argparse.ArgumentParser, command: str) -> None:
         add("--loss", choices=("likelihood", "squared_error"), help="ets: what the fit optimises")
         add("--allow-negative", action="store_true", help="ets: even if no value is negative")
         add("--save", metavar="FILE", help="keep the fit, for --load or ew.load")
+
+
+def _add_position(add: Callable[..., Any]) -> None:
+    add("--history", action="store_true", help="the file is the fit's whole history, as corrected")
+    add("--after", type=count, metavar="N", help="the file has no dates, and follows N steps")
+
+
+def _add_update(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("the fit").add_argument
+    add("--load", metavar="FILE", required=True, help="the fit, which is replaced")
+    add("--save", metavar="FILE", help="write the updated fit here instead")
+    _add_position(add)
+    ended = "a series that gets no more forecasts, with commas between its ids; repeatable"
+    add("--ended", action="append", metavar="ID", help=ended)
+    add("--ended-file", metavar="FILE", help="a table with the ids of such series")
+    covariates = "the columns of covariates; by default those of the fit"
+    add("--x", type=_list_of(str), action="extend", metavar="COL,COL", help=covariates)
+    add("--future", metavar="FILE", help="take the covariates from this plan, and not the data")
 
 
 def _add_columns(parser: argparse.ArgumentParser) -> None:
@@ -232,10 +252,14 @@ def _parser() -> argparse.ArgumentParser:
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for name, purpose in _COMMANDS.items():
         command = commands.add_parser(name, help=purpose, description=purpose, allow_abbrev=False)
-        _add_model(command, name)
-        _add_result(command, name)
+        if name == "update":
+            _add_update(command)
+        else:
+            _add_model(command, name)
+            _add_result(command, name)
         if name != "study":
-            command.add_argument("file", help="CSV, Excel, Parquet or a folder of it; - is stdin")
+            kinds = "CSV, Excel, Parquet or a folder of it; - is stdin"
+            command.add_argument("file", nargs="?" if name == "forecast" else None, help=kinds)
             _add_columns(command)
             _add_style(command)
     return parser
@@ -249,8 +273,8 @@ def spelt(option: Option) -> str:
     """One of the library's arguments as it is typed here, if it can be."""
     if option.name in _COMMANDS:
         return f"ewfast {option.name}"
-    calls = ["predict", "-"], ["forecast", "-"], ["study", "--lengths", "1"]
-    if not any(hasattr(parse(call), option.name) for call in calls):
+    calls = "predict -", "forecast -", "update - --load -", "study --lengths 1"
+    if not any(hasattr(parse(call.split()), option.name) for call in calls):
         return str(option)
     value = repr(option.value) if " " in option.value else option.value
     return f"--{option.name.replace('_', '-')} {value}".strip()

@@ -126,7 +126,9 @@ class LongTable:
         codes, keys = grouping.factorize(as_keys.view(np.int64))
         distinct = keys.view(as_keys.dtype).astype(times.dtype)
         bounds = self.bound(start, "start"), self.bound(end, "end")
-        calendar = self._calendar(np.sort(distinct), freq, absent, *bounds)
+        is_later = bounds[1] and len(distinct) and bounds[1].times.max() > distinct.max()
+        end = None if is_later and self.goes_on(bounds[1]) else bounds[1]
+        calendar = self._calendar(np.sort(distinct), freq, absent, bounds[0], end)
         periods = np.searchsorted(calendar.times, distinct)
 
         low, high, counts, _ = self._survey(codes, periods)
@@ -168,6 +170,15 @@ class LongTable:
                 raise InputError("series {key!r}: " + NO_EXPOSURE, key=key)
         panel = self._panel(Ragged, grid, places, absent)
         return panel.replaced(calendar=calendar, first=first, start=bounds[0], end=bounds[1])
+
+    def goes_on(self, end: Bound | None) -> bool:
+        """Whether ends are by id, and some series has none. A later one is then only a plan, which
+        must not lengthen the table.
+        """
+        if end is None or end.labels is None:
+            return False
+        self._survey(np.zeros_like(self.series), np.zeros(1, np.int64))
+        return bool((end.labels.find(self.labels) < 0).any())
 
     def bound(self, given: Any, name: str) -> Bound | None:
         if given is None:

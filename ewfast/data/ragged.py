@@ -327,6 +327,11 @@ class Ragged(Staggered):
         absent = self.absent or getattr(form, "absent", "missing")
         if not self.calendar:
             return self.replaced(absent=absent)
+        if self.end and self.end.labels and self.places is not None:
+            stop = self.coordinates()[1][self.places].max(initial=0) + 1
+            if stop < self.n_periods and (self.end.labels.find(form.labels) < 0).any():
+                # Others go on, so an end after the last row is only a plan.
+                return self.steps(stop).replaced(end=self.end).after(form)
         calendar, own = self._after(form.calendar, absent)
         starts = calendar.times.searchsorted(self.times.take(self.first, mode="clip"))
         labels, n_known = form.labels.joined(self.labels), len(form.labels) - form.n_new
