@@ -44,6 +44,7 @@ if TYPE_CHECKING:
     from .methods.outliers import Outliers
     from .methods.regression import Regression
     from .methods.robust import Huber, MEstimator, PseudoHuber, Quantile
+    from .pooled import PooledFit
     from .results.fit import Fit
     from .storage.archive import load, save
 
@@ -63,6 +64,7 @@ _LAZY = {
     "backtest": "evaluation.backtest",
     "Fit": "results.fit",
     "FamilyFit": "fitting.result",
+    "PooledFit": "pooled",
     "check_family": "evaluation.contract",
     "Study": "evaluation.studies.study",
     "ets": "ets",
@@ -102,6 +104,7 @@ __all__ = [
     "Panel",
     "Pareto",
     "Poisson",
+    "PooledFit",
     "Product",
     "PseudoHuber",
     "Quantile",

@@ -31,3 +31,28 @@ def counts_of(statuses: np.ndarray) -> dict[str, int]:
 def tally(statuses: np.ndarray) -> str:
     """Such as "98 converged, 2 constant"."""
     return ", ".join(f"{n:,} {word}" for word, n in counts_of(statuses).items() if n) or "no series"
+
+
+class Choice(IntEnum):
+    """Why `ew.fit(y)` took the model that it did. Saved files hold these numbers too."""
+
+    GIVEN = 0
+    COUNTS = 1
+    COUNTS_WON = 2
+    ETS_WON = 3
+    REAL = 4
+    REAL_POOLED = 5
+    ETS_OPTIONS = 6
+
+
+REASONS = {
+    Choice.COUNTS: "The values are counts, so it took the count model.",
+    Choice.COUNTS_WON: "The values are large counts. After a trial of both on the latest steps, "
+    "it took the count model over ETS.",
+    Choice.ETS_WON: "The values are large counts. After a trial of both on the latest steps, it "
+    "took ETS, which has a trend, over the count model.",
+    Choice.REAL: "The values are not all counts, so it took ETS.",
+    Choice.REAL_POOLED: "The values are not all counts, and ETS lacks an option that was given, so "
+    "it took gaussian_mean.",
+    Choice.ETS_OPTIONS: "An option of ETS was given, so it took ETS.",
+}

@@ -5,8 +5,11 @@ from typing import Any, Literal, Unpack, overload
 from .. import ets
 from ..core.dispatch import spelt_out
 from ..families import Family, family_of
+from ..pooled import COUNTS, POOLS, PooledFit, fit_pooled, is_count_model
+from ..support import checks
 from ..support.errors import InputError, Option
 from ..support.types import DataOptions, Duration, Values, Y
+from .choice import FOR_ANY, FOR_ETS, fit_chosen
 from .family import fit_family
 from .request import Settings
 from .result import FamilyFit
@@ -15,6 +18,7 @@ from .result import FamilyFit
 class FamilyOptions(DataOptions, total=False):
     method: str
     pool: str
+    groups: Any
     discount: "Values | None"
     halflife: "Values | None"
     data_weight: "Values | None"
@@ -23,7 +27,7 @@ class FamilyOptions(DataOptions, total=False):
 
 
 class FitOptions(FamilyOptions, ets.Options, total=False):
-    """Those of either kind of fit. One that is None has its default."""
+    """Those of every kind of fit. One that is None has its default."""
 
 
 @overload
@@ -34,23 +38,41 @@ def fit(  # type: ignore[overload-overlap]
 def fit(
     y: Y, family: str | Family, *, progress: bool | None = None, **options: Unpack[FitOptions]
 ) -> FamilyFit[Y]: ...
+@overload
+def fit(
+    y: Y, family: None = None, *, progress: bool | None = None, **options: Unpack[FitOptions]
+) -> PooledFit[Y] | ets.Fit[Y]: ...
 @spelt_out
 def fit(
-    y: Any, family: str | Family, *, progress: bool | None = None, **options: Unpack[FitOptions]
+    y: Any,
+    family: str | Family | None = None,
+    *,
+    progress: bool | None = None,
+    **options: Unpack[FitOptions],
 ) -> Any:
     """Fit a model to each series, by maximising the one-step predictive log-likelihood.
 
     Parameters
     ----------
-    y, family
-        As for `Model`. A constant of the family that is not given is estimated. ``"ets"`` fits a
-        trend and seasons, and takes the options of `ewfast.ets.fit` in place of those below.
+    y
+        As for `Model`.
+    family
+        By default it is chosen from the data, with the seasons and the pooling; `summary` says
+        how. ``"counts"`` is the model that it takes for counts. ``"ets"`` fits a trend and seasons,
+        and takes the options of `ewfast.ets.fit` in place of those below. Otherwise it is as for
+        `Model`, and a constant of the family that is not given is estimated.
+    period, x
+        Seasons, such as ``(7, 365.25)`` or ``"week"``, and covariates, which may be text. They are
+        for counts, scales and locations: see docs/effects.md. ``period=1`` means no season.
     method
         ``"two_step"``, the default, takes the sample mean as the anchor; ``"joint"`` estimates it
         with the rest.
     pool
-        ``"none"``, the default, fits each series alone, ``"dynamics"`` shares the discount and the
-        data weight, and ``"all"`` shares every parameter. Short series need ``"all"``.
+        ``"partial"`` draws each series toward the panel, and is the default for ``"counts"``.
+        ``"none"``, a family's default, fits each series alone, ``"dynamics"`` shares the discount
+        and the data weight, and ``"all"`` shares every parameter.
+    groups
+        With ``pool="partial"``, each series' group by its label, or a column of a long table.
     discount, halflife, data_weight, anchor
         Give one to fix it, for all series, by position or by label.
     time_unit
@@ -68,16 +90,24 @@ def fit(
     given: Any = {name: value for name, value in options.items() if value is not None}
     if unknown := options.keys() - FitOptions.__annotations__.keys():
         raise TypeError(f"unexpected keyword argument {unknown.pop()!r}")
-    if is_ets(family):
+    if is_ets(family) or (family is None and given.keys() & FOR_ETS):
         _refuse(given.keys() - {*ets.Options.__annotations__, "axis", "device"}, "ets")
+    if family is None:
+        axis, device = given.pop("axis", None), given.pop("device", None)
+        return fit_chosen(y, progress, axis, given, device=device)  # type: ignore[call-arg]
+    if is_ets(family):
         return ets.fit(y, progress=progress, **given)
-    family = family_of(family)
-    _refuse(given.keys() & ets.Options.__annotations__, f"{family.name}; it is for ets")
+    name = COUNTS if is_count_model(family) else (family := family_of(family)).name
+    _refuse(given.keys() & FOR_ETS, f"{name}; it is for ets")
+    pool = given.get("pool", "partial" if name == COUNTS or "groups" in given else "none")
+    checks.choice(pool, "pool", POOLS)
+    if name == COUNTS or pool == "partial" or given.keys() & {*FOR_ANY, "groups"}:
+        return fit_pooled(y, family, progress, **given | {"pool": pool})
     settings = Settings(**{name: given.pop(name) for name in given.keys() & Settings._fields})
-    return fit_family(y, family, settings, progress, **given)
+    return fit_family(y, family_of(family), settings, progress, **given)
 
 
-def is_ets(family: str | Family) -> bool:
+def is_ets(family: str | Family | None) -> bool:
     return isinstance(family, str) and family == "ets"
 
 

@@ -310,11 +310,7 @@ class FamilyFit(Fit[Y]):
         batch, parameters = self._unwrap(y, options.get("axis")), self._estimates.in_use
         if follows:
             return self._admitting(batch)._last_state().prepare(batch, options)
-        if batch.starts_after(self._form):
-            raise ValueError(
-                f"y starts at {batch.describe(0, 0)}, after the fitted data end; pass the whole "
-                "history or, for the steps that follow, use update or follows=True"
-            )
+        self._check_is_history(batch)
         return State.before_data(parameters).prepare(batch, options)
 
     def _rebuilt(self, fits: Sequence[Self], places: Any, form: Batch) -> Self:

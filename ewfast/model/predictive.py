@@ -18,7 +18,14 @@ from ..families.laws import Law, count_tail_mean, tail_mean
 from ..families.von_mises import turned_toward
 from ..results.forecast import MOST_PATHS
 from ..results.recent import RecentErrors
-from ..results.source import Source, Summary, check_tails, empirical_quantiles, empirical_shortfall
+from ..results.source import (
+    Source,
+    Summary,
+    apart,
+    check_tails,
+    empirical_quantiles,
+    empirical_shortfall,
+)
 from ..support.errors import InputError
 from ..support.types import Arrays
 from .gaps import Gaps
@@ -155,14 +162,9 @@ class Predictive(Source):
         return self._after(exact[None], lambda x, _: x.var(axis=-1, keepdims=True), ())[0]
 
     def bounds(self, chances: Sequence[float]) -> np.ndarray:
-        """A fit's interval for a count holds at least two values: one would claim certainty."""
         ends = self.quantiles(chances)
-        if self.spread is not None:
-            sizes = self.sizes if ends.ndim > self.sizes.ndim else self.sizes[..., 0]
-            single = (ends[::2] == ends[1::2]) & (ends[::2] % 1 == 0) & (sizes > 0)
-            ends[1::2] += single & (ends[::2] == 0)
-            ends[::2] -= single & (ends[::2] > 0)
-        return ends
+        sizes = self.sizes if ends.ndim > self.sizes.ndim else self.sizes[..., 0]
+        return ends if self.spread is None else apart(ends, sizes > 0)
 
     def paths(self) -> np.ndarray:
         numbers = self.batch.numbers()

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..core.dispatch import runs_on
 from ..core.per_series import places_among
-from ..core.status import WORDS, Status, tally
+from ..core.status import REASONS, WORDS, Choice, Status, tally
 from ..data import Batch, roster, unwrap
 from ..effects import Design
 from ..support import checks
@@ -76,7 +76,15 @@ class Fit(ABC, Generic[Y]):
         """The estimates and how far to trust them, with a row for each series."""
         labels, count = self._form.labels, len(self._figures["status"])
         series = np.arange(count) if labels is None else np.fromiter(labels.keys, object, count)
-        return Table(self._title(), {"series": series, **self._listed()})
+        return Table(self._title(), {"series": series, **self._listed()}, self._footer())
+
+    def _footer(self) -> str:
+        reason = REASONS.get(self._figures.get("choice", np.zeros(1)).max(initial=0))
+        return "\n".join(filter(None, [reason, *self._notes()]))
+
+    def _notes(self) -> list[str]:
+        """What the model is, in plain words."""
+        return []
 
     def to_frame(self) -> Frame:
         """The summary as a table of the data's library, with the series' labels in front."""
@@ -122,6 +130,13 @@ class Fit(ABC, Generic[Y]):
         elif given == shape:
             return np.arange(math.prod(shape))
         raise ValueError(f"y has series of shape {given}, but the fit has {shape}")
+
+    def _check_is_history(self, batch: Batch) -> None:
+        if batch.starts_after(self._form):
+            raise ValueError(
+                f"y starts at {batch.describe(0, 0)}, after the fitted data end; pass the whole "
+                "history or, for the steps that follow, use update or follows=True"
+            )
 
     @runs_on("dask")
     def update(
@@ -268,6 +283,12 @@ def blank_figures(figures: Arrays, count: int) -> Arrays:
         )
         for name, x in figures.items()
     }
+
+
+def note_choice(fit: Fit[Y], reason: Choice) -> Fit[Y]:
+    """It is a figure, so that it follows the series through updates and files."""
+    fit._figures = fit._figures | {"choice": np.full(len(fit._figures["status"]), reason, np.int8)}
+    return fit
 
 
 def form_of(fit: Fit[Any]) -> Batch:

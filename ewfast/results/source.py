@@ -52,6 +52,14 @@ def empirical_shortfall(paths: np.ndarray, chance: float) -> np.ndarray:
     return (tail * shares).sum(axis=-1, keepdims=True) / shares.sum()
 
 
+def apart(ends: np.ndarray, possible: np.ndarray) -> np.ndarray:
+    """A fit's interval for a count holds at least two values: one would claim certainty."""
+    single = (ends[::2] == ends[1::2]) & (ends[::2] % 1 == 0) & possible
+    ends[1::2] += single & (ends[::2] == 0)
+    ends[::2] -= single & (ends[::2] > 0)
+    return ends
+
+
 class Source(ABC):
     """A model gives `step_means` and `draw`, and overrides whatever else it knows exactly.
 

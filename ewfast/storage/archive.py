@@ -28,6 +28,7 @@ _KINDS = {
     "model": ("model.model", "Model"),
     "parameters": ("core.parameters", "Parameters"),
     "per_series": ("core.per_series", "PerSeries"),
+    "pooled": ("pooled.result", "PooledFit"),
     "regression": ("methods.regression", "Regression"),
     "state_space": ("baselines.state_space", "StateSpace"),
     "study": ("evaluation.studies.study", "Study"),

@@ -39,3 +39,11 @@ class FitDataOptions(DataOptions, total=False):
     """What a fit's `update` and `apply` take with `y`, where that kind of fit has a use for it."""
 
     x: Any
+
+
+class EffectOptions(TypedDict, total=False):
+    """What the verbs of a fit with effects take with `y`."""
+
+    axis: Hashable
+    x: Any
+    exposure: "Values | None"

@@ -71,7 +71,7 @@ def log_gamma(key: Word, shape: Real) -> Real:
 
 
 @inline
-def _invert(key: Word, first: Real, rise: Real, fall: Real) -> Real:
+def invert(key: Word, first: Real, rise: Real, fall: Real) -> Real:
     """Search from 0 up, where P(0) = first and P(k+1)/P(k) = (rise − fall·k)/(k + 1)."""
     mass, left, count, k = first, uniform(key) - first, spread(0.0, first), 0
     while any_of((left > 0.0) & (mass > 1e-30)):
@@ -93,7 +93,7 @@ def _propose(key: Word, attempt: int, a: Real, b: Real, centre: Real) -> tuple[R
 @inline
 def poisson(key: Word, mean: Real) -> Real:
     small = where(mean < _INVERT_BELOW, mean, np.nan)
-    draw = where(mean < _INVERT_BELOW, _invert(key, exp(-small), small, 0.0), np.nan)
+    draw = where(mean < _INVERT_BELOW, invert(key, exp(-small), small, 0.0), np.nan)
     if any_of(mean >= _INVERT_BELOW):
         draw = where(mean > _NORMAL_ABOVE, floor(mean + sqrt(mean) * normal(key) + 0.5), draw)
         b = 0.931 + 2.53 * sqrt(mean)
@@ -116,7 +116,7 @@ def binomial(key: Word, trials: Real, chance: Real) -> Real:
     p = minimum(chance, 1.0 - chance)
     mean, odds = trials * p, p / (1.0 - p)
     first = where(mean < _INVERT_BELOW, exp(trials * log1p(-p)), np.nan)
-    draw = where(mean < _INVERT_BELOW, _invert(key, first, trials * odds, odds), np.nan)
+    draw = where(mean < _INVERT_BELOW, invert(key, first, trials * odds, odds), np.nan)
     if any_of(mean >= _INVERT_BELOW):
         deviation = sqrt(mean * (1.0 - p))
         draw = where(mean > _NORMAL_ABOVE, floor(mean + deviation * normal(key) + 0.5), draw)

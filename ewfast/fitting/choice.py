@@ -1,0 +1,147 @@
+"""What `ew.fit(y)` chooses: seasons from the dates, and the count model or ETS from the values."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from .. import ets
+from ..core.blocks import Block, lengths_of, runs
+from ..core.dispatch import runs_on
+from ..core.status import Choice
+from ..data import Batch, unwrap
+from ..data.form import load_seasons
+from ..effects import Design
+from ..pooled import COUNTS, fit_pooled
+from ..pooled.series import BLOCK_VALUES
+from ..results.fit import Fit, note_choice
+from ..support.errors import InputError
+
+_CYCLES = 1.9  # of a season, that the data must span
+_FEW = 10  # a series with a lower mean is one of small counts, for which ETS is no match
+_MANY = 300  # above this mean, ETS is taken unless it loses the trial clearly
+_TRIAL_SERIES, _TRIAL_STEPS, _TRIAL_WINDOWS = 48, 1000, 4
+_CHANCES = np.arange(1, 10) / 10
+FOR_ANY = {"period", "x"}  # the options that choose no model
+FOR_ETS = ets.Options.__annotations__.keys() - FOR_ANY
+
+
+@runs_on("dask")
+def fit_chosen(y: Any, progress: bool | None, axis: Any, options: dict[str, Any]) -> Fit[Any]:
+    """`options` are those of `ew.fit` that were given."""
+    batch = unwrap(y, axis, False)
+    name, reason, options = choose(batch, options)
+    if name == "ets":
+        return note_choice(ets.fit(batch, progress=progress, **options), reason)
+    return note_choice(fit_pooled(batch, name, progress, **options), reason)
+
+
+def choose(batch: Batch, given: dict[str, Any]) -> tuple[str, Choice, dict[str, Any]]:
+    """The model, the reason for it, and its options."""
+    means, lengths, are_counts = _survey(batch)
+    period = given["period"] if "period" in given else seasons_of(batch, lengths.max(initial=0))
+    if given.keys() & FOR_ETS:
+        reason = Choice.ETS_OPTIONS
+    elif given.keys() - FOR_ANY or batch.implied():
+        reason = Choice.COUNTS if are_counts or "exposure" in given else Choice.REAL_POOLED
+    elif not are_counts:
+        reason = Choice.REAL
+    elif (means >= _FEW).sum() <= (lengths > 0).sum() / 2:
+        reason = Choice.COUNTS
+    else:
+        reason = _trial(batch, means, period)
+    if reason in (Choice.ETS_OPTIONS, Choice.REAL, Choice.ETS_WON):
+        names = np.ravel(given.get("candidates", given.get("model", "auto"))).tolist()
+        period = () if all(str(name).endswith("N") for name in names) else period
+        return "ets", reason, {"period": period or 1, "model": "combine"} | given
+    own = {"period": _with_harmonics(period), "pool": "partial", "tries": "period" not in given}
+    return "gaussian_mean" if reason == Choice.REAL_POOLED else COUNTS, reason, own | given
+
+
+def seasons_of(batch: Batch, n_steps: int) -> tuple[str, ...]:
+    """Those of the day, the week and the year that the dates have, and that the data repeat."""
+    try:
+        usual = load_seasons().usual_seasons(batch.calendar) if batch.calendar else {}
+    except InputError:  # the times keep to no calendar
+        return ()
+    return tuple(name for name, steps in usual.items() if n_steps >= _CYCLES * steps)
+
+
+def _with_harmonics(period: Any) -> Any:
+    """Beside a shorter season, four harmonics of the year forecast as well as more."""
+    if isinstance(period, tuple) and len(period) > 1 and "year" in period:
+        return dict.fromkeys(period) | {"year": 4}
+    return period or None
+
+
+def _blocks(batch: Batch) -> Iterator[tuple[Block, np.ndarray]]:
+    for series in runs(lengths_of(batch), 16 * BLOCK_VALUES):
+        block = Block(batch, series)
+        yield block, block.per_step(batch.values)[0]
+
+
+def _survey(batch: Batch) -> tuple[np.ndarray, np.ndarray, bool]:
+    """Each series' mean and its steps from the first value on; and whether all are counts."""
+    means, spans = np.zeros((2, len(lengths_of(batch))))
+    are_counts = True
+    for block, values in _blocks(batch):
+        seen = np.isfinite(values)
+        values[~seen] = 0.0
+        are_counts &= bool((values == abs(np.floor(values))).all())
+        counts = block.reduce(np.add, seen, 0)
+        means[block.series] = block.reduce(np.add, values, 0.0) / np.maximum(counts, 1)
+        first = block.reduce(np.minimum, np.where(seen, np.arange(len(seen)), len(seen)), len(seen))
+        spans[block.series] = (block.offsets[1:] - first).clip(0)
+    return means, spans, are_counts
+
+
+def _trial(batch: Batch, means: np.ndarray, period: Any) -> Choice:
+    """Both models forecast the last steps of a sample of the series, from the steps before.
+
+    The trial is noisy, so the model that suits counts of this size stays unless the other one's
+    quantile loss is lower by a standard error.
+    """
+    order = np.argsort(means, kind="stable")[(means == 0).sum() :]
+    count = min(_TRIAL_SERIES, len(order))
+    chosen = order[((np.arange(count) + 0.5) * len(order) / count).astype(int)]
+    steps = [season.period for season in Design.read(batch, period or None).seasons]
+    sample = _latest(batch, chosen)
+    typical = int(np.median((~np.isnan(sample)).sum(axis=0)))
+    horizon = min(int(np.clip(min(steps, default=6), 6, 24)), typical // 4)
+    n_windows = min(-(-16 // count), _TRIAL_WINDOWS, typical // 3 // max(horizon, 1))
+    favours_ets = np.median(means[chosen]) > _MANY
+    gains = []
+    for window in range(n_windows if typical >= 8 else 0):
+        stop = len(sample) - (window + 1) * horizon
+        past, actual = sample[:stop], sample[stop : stop + horizon]
+        own = [one for one in steps if stop >= _CYCLES * one] or 1
+        fits = (
+            fit_pooled(
+                unwrap(past, 0, False), COUNTS, False, period=own, pool="partial", tries=True
+            ),
+            ets.fit(past, own, "combine", progress=False),
+        )
+        of_counts, of_ets = (_loss(fit, actual) for fit in fits)
+        with np.errstate(invalid="ignore"):
+            gains += ((of_counts - of_ets) / (of_counts + of_ets)).tolist()
+    found = np.array(gains)[np.isfinite(gains)]
+    if len(found):
+        error = found.std(ddof=1) / np.sqrt(len(found)) if len(found) > 2 else 0.15
+        favours_ets = found.mean() > (-error if favours_ets else error)
+    return Choice.ETS_WON if favours_ets else Choice.COUNTS_WON
+
+
+def _latest(batch: Batch, chosen: np.ndarray) -> np.ndarray:
+    """The last steps of these series, side by side. Unequal ones are lined up at their ends."""
+    own = [Block(batch, slice(i, i + 1)).per_step(batch.values)[0] for i in chosen]
+    sample = np.full((min(max(map(len, own)), _TRIAL_STEPS), len(own)), np.nan)
+    for k, values in enumerate(own):
+        values = values[: np.flatnonzero(~np.isnan(values))[-1] + 1][-len(sample) :]
+        sample[len(sample) - len(values) :, k] = np.where(np.isinf(values), np.nan, values)
+    return sample
+
+
+def _loss(fit: Fit[Any], actual: np.ndarray) -> np.ndarray:
+    errors = actual - np.array(fit.forecast(len(actual), level=None).quantile(_CHANCES))
+    chances = _CHANCES[:, None, None]
+    return np.nansum(np.maximum(chances * errors, (chances - 1) * errors), axis=(0, 1))

@@ -1,0 +1,132 @@
+"""Fitting a panel: a prior from a sample of its series, then each series' mode under that prior."""
+
+import os
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ewfast_kernels import threads
+from ewfast_kernels.pooled.laws import COUNT
+
+from ..core.status import Status
+from ..data.groups import Groups
+from ..support.progress import progress_bar
+from .hedging import fitted_members, newcomers_of
+from .models import COUNTS, Specification
+from .objective import Objective
+from .posterior import Modes, find_modes
+from .prior import Prior, PriorSearch, group_means
+from .result import PooledFit
+from .series import Data, Series
+from .setting import Setting
+from .starts import Starts
+
+_SAMPLE_STEPS, _SAMPLE_SERIES = (150_000, 1_500_000), (32, 1500)  # the least and the most
+_HALFLIFE = int(os.environ.get("HL", 730))  # steps, of the weight of the count model's likelihood
+# The gain in log-likelihood at which a series' search stops. The count model's ridges are long and
+# flat, and its forecasts are the same along them.
+_TOLERANCE, _COUNTS_TOLERANCE = 1e-4, float(os.environ.get("TOL", 0.5))
+
+
+class Request(NamedTuple):
+    specification: Specification
+    pool: str
+    fixed: dict[str, np.ndarray]  # by the name of a parameter, a value for each series
+    groups: Groups | None
+    tries: bool  # the seasons, each of which must prove itself
+
+
+def fit_request(data: Data, request: Request, progress: bool | None) -> PooledFit[Any]:
+    groups = request.groups
+    with np.errstate(all="ignore"), progress_bar(None, "passes", progress) as bar:
+        search = _Search(data, request, lambda: bar and bar(1))
+        starts, (prior, deviations) = search.starts, search.prior()
+        modes = search.modes(prior, deviations)
+        own, lenders = prior, [prior]
+        if groups is not None:
+            shifts, within = group_means(modes, prior.variance, groups.codes, len(groups.labels))
+            lenders[:0] = [Prior(prior.mean + shift, within, prior.doubt) for shift in shifts]
+            own = Prior(prior.mean + shifts[groups.codes], within, prior.doubt)
+            modes = search.modes(own, (modes.deviation - shifts[groups.codes]) * (within > 0))
+        members = fitted_members(starts, own, modes)
+        newcomers = newcomers_of(starts, lenders, members)
+
+    summary, is_estimated = starts.summary, np.diag(prior.doubt) > 0
+    status = np.select(
+        [summary.count == 0, modes.failed, ~modes.converged, summary.variance == 0],
+        [Status.EMPTY, Status.FAILED, Status.UNCONVERGED, Status.CONSTANT],
+        Status.CONVERGED,
+    )
+    n_parameters = modes.information @ own.variance + is_estimated.sum() / max(len(status), 1)
+    is_used, terms = is_estimated | (prior.variance > 0), data.columns.design.terms
+    setting = Setting(
+        request.specification.name,
+        request.pool,
+        starts.objective.specification.names,
+        [term.name for term in terms if term.kind == "season" and not is_used[term.columns].any()],
+        data.exposure is not None,
+        prior.mean + (np.median(starts.offsets, axis=0) if len(status) else 0),
+        np.sqrt(prior.variance),
+        None if groups is None else groups.labels,
+    )
+    figures = {"status": status.astype(np.int8), "n_parameters": n_parameters}
+    return PooledFit.of(setting, members, newcomers, figures, data)
+
+
+class _Search:
+    def __init__(self, data: Data, request: Request, advance: Callable[[], object]) -> None:
+        self._data, self._request, self._advance = data, request, advance
+        design, whole = data.columns.design, request.specification
+        free = tuple(one for one in whole.parameters if one.name not in request.fixed)
+        fading, self._tolerance = 1.0, _TOLERANCE
+        if whole.name == COUNTS:  # habits drift, but two cycles of each season still count
+            halflife = max([_HALFLIFE, *(2 * season.period for season in design.seasons)])
+            fading, self._tolerance = 0.5 ** (1 / halflife), _COUNTS_TOLERANCE
+        objective = Objective(whole._replace(parameters=free), len(design.names), fading)
+        self.starts = Starts(data, objective, request.pool, whole, request.fixed)
+
+    def _sample(self) -> np.ndarray:
+        """Series that span the panel's range of sizes, whatever their order in it."""
+        summary, lengths = self.starts.summary, self._data.lengths
+        order = np.lexsort((summary.roughness, summary.variance, summary.total))
+        order = order[summary.count[order] > 0]
+        if self._request.pool != "partial" or not len(order):
+            return order
+        steps = np.clip(lengths.sum() / 10, *_SAMPLE_STEPS)
+        count = min(int(np.clip(steps / lengths[order].mean(), *_SAMPLE_SERIES)), len(order))
+        return order[((np.arange(count) + 0.5) * len(order) / count).astype(int)]
+
+    def prior(self) -> tuple[Prior, np.ndarray]:
+        """The prior, and every series' first deviation from its mean."""
+        data, starts = self._data, self.starts
+        beliefs, (mean, deviations) = starts.beliefs(), starts.first_guess()
+        if self._request.pool == "none" or not len(chosen := self._sample()):
+            return Prior(mean, beliefs.most, np.zeros((len(mean), len(mean)))), deviations
+        sample = Series.joined([data.series(slice(i, i + 1), starts.units) for i in chosen])
+        if data.kind == COUNT and self._request.pool != "dynamics":
+            mean[: sample.columns.waves.shape[1]] = starts.seasons_of(sample, chosen)
+        own = starts.fixed[chosen], starts.offsets[chosen], beliefs, mean, deviations[chosen]
+        search = PriorSearch(starts.objective, sample, *own)
+        seasons = [term.columns for term in data.columns.design.terms if term.kind == "season"]
+        prior = search.run(seasons * self._request.tries, self._tolerance / 10, self._advance)
+        deviations[chosen] = search.deviations
+        return prior, deviations
+
+    def modes(self, prior: Prior, start: np.ndarray) -> Modes:
+        data, starts = self._data, self.starts
+        means = starts.offsets + prior.mean
+        found = Modes(*np.zeros((4, *means.shape)), *np.zeros((2, len(means)), bool))
+
+        def task(number: int) -> None:
+            part = data.blocks[number]
+            own = starts.fixed[part], means[part], prior.variance, start[part]
+            with np.errstate(all="ignore"):
+                series = data.series(part, starts.units)
+                modes = find_modes(starts.objective, series, *own, self._tolerance, prior.doubt)
+            for whole, rows in zip(found, modes, strict=True):
+                whole[part] = rows
+            self._advance()
+
+        threads.for_each(task, len(data.blocks))
+        return found

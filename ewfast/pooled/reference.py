@@ -1,0 +1,103 @@
+"""A slow, direct implementation for one series: the oracle of `ewfast_kernels.pooled`.
+
+Each level is formed afresh from weighted sums, and the densities are SciPy's. docs/method.md has
+the equations, and the parameters are named as in `PooledFit.params`.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+
+class Prediction(NamedTuple):
+    mean: np.ndarray  # of the statistic
+    density: np.ndarray  # its logarithm; NaN where y is missing
+
+
+def predict(
+    y: ArrayLike,
+    family: str,
+    effect: ArrayLike = 0.0,
+    *,
+    discount: float,
+    data_weight: float,
+    anchor: float,
+    anchor_size: float = 1e30,
+    slow_discount: float = 0.0,
+    slow_weight: float = 0.0,
+    stop_chance: float = 0.0,
+    resume_chance: float = 1.0,
+    stopped_at_first: float = 0.0,
+    **shape: float,
+) -> Prediction:
+    """Each step from those before it. `effect` is xᵀβ, and the first value must not be missing."""
+    values = np.asarray(y, float)
+    effects = np.broadcast_to(effect, values.shape).astype(float)
+    counts, adds = family in ("counts", "poisson", "negative_binomial"), family == "gaussian_mean"
+    sizes = np.exp(effects) if counts else np.ones(len(values))
+    totals, means, densities = np.full((3, len(values)), np.nan)
+    stopped = stopped_at_first
+    for t, value in enumerate(values):
+        seen = np.flatnonzero(~np.isnan(values[:t]))
+        whole, size = anchor * anchor_size + totals[seen].sum(), anchor_size + sizes[seen].sum()
+        level = whole / size
+        for rate, weight in (slow_discount, slow_weight), (discount, data_weight):
+            decay, start = (
+                rate ** (t - np.arange(t)),
+                rate ** (t + 1) / (1 / anchor_size + 1 - rate),
+            )
+            h, n = decay @ totals[:t] + start * anchor, decay @ sizes[:t] + start
+            level += weight * (h - level * n) / (n + (1 - weight) * sizes[t])
+        mean = statistic = level + effects[t] if adds else level * np.exp(effects[t])
+        stopped = stopped * (1 - resume_chance) + (1 - stopped) * stop_chance
+        means[t] = (1 - stopped) * mean
+        if not np.isnan(value) and counts:
+            densities[t], statistic, stopped = _count(value, mean, stopped, 1 / whole, **shape)
+        elif not np.isnan(value):
+            densities[t] = _real(family, value, mean, 1 / size, **shape)
+            statistic = value**2 if family == "gaussian_variance" else value
+        totals[t] = statistic - effects[t] if adds else statistic * sizes[t] / np.exp(effects[t])
+    return Prediction(means, densities)
+
+
+def _count(
+    y: float,
+    mean: float,
+    stopped: float,
+    doubt: float,
+    r: float = np.inf,
+    lumpiness: float = 0.0,
+    spike_chance: float = 0.0,
+    spike_size: float = 1.0,
+    spike_weight: float = 0.0,
+) -> tuple[float, float, float]:
+    """The log density, the statistic and the chance that the series was stopped."""
+    from scipy import stats
+
+    usual = mean / (1 - spike_chance + spike_chance * spike_size)
+    excess, b = lumpiness + (1 / r + doubt) * usual, 2 * spike_size * usual
+    parts = np.array(
+        [
+            stopped * (y == 0),
+            (1 - stopped)
+            * (1 - spike_chance)
+            * stats.nbinom.pmf(y, usual / excess, 1 / (1 + excess)),
+            (1 - stopped) * spike_chance * stats.betanbinom.pmf(y, 1, 3, b),
+        ]
+    )
+    idle, ordinary, spike = parts / parts.sum()
+    careful = ordinary * (y / usual - 1) + spike * (3 - 4 * (b + 3) / (b + y + 4)) * (b + 4) / b
+    error = spike_weight * (1 - idle) * (y - mean) + (1 - spike_weight) * mean * careful
+    return np.log(parts.sum()), mean + error, idle
+
+
+def _real(
+    family: str, y: float, mean: float, doubt: float, freedom: float, variance: float = np.nan
+) -> float:
+    from scipy import stats
+
+    if family == "exponential":
+        return stats.lomax.logpdf(y, freedom, scale=mean * (freedom - 1))
+    centre, variance = (mean, variance * (1 + doubt)) if family == "gaussian_mean" else (0, mean)
+    return stats.t.logpdf(y, freedom, centre, np.sqrt(variance * (freedom - 2) / freedom))

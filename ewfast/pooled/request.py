@@ -1,0 +1,92 @@
+"""The entry point: the options of `ew.fit`, checked and matched to the data."""
+
+from typing import Any
+
+import numpy as np
+
+from ..core.dispatch import runs_on
+from ..core.dynamics import Dynamics
+from ..core.per_series import LabelReader
+from ..data import Batch, unwrap
+from ..data.groups import read_groups
+from ..effects import Design
+from ..families import Family, family_of
+from ..support import checks
+from ..support.errors import InputError, Option
+from .fitting import Request, fit_request
+from .models import COUNTS, specification_of
+from .result import PooledFit
+from .series import Data, exposure_of
+
+POOLS = "none", "partial", "dynamics", "all"
+
+
+@runs_on("dask")
+def fit_pooled(
+    y: Any,
+    family: str | Family,
+    progress: bool | None,
+    *,
+    period: Any = None,
+    x: Any = None,
+    pool: str = "none",
+    groups: Any = None,
+    tries: bool = False,
+    axis: Any = None,
+    exposure: Any = None,
+    method: str = "joint",
+    discount: Any = None,
+    halflife: Any = None,
+    data_weight: Any = None,
+    anchor: Any = None,
+    weights: Any = None,
+    times: Any = None,
+    time_unit: Any = None,
+) -> PooledFit[Any]:
+    """With `tries`, the seasons of `period` are kept only if the data have them."""
+    name = COUNTS if is_count_model(family) else family_of(family).name
+    specification = specification_of(name)
+    family = family_of("negative_binomial" if name == COUNTS else family)
+    others = {"weights": weights, "times": times, "time_unit": time_unit}
+    others["method"] = None if method == "joint" else method
+    for option in (name for name, value in others.items() if value is not None):
+        raise InputError(
+            "{name} has no meaning for {model}, whose steps are even and unweighted, and whose "
+            "parameters are estimated jointly",
+            name=Option(option),
+            model="the count model"
+            if name == COUNTS
+            else f"{name} with effects or partial pooling",
+        )
+    checks.choice(pool, "pool", POOLS)
+    if groups is not None and pool != "partial":
+        raise InputError("{groups} needs {pool:partial}")
+    batch = unwrap(y, axis, False).to_end()
+    batch.refuse_ties()
+    exposure = exposure_of(batch, specification.kind, exposure)
+    data = Data(specification.kind, Design.with_columns(batch, period, x), exposure)
+    fixed = _fixed(batch, family, discount, halflife, data_weight, anchor)
+    known = None if groups is None else read_groups(groups, batch, "groups")
+    return fit_request(data, Request(specification, pool, fixed, known, tries), progress)
+
+
+def is_count_model(family: Any) -> bool:
+    return isinstance(family, str) and family == COUNTS
+
+
+def _fixed(batch: Batch, family: Family, *given: Any) -> dict[str, np.ndarray]:
+    """The parameters that the user gave, each with a value for every series."""
+    discount, halflife, data_weight, anchor = LabelReader(batch).parameters(family, *given)
+    dynamics = Dynamics.read(discount, halflife, data_weight, None)
+    found = {"discount": dynamics[0], "data_weight": dynamics[1]}
+    found["anchor"] = None if anchor is None else family.read_anchor(anchor)[1][..., 0]
+    for name, value in family.constants.items():
+        if not family.lacks(name):
+            found |= {"spread": 1 / value} if name == "r" else {name: value}
+    return {
+        name: np.broadcast_to(
+            batch.per_series(x[..., None], name)[..., 0], batch.grid.shape
+        ).ravel()
+        for name, x in found.items()
+        if x is not None
+    }

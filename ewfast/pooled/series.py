@@ -1,0 +1,126 @@
+"""The data of a call, as checked series laid end to end."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ewfast_kernels.effects import Compact
+from ewfast_kernels.pooled.laws import COUNT, LOCATION, RETURN
+from ewfast_kernels.pooled.likelihood import LARGEST_EFFECT
+
+from ..core.blocks import Block, lengths_of, runs
+from ..data import Batch
+from ..effects import Columns
+from ..support import checks
+from ..support.errors import InputError
+
+BLOCK_VALUES, BLOCK_SERIES = 1 << 16, 512
+_LARGEST = 1e50
+
+
+def exposure_of(batch: Batch, kind: int, given: Any, name: str = "exposure") -> np.ndarray | None:
+    """The one that is given or that y carries, in a form that broadcasts against y."""
+    implied = {} if batch.ahead else batch.implied()
+    for other in implied.keys() - {"exposure"}:
+        raise ValueError(f"y carries {other}, but this fit takes evenly spaced, unweighted steps")
+    if given is not None and implied:
+        raise ValueError("y carries its own exposure; do not give exposure as well")
+    if given is None and not implied:
+        return None
+    if kind != COUNT:
+        raise InputError("{exposure} is for counts")
+    return implied["exposure"] if implied else checks.real_array(batch.per_step(given, name), name)
+
+
+class Series(NamedTuple):
+    """What the likelihood reads."""
+
+    values: np.ndarray
+    exposure: np.ndarray  # empty if there is none
+    columns: Compact
+
+    @classmethod
+    def joined(cls, parts: Sequence["Series"]) -> "Series":
+        values, exposure, columns = zip(*parts, strict=True)
+        lengths = np.concatenate([np.diff(part.offsets) for part in columns])
+        by_series = {
+            name: np.concatenate([getattr(part, name) for part in columns])
+            for name in ("first", "centres", "scales")
+        }
+        own = np.concatenate([part.own for part in columns], axis=1)
+        whole = columns[0]._replace(offsets=np.append(0, lengths.cumsum()), own=own, **by_series)
+        return cls(np.concatenate(values), np.concatenate(exposure), whole)
+
+
+class Data:
+    """A panel with its effects' columns and its exposure. A row of `units` is a series' centre
+    and scale, in which the kernels see a location.
+    """
+
+    def __init__(self, kind: int, columns: Columns, exposure: np.ndarray | None) -> None:
+        self.kind, self.columns, self.exposure = kind, columns, exposure
+        self.batch, self.lengths = columns.batch, lengths_of(columns.batch)
+        self.blocks = list(runs(self.lengths + BLOCK_VALUES // BLOCK_SERIES, BLOCK_VALUES))
+
+    def read(self, block: Block, units: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
+        """The values, and the exposure or an empty array."""
+        values, exposure = block.per_step(self.batch.values)[0], np.empty(0)
+        least = -_LARGEST if self.kind in (LOCATION, RETURN) else 0
+        rule = f"it must lie between {least:g} and {_LARGEST:g}, or be NaN if missing"
+        _refuse(block, (values < least) | (values > _LARGEST), "y", values, rule)
+        if self.exposure is not None:
+            exposure = block.per_step(self.exposure)[0]
+            unknown = np.isnan(exposure)
+            bad = (exposure < 0) | (exposure > _LARGEST)
+            bad |= unknown & (self.batch.ahead | ~np.isnan(values))
+            name = "future_exposure" if self.batch.ahead else "exposure"
+            _refuse(block, bad, name, exposure, "it must be finite and not negative")
+            _refuse(block, (exposure == 0) & (values > 0), "y", values, "its exposure is 0")
+            values[exposure == 0], exposure[unknown] = np.nan, 0.0
+        if self.kind == LOCATION and units is not None:
+            values = (values - block.repeat(units[:, 0])) / block.repeat(units[:, 1])
+        return values, exposure
+
+    def series(self, series: slice, units: np.ndarray) -> Series:
+        block = Block(self.batch, series)
+        return Series(*self.read(block, units[series]), self.columns.of(block))
+
+    def effects(self, block: Block, coefficients: np.ndarray, exposure: np.ndarray) -> np.ndarray:
+        """What multiplies the level at each step, or adds to it."""
+        effects = self.columns.effect(block, coefficients).clip(-LARGEST_EFFECT, LARGEST_EFFECT)
+        if self.kind == LOCATION:
+            return effects
+        return np.exp(effects) * exposure if len(exposure) else np.exp(effects)
+
+    def summary(self) -> "Summary":
+        found = np.empty((len(Summary._fields), len(self.lengths)))
+        for series in self.blocks:
+            block = Block(self.batch, series)
+            values, exposure = self.read(block)
+            seen = ~np.isnan(values)
+            values = np.where(seen, values**2 if self.kind == RETURN else values, 0.0)
+            sizes = seen * exposure if len(exposure) else 1.0 * seen
+            count, size, total = (block.reduce(np.add, 1.0 * x, 0.0) for x in (seen, sizes, values))
+            errors = values - sizes * block.repeat(total / np.maximum(size, 1e-300))
+            pairs = seen & np.roll(seen, 1)
+            pairs[block.offsets[:-1][np.diff(block.offsets) > 0]] = False
+            squares = errors**2, 0.5 * pairs * (errors - np.roll(errors, 1)) ** 2
+            spreads = (block.reduce(np.add, x, 0.0) / np.maximum(count, 1) for x in squares)
+            found[:, series] = count, size, total, *spreads
+        return Summary(*found)
+
+
+class Summary(NamedTuple):
+    """Of each series' statistic."""
+
+    count: np.ndarray  # type: ignore[assignment]
+    size: np.ndarray
+    total: np.ndarray
+    variance: np.ndarray
+    roughness: np.ndarray  # half the mean square of its changes
+
+
+def _refuse(block: Block, bad: np.ndarray, name: str, values: np.ndarray, rule: str) -> None:
+    if bad.any():
+        raise block.bad_value(int(bad.argmax()), name, values[bad.argmax()], rule)

@@ -1,0 +1,102 @@
+"""`ew.fit(y)` with no family: what it chooses, and how it does on awkward and on real panels."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import ewfast as ew
+
+from .test_pooled import counts, dated
+
+
+@pytest.mark.parametrize("n_series", [1, 40])
+def test_it_finds_a_season_only_where_there_is_one(n_series, rng):
+    anchor, days = np.full(n_series, 4.0), np.arange(800)[:, None]
+    week, year = (0.5 * np.sin(2 * np.pi * days / period) for period in (7, 365.25))
+    for effect, periods in (0.0, []), (week, [7]), (week + 2 * year, [7, 365]):
+        fit = ew.fit(dated(counts(rng, 800, anchor, effect, data_weight=0.4)))
+        assert [round(period) for period in fit.periods] == periods
+        assert ("no season over the year" in str(fit.summary())) == (365 not in periods)
+
+
+def test_a_day_on_which_all_are_closed(rng):
+    y = dated(rng.poisson(8.0, (140, 30)))
+    y[y.index.day_of_week == 6] = 0
+    ahead = ew.fit(y).forecast(7)
+    assert (ahead.mean.iloc[6] < 0.05).all()
+    np.testing.assert_allclose(ahead.mean[:6].mean(), 8, rtol=0.15)
+
+
+def test_a_trend_or_real_values_call_for_ets(rng):
+    rising = dated(rng.poisson(20 + 8.0 * np.arange(48)[:, None], (48, 8)), "MS")
+    fit = ew.fit(rising)
+    assert "took ETS, which has a trend" in str(fit.summary())
+    np.testing.assert_allclose(fit.forecast(12).mean.iloc[-1], 20 + 8 * 59, rtol=0.08)
+    real = rising / 7
+    pd.testing.assert_frame_equal(
+        ew.fit(real).forecast(3).mean, ew.ets.fit(real, 12, "combine").forecast(3).mean
+    )
+
+
+def test_every_choice_can_be_overridden(rng):
+    y = dated(rng.poisson(3 + 2 * np.sin(2 * np.pi * np.arange(70) / 7)[:, None], (70, 5)))
+    assert ew.fit(y).periods == (7,) and ew.fit(y, period=1).periods == ()
+    assert ew.fit(y, period=5).periods == (5,)
+    assert ew.fit(y, pool="all").params["discount"].nunique() == 1
+    assert (ew.fit(y, discount=0.5).params["discount"] == 0.5).all()
+    assert (ew.fit(y, model="ANN").model == "ANN").all()
+
+
+def test_a_run_of_zeros_and_a_spike_are_not_the_level(rng):
+    y = rng.poisson(6.0, (300, 40)).astype(float)
+    for k, start in enumerate(rng.integers(20, 250, 40)):
+        y[start : start + 15, k], y[start + 30, k] = 0, 150
+    fit = ew.fit(y)
+    stopped = fit.update(np.zeros((6, 40)))
+    assert (stopped.forecast().quantile(0.5) == 0).all()
+    back, spiked = stopped.update(np.full((1, 40), 6)), fit.update(np.full((1, 40), 150))
+    for later in back, spiked:
+        np.testing.assert_allclose(later.forecast().quantile(0.5), 6, atol=1.1)
+
+
+@pytest.mark.parametrize("family", [None, "poisson", "negative_binomial"])
+def test_a_history_of_zeros_is_not_certain_and_it_learns(family):
+    fit = ew.fit(np.zeros(50), family, pool="partial")
+    assert fit.forecast().upper[95] > 0
+    assert 10 < fit.update(np.full(5, 40)).forecast().mean < 50
+
+
+@pytest.mark.parametrize("y", [[3], [0, 0], [5] * 9, [1, np.nan, 2, 0], [10**9, 10**9 + 5] * 9])
+def test_one_short_series_gets_a_sensible_forecast(y):
+    ahead = ew.fit(y).forecast(4)
+    assert (ahead.lower[95] <= np.nanmean(y) + 1).all() and (ahead.upper[95] >= np.nanmin(y)).all()
+    np.testing.assert_allclose(ahead.mean, np.nanmean(y), rtol=0.5, atol=0.5)
+
+
+def test_new_and_empty_series_start_from_the_panel(rng):
+    y = dated(rng.poisson(rng.gamma(8, 0.5, 60), (60, 60)).astype(float))
+    y["s0"] = np.nan
+    fit = ew.fit(y)
+    assert fit.status["s0"] == "empty" and abs(fit.forecast().mean["s0"].item() - 4) < 0.6
+    night = pd.DataFrame({"new": [0.0]}, y.index[-1:] + y.index.freq)
+    assert 1.5 < fit.update(night).forecast().mean["new"].item() < 4.5
+
+
+def test_containers_agree(rng):
+    y = dated(rng.poisson(3 + 2 * np.sin(2 * np.pi * np.arange(60) / 7)[:, None], (60, 6)))
+    y = y.rename_axis(index="day", columns="item")
+    long = ew.Panel.from_long(
+        y.stack().reset_index(name="sold"), id="item", time="day", value="sold"
+    )
+    expected = ew.fit(y).forecast(7).to_frame()
+    for other in long, y.stack().to_xarray():
+        found = ew.fit(other).forecast(7).to_frame()
+        np.testing.assert_allclose(found[["mean", "upper_95"]], expected[["mean", "upper_95"]])
+
+
+@pytest.mark.parametrize("name, target", [("hospital", 0.0505), ("carparts", 0.890)])
+def test_real_panels(name, target, real_data):
+    y, chances = dated(real_data(name), "MS"), np.arange(1, 10)[:, None, None] / 10
+    errors = y[-12:].to_numpy() - np.array(ew.fit(y[:-12]).forecast(12).quantile(chances.ravel()))
+    loss = 2 * np.nanmean(np.maximum(chances * errors, (chances - 1) * errors))
+    assert loss / np.nanmean(y[-12:]) < target
