@@ -273,6 +273,21 @@ def test_a_series_fits_the_same_alone_and_at_any_thread_count():
     equal([ew.fit(y[:, i], "poisson").model.discount for i in range(20)], results[0][:20])
 
 
+@pytest.mark.parametrize("family", ["poisson", "gaussian_variance", "gaussian"])
+def test_regular_series_and_others_fit_together_as_they_do_alone(family, rng):
+    """Complete series take a shorter way, which must agree with the filter and share its lanes."""
+    y = COUNTS.simulate(150, 16, seed=4) + 1
+    y[:, 1] = rng.poisson(50 * np.exp(0.2 * rng.normal(size=150).cumsum()))  # a random walk
+    y[:40, 2], y[100:, 3], y[70, 4], y[1:-1:2, 5] = np.nan, np.nan, np.nan, np.nan
+    fit = ew.fit(y, family)
+    assert_is_a_peak(fit, y)
+    for i in range(8):
+        alone = ew.fit(y[:, i], family)
+        equal([alone.loglik, alone.model.discount], [fit.loglik[i], fit.model.discount[i]])
+        for name, error in alone.stderr.items():
+            equal(error, fit.stderr[name][i])
+
+
 def test_fits_survive_files_and_pickles(tmp_path):
     fit = ew.fit(COUNTS.simulate(90, 3, seed=0), "negative_binomial")
     ew.save(fit, tmp_path / "fit")

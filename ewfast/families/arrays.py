@@ -7,7 +7,12 @@ import numpy as np
 
 def stacked(*cells: Any) -> np.ndarray:
     """Along a last axis, but with a plane of memory for each."""
-    return np.moveaxis(np.stack(np.broadcast_arrays(*cells)), 0, -1)
+    arrays = [np.asarray(cell) for cell in cells]
+    shape = np.broadcast_shapes(*{array.shape for array in arrays})
+    planes = np.empty((len(arrays), *shape), np.result_type(*{array.dtype for array in arrays}))
+    for number, array in enumerate(arrays):
+        planes[number] = array
+    return planes.transpose(*range(1, planes.ndim), 0)
 
 
 def matrix(*rows: tuple[Any, ...]) -> np.ndarray:

@@ -19,8 +19,25 @@ from ..families.base import Family
 from ..jit import inline
 from ..observe import CLOCK_WIDTH, discounter, stepper
 from ..recursion import CONSTANTS, DATA_WEIGHT, DISCOUNT
-from ..simd import Cells, Real, Tile, any_of, copy, dot, fill, local, maximum, skip, spread, where
+from ..simd import (
+    Cells,
+    Mask,
+    Real,
+    Tile,
+    all_of,
+    any_of,
+    copy,
+    dot,
+    fill,
+    local,
+    maximum,
+    skip,
+    spread,
+    where,
+)
 from ..simd.views import is_vector, read_ahead
+from .logarithms import SUM_WIDTH, begin_sum, kernel_summer
+from .regular import SIZE, X, regular
 from .tangents import ANCHOR_SHARE, PREDICTION, differentiated, state_width
 
 # How to treat a series. The family's constants follow.
@@ -38,7 +55,6 @@ from .tangents import ANCHOR_SHARE, PREDICTION, differentiated, state_width
 
 # The data are read once into a table of steps. A row has the step's size (negative if it is left
 # out) and its statistic, then with `times` the time elapsed and its exposure.
-SIZE, X = range(2)
 # An evaluation is the value, the gradient, and the information by rows.
 VALUE, GRADIENT = range(2)
 # The cells of the `slopes` that `evaluate` can write for each step.
@@ -87,6 +103,12 @@ def _no_report(t: int, slopes: Tile, report: Cells, terms: Terms) -> None:
     pass
 
 
+@inline
+def _note_slopes(lanes: Mask, found: tuple[Real, Real, Real], slopes: Cells) -> None:
+    for k in range(N_SLOPES):
+        slopes[k] = where(lanes, found[k], slopes[k])
+
+
 @cache
 def _scorer(
     family: Family, n_free: int, observed: bool
@@ -101,7 +123,7 @@ def _scorer(
     n_constants, n_moving = fitted_constants(family), 2 + n_free
     count, n_tangents = n_moving + n_constants, n_moving * width
     information_at = GRADIENT + count
-    solve, log_kernel, log_base = family.solve, family.log_kernel, family.log_base
+    solve, log_base = family.solve, family.log_base
     precision, constant_score = family.precision, family.constant_score or _no_constant_score
 
     @inline
@@ -116,7 +138,6 @@ def _scorer(
                 tangents[(2 + j) * width + k] = note[ANCHOR_SHARE] * basis[j * width + k]
             transport(skip(tangents, (2 + j) * width), anchor, mean)
         solve(mean, c, p)
-        total[VALUE] += where(size > 0.0, size * log_kernel(skip(row, X), mean, c, p), 0.0)
         difference(mean, skip(row, X), residual)
         for j in range(first, n_moving):
             i, own = j if j < 2 else j + n_constants, skip(weighted, j * width)  # n V⁻¹ ∂p
@@ -171,6 +192,8 @@ def objective(
     step, (rate_of, decay_over) = stepper(family, timed), discounter(timed)
     (start, advance) = differentiated(family.layout)
     (add_mean, add_constants) = _scorer(family, n_free, reports)
+    n_sums, _, cancels, advance_sums = regular(family)
+    add_kernel, value_of = kernel_summer(family)
 
     @inline
     def prepare(data: tuple[Tile, Tile, Tile, Tile], setup: Cells, rows: Tile) -> Real:
@@ -192,52 +215,65 @@ def objective(
 
     @inline
     def evaluate(
-        data: tuple[Tile, Tile, Tile],
+        data: tuple[Tile, Tile, Tile, Mask],
         model: tuple[Cells, Cells, Cells, Cells],
         result: Cells,
         slopes: Tile,
         report: Cells,
         by_discount: bool,
     ) -> None:
-        """Without `by_discount`, the derivatives by λ are left at 0, which saves a fifth."""
-        (y, exposure, rows), (setup, law, anchor, basis) = data, model
+        """The last of `data` marks the series that are `regular`.
+
+        Without `by_discount`, the derivatives by λ are left at 0, which saves a fifth.
+        """
+        (y, exposure, rows, is_regular), (setup, law, anchor, basis) = data, model
         state, notes, total = local(y, n_state), local(y, n_block), local(y, n_cells)
         mean, p, residual = local(y, width), local(y, solved), local(y, width)
         weighted, scores, zero = local(y, n_tangents), local(y, count), spread(0.0, law[0])
         c, rate = skip(law, CONSTANTS), rate_of(law[DISCOUNT])
         fits_constants = setup[FITS_CONSTANTS] > 0.0
+        sums, kernels = local(y, n_sums), local(y, SUM_WIDTH)
+        by_sums, wanted = is_regular & ~cancels(law, anchor), (by_discount, follows_anchor)
         start(anchor, state)
+        begin_sum(zero, kernels)
+        fill(sums, zero, n_sums)
         fill(total, zero, n_cells)
         fill(scores, zero, count)
 
-        # Two short loops over a block keep more steps in flight than one long loop would. A GPU
-        # has other threads to run meanwhile, and little room for notes.
+        # Short loops over a block keep more steps in flight than one long loop would. A GPU has
+        # other threads to run meanwhile, and little room for notes.
         block = block_steps if is_vector(y) else 1
         for first in range(0, len(y), block):
-            for t in range(first, min(first + block, len(y))):
+            stop = min(first + block, len(y))
+            for t in range(first, stop if timed or not all_of(by_sums) else first):
                 row, note = rows[t], skip(notes, (t - first) * n_note * is_vector(y))
-                read_ahead(rows, t, elapsed_at)
                 known = exposure[t][0] if len(exposure) > 0 else zero * np.nan
                 decay, decay_by_discount = rate, zero + 1.0
                 if timed:
                     known, decay = row[known_at], decay_over(row[elapsed_at], rate)
                     decay_by_discount = decay * row[elapsed_at] * (1.0 / law[DISCOUNT])
                 own = (abs(row[SIZE]), known, decay, decay_by_discount)
-                wanted = (by_discount, follows_anchor)
                 found = advance(own, skip(row, X), law[DATA_WEIGHT], anchor, state, note, wanted)
                 if reports:
-                    cells = slopes[t]
-                    cells[PREDICTION_BY_MEAN], cells[MEAN_BY_MEAN], cells[MEAN_BY_X] = found
-
-            for t in range(first, min(first + block, len(y))):
+                    _note_slopes(zero == 0.0, found, slopes[t])
+            if not timed:
+                for t in range(first, stop if any_of(by_sums) else first):
+                    note = skip(notes, (t - first) * n_note * is_vector(y))
+                    found = advance_sums(by_sums, rows[t], law, anchor, sums, note, wanted)
+                    if reports:
+                        _note_slopes(by_sums, found, slopes[t])
+            for t in range(first, stop):
                 row, note = rows[t], skip(notes, (t - first) * n_note * is_vector(y))
+                read_ahead(rows, t, elapsed_at)
                 terms = Terms(row, note, anchor, c, mean, p, residual, weighted, scores)
                 add_mean(terms, basis, 0 if by_discount else 1, total)
+                add_kernel(row[SIZE], skip(row, X), mean, c, p, kernels)
                 if n_constants > 0 and any_of(fits_constants):
                     n = where(row[SIZE] > 0.0, exposure[t][0] if len(exposure) > 0 else 1.0, 1.0)
                     add_constants(terms, y[t], n, where(fits_constants, row[SIZE] / n, 0.0), total)
                 add_to_report(t, slopes, report, terms)
 
+        total[VALUE] += value_of(kernels)
         copy(total, result, n_cells)
         for i in range(count):
             for j in range(i):

@@ -20,7 +20,6 @@ from ..simd import Cells, Tile, copy, dot, fill, local, local_row, maximum, skip
 from ..stages.common import law_width
 from ..traversal.stage import Kind, Role, Stage, stage
 from .objective import (
-    FITS_CONSTANTS,
     MEAN_BY_MEAN,
     MEAN_BY_X,
     N_SLOPES,
@@ -33,13 +32,14 @@ from .objective import (
     fitted_constants,
     objective,
 )
+from .regular import regular
 from .search import fit_roles, pass_cost
 from .tangents import ANCHOR_SHARE
 
 # A report is Pearson's statistic, J (for λ, then α), Σ (c r)² for each cell of the statistic, and
-# Σ u uᵀ. While it is summed, J / Σ n follows it.
+# Σ u uᵀ.
 PEARSON, CROSS = range(2)
-_MULTIPLIER = N_SLOPES  # c, which is kept beside each step's slopes
+_SCORES = N_SLOPES  # each step keeps its slopes, its scores and its error r for the way back
 
 
 @cache
@@ -50,13 +50,13 @@ def sandwich_stage(family: Family, timed: bool, n_free: int) -> Stage:
     precision, n_cross = family.precision, 2 * width
     squares_at = CROSS + n_cross
     meat_at = squares_at + width
-    n_shown = meat_at + count * count
-    n_report, n_evaluation = n_shown + n_cross, evaluation_width(count)
+    n_report, n_evaluation = meat_at + count * count, evaluation_width(count)
+    error_at, is_regular = _SCORES + count, regular(family).is_regular
 
     @inline
     def add_to_report(t: int, slopes: Tile, report: Cells, terms: Terms) -> None:
         row, note, anchor, c, mean, p, residual, weighted, scores = terms
-        size, work, influence = row[SIZE], local(mean, width), local(mean, count)
+        size, work = row[SIZE], local(mean, width)
         precision(residual, mean, c, p, work)
         report[PEARSON] += where(size > 0.0, size * dot(work, residual, width), 0.0)
         for j in range(2):
@@ -66,15 +66,30 @@ def sandwich_stage(family: Family, timed: bool, n_free: int) -> Stage:
                 report[CROSS + j * width + k] += note[ANCHOR_SHARE] * work[k]
         copy(residual, work, width)
         transport(work, mean, anchor)
+        copy(scores, skip(slopes[t], _SCORES), count)
         for k in range(width):
-            work[k] = where(size > 0.0, work[k] * slopes[t][_MULTIPLIER], 0.0)
-            report[squares_at + k] += work[k] * work[k]
-        copy(scores, influence, count)
-        for j in range(2):
-            influence[j] -= dot(skip(report, n_shown + j * width), work, width)
-        for i in range(count):
-            for j in range(count):
-                report[meat_at + i * count + j] += influence[i] * influence[j]
+            slopes[t][error_at + k] = where(size > 0.0, work[k], 0.0)
+
+    @inline
+    def add_influences(
+        rows: Tile, slopes: Tile, two_step: bool, lever: Cells, report: Cells
+    ) -> None:
+        """`lever` is J / Σ n."""
+        error, influence, g = local(rows, width), local(rows, count), spread(0.0, lever[0])
+        for t in range(len(rows) - 1, -1, -1):
+            step = slopes[t]
+            copy(skip(step, _SCORES), influence, count)
+            if two_step:
+                c = maximum(rows[t][SIZE], 0.0) + g * step[MEAN_BY_X]
+                g = c * step[PREDICTION_BY_MEAN] + g * step[MEAN_BY_MEAN]
+                for k in range(width):
+                    error[k] = c * step[error_at + k]
+                    report[squares_at + k] += error[k] * error[k]
+                for j in range(2):
+                    influence[j] -= dot(skip(lever, j * width), error, width)
+            for i in range(count):
+                for j in range(count):
+                    report[meat_at + i * count + j] += influence[i] * influence[j]
 
     _, _, prepare, evaluate = objective(family, timed, n_free, add_to_report)
     n_law, n_setup = law_width(family), SETUP_CONSTANTS + family.constants
@@ -82,13 +97,13 @@ def sandwich_stage(family: Family, timed: bool, n_free: int) -> Stage:
     @stage(
         fit_roles(family, timed, n_free),
         whole=True,
-        cost=4 * pass_cost(family, n_free),
+        cost=3 * pass_cost(family, n_free),
         law=Role(Kind.GIVEN, n_law),
         inverse_size=Role(Kind.GIVEN),
         cross=Role(Kind.GIVEN, n_cross),
         evaluation=Role(Kind.RESULT, n_evaluation),
-        report=Role(Kind.RESULT, n_shown),
-        slopes=Role(Kind.SCRATCH, N_SLOPES + 1),
+        report=Role(Kind.RESULT, n_report),
+        slopes=Role(Kind.SCRATCH, error_at + width),
     )
     def run(
         y: Tile,
@@ -108,28 +123,16 @@ def sandwich_stage(family: Family, timed: bool, n_free: int) -> Stage:
     ) -> bool:
         own, given = local_row(setup, n_setup), local_row(law, n_law)
         target = local_row(anchor, width)
-        sums, zero = local(y, n_report), spread(0.0, own[0])
+        sums, lever, two_step = local(y, n_report), local(y, n_cross), len(inverse_size) > 0
         base = prepare((y, exposure, weights, times), own, rows)
-        fill(sums, zero, n_report)
-        for t in range(len(y)):
-            slopes[t][_MULTIPLIER] = zero
-        fits_constants, turns = own[FITS_CONSTANTS], 2 if len(inverse_size) > 0 else 1
-        for turn in range(turns):
-            own[FITS_CONSTANTS] = fits_constants if turn == turns - 1 else zero
-            if turn == 1:  # the first turn found J and the slopes
-                g = zero
-                for t in range(len(y) - 1, -1, -1):
-                    step = slopes[t]
-                    step[_MULTIPLIER] = c = maximum(rows[t][SIZE], 0.0) + g * step[MEAN_BY_X]
-                    g = c * step[PREDICTION_BY_MEAN] + g * step[MEAN_BY_MEAN]
-                for k in range(n_cross):
-                    total = cross[0][k] if len(cross) > 0 else sums[CROSS + k]
-                    sums[n_shown + k] = total * inverse_size[0][0]
-                fill(sums, zero, n_shown)
-            at = own, given, target, basis[0]
-            evaluate((y, exposure, rows), at, evaluation[0], slopes, sums, True)
+        fill(sums, spread(0.0, own[0]), n_report)
+        data, at = (y, exposure, rows, is_regular(rows, exposure)), (own, given, target, basis[0])
+        evaluate(data, at, evaluation[0], slopes, sums, True)
         evaluation[0][VALUE] += base
-        copy(sums, report[0], n_shown)
+        for k in range(n_cross if two_step else 0):
+            lever[k] = (cross[0][k] if len(cross) > 0 else sums[CROSS + k]) * inverse_size[0][0]
+        add_influences(rows, slopes, two_step, lever, sums)
+        copy(sums, report[0], n_report)
         return True
 
     return run

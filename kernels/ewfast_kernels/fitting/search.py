@@ -17,6 +17,7 @@ from .objective import (
     objective,
 )
 from .optimiser import DONE, N_FLAGS, is_exploring, optimiser
+from .regular import regular
 
 
 def fit_roles(family: Family, timed: bool, n_free: int) -> dict[str, Role]:
@@ -46,7 +47,7 @@ def search_stage(family: Family, timed: bool, n_free: int) -> Stage:
     n_state, advance = optimiser(count, fitted_constants(family))
     width, n_law, n_evaluation = family.layout.width, law_width(family), evaluation_width(count)
     n_setup, n_found = SETUP_CONSTANTS + family.constants, N_FLAGS + n_evaluation
-    n_model = n_law + width
+    n_model, is_regular = n_law + width, regular(family).is_regular
 
     @stage(
         fit_roles(family, timed, n_free),
@@ -78,11 +79,12 @@ def search_stage(family: Family, timed: bool, n_free: int) -> Stage:
             return True
         fill(state, spread(0.0, own[0]), n_state)
         base = prepare((y, exposure, weights, times), own, rows)
+        data = y, exposure, rows, is_regular(rows, exposure)
         while True:
             place(here, own, anchor[0], basis[0], law, target)
             if all_of(state[DONE] > 0.0):
                 break
-            data, at = (y, exposure, rows), (own, law, target, basis[0])
+            at = own, law, target, basis[0]
             if all_of(is_exploring(own, state) | (state[DONE] > 0.0)):  # each call is specialised
                 evaluate(data, at, evaluation, rows, work, False)
             else:

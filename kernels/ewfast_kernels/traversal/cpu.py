@@ -130,7 +130,9 @@ def scan(
 ) -> bool:
     """Run `stage` over a panel. False means that it met a bad value and stopped early."""
     geometries = [(name, array.shape, array.strides, array.dtype) for name, array in arrays.items()]
-    reusable = grid.offsets is None and len(grid.shape) < 2  # such plans hold no index arrays
+    reusable = (
+        grid.offsets is None and sum(n > 1 for n in grid.shape) < 2
+    )  # such plans hold no index arrays
     return (_recent_plan if reusable else _make_plan)(stage, grid, *geometries).run(
         arrays, progress
     )
