@@ -1,19 +1,21 @@
 """The likelihood of one series, with its gradient and its Fisher information.
 
-One scalar pass leaves a tape of predictions. A second pass runs the recursion's derivative along
-that tape, with eight directions of the parameter space to a vector.
+One scalar pass leaves a tape of predictions. Each step's partial derivatives follow from that,
+eight steps to a vector. They then carry the derivatives by the parameters through time, with eight
+directions of the parameter space to a vector.
 """
 
 import numpy as np
 
 from ..jit import inline
-from ..simd import LANES, local, log
+from ..simd import LANES, Cells, local, log, skip, spread, where
 from .recursion import (
     ALPHA,
     BETA,
     GAMMA,
     LEAST_GROWTH,
     LEVEL,
+    MOST_PERIODS,
     MULTIPLICATIVE,
     PHI,
     SLOPE,
@@ -23,12 +25,35 @@ from .recursion import (
     following,
     predict,
 )
-from .vectors import vectors
+from .vectors import assign, lane, vectors
 
-TAPE_WIDTH = 5
+TAPE_WIDTH = 6  # vectors for each eight steps
 CHUNK = 64  # steps whose derivatives are multiplied out together
 # For data of size 1. Fits that are exact to rounding tie here, so the simplest is chosen.
 LEAST_VARIANCE = 1e-26
+
+# A step's partial derivatives, each named as "of what, by what". The level, the slope and the
+# rings are those that it leaves.
+(
+    _CARRIED_SLOPE,
+    _CARRIED_PHI,
+    _BASE_LEVEL,
+    _BASE_CARRIED,
+    _MEAN_BASE,
+    _MEAN_SEASON,
+    _LEVEL_BASE,
+    _LEVEL_SEASON,
+    _LEVEL_ALPHA,
+    _SLOPE_BASE,
+    _SLOPE_SEASON,
+    _SLOPE_LEVEL,
+    _SLOPE_BETA,
+    _LOGLIK_MEAN,
+    _WEIGHT,  # the root of the information about the mean
+    _RINGS,  # each ring by its gain, and by the mean
+) = range(16)
+_N_PARTIALS = _RINGS + 2 * MOST_PERIODS
+_ALL_PARTIALS = CHUNK // LANES * _N_PARTIALS
 
 
 @inline
@@ -44,19 +69,18 @@ def loss(
 
     The loss is infinite if something that multiplies is not positive.
     """
-    for place in range(len(row)):
-        state[place] = row[place]
+    assign(state, row)
     relative, growing = structure.error == MULTIPLICATIVE, structure.trend == MULTIPLICATIVE
     positive = relative or structure.season == MULTIPLICATIVE
     level, slope, phase = row[LEVEL], row[SLOPE], 0
     squares, count, product, logs = 0.0, 0, 1.0, 0.0
     for t in range(len(y)):
-        cells = cycles.cells[phase]
+        cells, taped = cycles.cells[np.uint64(phase)], lane(vectors(tape)[t >> 3], t & 7)
         step = predict(structure, row[PHI], level, slope, state, cells)
         if growing and not (level > 0.0 and slope > LEAST_GROWTH):
             return np.inf, np.nan
-        tape[t, 0], tape[t, 1], tape[t, 2] = level, slope, step.carried
-        tape[t, 3], tape[t, 4] = step.season, step.mean
+        taped[0], taped[1], taped[2] = level, slope, step.carried
+        taped[3], taped[4], taped[5] = step.season, step.mean, y[t]
         if np.isnan(y[t]):
             level, slope = step.base, step.carried
         else:
@@ -82,22 +106,66 @@ def _add_products(slopes: np.ndarray, count: int, n_vectors: int, information: n
     rows, sums = vectors(slopes), vectors(information)
     block = local(rows, LANES)
     for v in range(n_vectors):
-        for first in range(0, (v + 1) * LANES, LANES):
+        for u in range(v + 1):
+            first = u * LANES
             for i in range(LANES):
                 block[i] = sums[first + i][v]
             for t in range(count):
                 along = rows[t][v]
                 for i in range(LANES):
-                    block[i] += along * slopes[t, np.uint64(first + i)]
+                    block[i] += along * lane(rows[t], i)[u]
             for i in range(LANES):
                 sums[first + i][v] = block[i]
+
+
+@inline
+def _differentiate(
+    structure: Structure, row: np.ndarray, variance: float, taped: Cells, out: Cells
+) -> None:
+    """Write the partial derivatives of eight steps."""
+    level, slope, carried, season, mean = taped[0], taped[1], taped[2], taped[3], taped[4]
+    one, is_seen = spread(1.0, level), taped[5] == taped[5]
+    seen, error = where(is_seen, one, 0.0), where(is_seen, taped[5] - mean, 0.0)
+    per_mean, precision = where(is_seen, 1.0 / mean, 0.0), 1.0 / variance
+    ratio = error * per_mean
+
+    surprise, surprise_season = error, -seen
+    out[_MEAN_BASE] = out[_MEAN_SEASON] = 1.0
+    if structure.season == MULTIPLICATIVE:
+        surprise, surprise_season = error / season, -seen * (mean + error) / season
+        out[_MEAN_BASE], out[_MEAN_SEASON] = season, mean
+    out[_LEVEL_BASE], out[_LEVEL_SEASON] = 1.0 - row[ALPHA] * seen, row[ALPHA] * surprise_season
+    out[_LEVEL_ALPHA] = surprise
+
+    per_level = one
+    out[_CARRIED_SLOPE], out[_CARRIED_PHI], out[_SLOPE_LEVEL] = row[PHI], slope, 0.0
+    out[_BASE_LEVEL] = out[_BASE_CARRIED] = 1.0
+    if structure.trend == MULTIPLICATIVE:
+        per_level = 1.0 / level
+        out[_CARRIED_SLOPE], out[_CARRIED_PHI] = row[PHI] * carried / slope, carried * log(slope)
+        out[_BASE_LEVEL], out[_BASE_CARRIED] = carried, level
+        out[_SLOPE_LEVEL] = -row[BETA] * surprise * per_level * per_level
+    out[_SLOPE_BASE], out[_SLOPE_BETA] = -row[BETA] * per_level * seen, surprise * per_level
+    out[_SLOPE_SEASON] = row[BETA] * per_level * surprise_season
+
+    if structure.error == MULTIPLICATIVE:
+        out[_LOGLIK_MEAN] = (ratio * (1.0 + ratio) * precision - 1.0) * per_mean
+        out[_WEIGHT] = np.sqrt(precision + 2.0) * per_mean
+    else:
+        out[_LOGLIK_MEAN], out[_WEIGHT] = error * precision, np.sqrt(precision) * seen
+    for k in range(structure.depth):
+        gain, at = row[GAMMA + k], _RINGS + 2 * k
+        out[at], out[at + 1] = error, -seen * gain
+        if structure.season == MULTIPLICATIVE:
+            shrink = 1.0 / (1.0 + gain * ratio)
+            out[at], out[at + 1] = ratio * shrink, -gain * (1.0 + ratio) * per_mean * shrink
 
 
 @inline
 def linearise(
     structure: Structure,
     cycles: Cycles,
-    y: np.ndarray,
+    n_steps: int,
     row: np.ndarray,
     tape: np.ndarray,
     variance: float,
@@ -117,52 +185,40 @@ def linearise(
         gradient[v] = 0.0
         for i in range(n_vectors * LANES):
             sums[i][v] = 0.0
-    relative, precision = structure.error == MULTIPLICATIVE, 1.0 / variance
-    root = np.sqrt(precision + 2.0 * relative)
-    phase = filled = 0
-    for t in range(len(y)):
-        level, slope, carried = tape[t, 0], tape[t, 1], tape[t, 2]
-        season, mean, cells = tape[t, 3], tape[t, 4], cycles.cells[phase]
-        seen = 0.0 if np.isnan(y[t]) else 1.0
-        error, per_mean = (y[t] - mean, 1.0 / mean) if seen else (0.0, 0.0)
-
-        # Partial derivatives of this step, each named as "of what, by what".
-        carried_slope, carried_phi, base_level, base_carried = row[PHI], slope, 1.0, 1.0
-        per_level, growth_level = 1.0, 0.0
-        mean_base, mean_season, surprise, surprise_season = 1.0, 1.0, error, 1.0
-        if structure.season == MULTIPLICATIVE:
-            mean_base, mean_season, surprise = season, mean, error / season
-            surprise_season = (mean + error) / season
-        if structure.trend == MULTIPLICATIVE:
-            carried_slope, carried_phi = row[PHI] * carried / slope, carried * log(slope)
-            base_level, base_carried, per_level = carried, level, 1.0 / level
-            growth_level = -surprise * per_level * per_level
-        weight, pull, ratio = seen * root, error * precision, error * per_mean
-        if relative:
-            weight, pull = root * per_mean, (ratio * (1.0 + ratio) * precision - 1.0) * per_mean
-
+    partials, ring_gains = local(d, _ALL_PARTIALS), local(d, MOST_PERIODS)
+    for first in range(0, n_steps, CHUNK):
+        count = min(CHUNK, n_steps - first)
+        for group in range(-(-count // LANES)):
+            taped = vectors(tape)[first // LANES + group]
+            _differentiate(structure, row, variance, taped, skip(partials, group * _N_PARTIALS))
         for v in range(n_vectors):
-            d_level = d[LEVEL][v]
-            d_carried = carried_slope * d[SLOPE][v] + carried_phi * d[PHI][v]
-            d_base = base_level * d_level + base_carried * d_carried
-            d_season = 0.0
-            for k in range(structure.depth):
-                d_season += d[cells[k]][v]
-            d_mean = mean_base * d_base + mean_season * d_season
-            d_surprise = -seen * (d_base + surprise_season * d_season)
-            d_growth = per_level * d_surprise + growth_level * d_level
-            d[LEVEL][v] = d_base + surprise * d[ALPHA][v] + row[ALPHA] * d_surprise
-            d[SLOPE][v] = d_carried + surprise * per_level * d[BETA][v] + row[BETA] * d_growth
-            out[filled][v] = weight * d_mean
-            gradient[v] += pull * d_mean
-            for k in range(structure.depth):
-                gain = row[GAMMA + k]
-                ring_gain, ring_mean = error, -seen * gain
-                if structure.season == MULTIPLICATIVE:
-                    shrink = 1.0 / (1.0 + gain * ratio)
-                    ring_gain, ring_mean = ratio * shrink, -gain * (1.0 + ratio) * per_mean * shrink
-                d[cells[k]][v] += ring_gain * d[GAMMA + k][v] + ring_mean * d_mean
-        phase, filled = following(phase, cycles), filled + 1
-        if filled == CHUNK or t == len(y) - 1:
-            _add_products(slopes, filled, n_vectors, information)
-            filled = 0
+            level, slope, total = d[LEVEL][v], d[SLOPE][v], gradient[v]
+            alpha, beta, phi = d[ALPHA][v], d[BETA][v], d[PHI][v]
+            for k in range(MOST_PERIODS):
+                ring_gains[k] = d[GAMMA + k][v]
+            phase = first % len(cycles.cells)
+            for t in range(count):  # each name stands for that quantity's derivatives
+                by = lane(skip(partials, (t >> 3) * _N_PARTIALS), t & 7)
+                cells, season = cycles.cells[np.uint64(phase)], spread(0.0, level)
+                for k in range(MOST_PERIODS):  # a fixed count, so that the loop is unrolled
+                    if k == structure.depth:
+                        break
+                    season += d[cells[k]][v]
+                carried = by[_CARRIED_SLOPE] * slope + by[_CARRIED_PHI] * phi
+                base = by[_BASE_CARRIED] * carried + by[_BASE_LEVEL] * level
+                mean = by[_MEAN_BASE] * base + by[_MEAN_SEASON] * season
+                slope = by[_SLOPE_BETA] * beta + by[_SLOPE_SEASON] * season
+                slope += carried + by[_SLOPE_LEVEL] * level
+                slope += by[_SLOPE_BASE] * base
+                level = by[_LEVEL_ALPHA] * alpha + by[_LEVEL_SEASON] * season
+                level += by[_LEVEL_BASE] * base
+                out[t][v] = by[_WEIGHT] * mean
+                total += by[_LOGLIK_MEAN] * mean
+                for k in range(MOST_PERIODS):
+                    if k == structure.depth:
+                        break
+                    ring = d[cells[k]][v] + by[_RINGS + 2 * k] * ring_gains[k]
+                    d[cells[k]][v] = ring + by[_RINGS + 2 * k + 1] * mean
+                phase = following(phase, cycles)
+            d[LEVEL][v], d[SLOPE][v], gradient[v] = level, slope, total
+        _add_products(slopes, count, n_vectors, information)

@@ -26,7 +26,7 @@ from .recursion import (
     structure_of,
 )
 from .region import forgets, gains_at
-from .vectors import matrix, vectors
+from .vectors import assign, matrix, vectors
 
 LOSS, VARIANCE, OUTCOME = range(3)  # columns of a report
 CONVERGED, UNCONVERGED, UNSTABLE = range(3)
@@ -62,7 +62,8 @@ class Work(NamedTuple):
         n_free += -n_free % LANES
         rows = *np.zeros((8, width)), np.zeros(n_free, np.int64), *np.zeros((2, n_free))
         matrices = (matrix(count, n_free) for count in (width, CHUNK, n_free + 1, n_free))
-        return cls._make((*rows, np.empty((n_steps, TAPE_WIDTH)), *matrices, stop))
+        tape = matrix(-(-n_steps // LANES), TAPE_WIDTH * LANES)
+        return cls._make((*rows, tape, *matrices, stop))
 
 
 class Problem(NamedTuple):
@@ -73,12 +74,6 @@ class Problem(NamedTuple):
     n_states: int
     n_free: int
     balance: int  # the seasonal state that moves against the others, to keep their sum
-
-
-@inline
-def _copy(source: np.ndarray, target: np.ndarray) -> None:
-    for place in range(len(source)):
-        target[place] = source[place]
 
 
 @inline
@@ -119,7 +114,7 @@ def _propose(problem: Problem, work: Work, caution: float) -> float:
         if not gained > 1e-4 * promise:
             break
 
-    _copy(work.point, work.trial)
+    assign(work.trial, work.point)
     for i in range(n_free - 1, -1, -1):
         if i < n_states:
             rest = pull[i]
@@ -169,14 +164,14 @@ def _descend(
     for passes in range(_MOST_PASSES):
         if work.stop[0]:
             return np.inf, np.nan, passes
-        _copy(work.trial, row)
+        assign(row, work.trial)
         reached, spread = np.inf, np.nan
         if gains_at(structure, cycles, problem.fixed, work.trial, strict, row, work.theta):
             reached, spread = loss(structure, cycles, y, row, work.state, work.tape)
         fall = value - reached
         if fall > 0.0:
             value, variance = reached, spread
-            _copy(work.trial, work.point)
+            assign(work.point, work.trial)
             if max(fall, promise) < tolerance or problem.n_free == 0:
                 return value, variance, passes
             if passes and fall > 0.75 * promise:
@@ -186,7 +181,7 @@ def _descend(
             _seed_tangents(problem, work, strict)
             n_vectors = -(-problem.n_free // LANES)
             arrays = work.tangents, work.slopes, work.information
-            linearise(structure, cycles, y, row, work.tape, variance, n_vectors, *arrays)
+            linearise(structure, cycles, len(y), row, work.tape, variance, n_vectors, *arrays)
         elif passes and promise > tolerance and caution < 1e30:
             caution = max(caution * 6.0, 0.2)
         else:
@@ -241,7 +236,7 @@ def _search(
             continue
         if turn == 0 or turn == plain:
             _guess_states(problem, work, turn == plain)
-        _copy(work.best if turn == final else work.guess, work.trial)
+        assign(work.trial, work.best if turn == final else work.guess)
         for place in range(LEVEL if turn < final else 0):
             still = 0.5 if place == ALPHA else 0.0
             work.trial[place] = starts[turn, min(place, GAMMA)] if turn < plain else still
@@ -249,7 +244,7 @@ def _search(
         wants_plain |= value == np.inf
         if value < least:
             least = value
-            _copy(work.point, work.best)
+            assign(work.best, work.point)
         if turn == plain and least == np.inf:
             break
     return value, variance, passes
@@ -283,9 +278,9 @@ def estimate(
                 break
             report[LOSS], report[VARIANCE] = value, variance
             report[OUTCOME] = CONVERGED if passes < _MOST_PASSES else UNCONVERGED
-            _copy(work.point, work.result)
+            assign(work.result, work.point)
             gains_at(structure, cycles, fixed, work.point, strict, work.result, work.theta)
             if strict or forgets(structure, cycles, work.result, work.theta):
                 break
             report[OUTCOME] = UNSTABLE
-        _copy(work.result, fixed)
+        assign(fixed, work.result)

@@ -6,7 +6,7 @@ import numpy as np
 from numba import types
 from numba.core import cgutils
 
-from ..simd import LANES, Tile
+from ..simd import LANES, Cells, Tile
 from ..simd.lanes import Lanes, register
 from ..simd.views import View, pack
 
@@ -39,3 +39,40 @@ def _emit(context: Any, builder: Any, sig: Any, args: Any) -> Any:
 
 
 register(vectors, _type, _emit, (types.Array,))
+
+
+def lane(cells: Cells, number: int) -> Cells:
+    """One lane of a row of vectors."""
+    return cells[:, number]
+
+
+def _emit_lane(context: Any, builder: Any, sig: Any, args: Any) -> Any:
+    offset = builder.mul(args[1], args[1].type(8))
+    return builder.insert_value(
+        args[0], builder.gep(builder.extract_value(args[0], 0), [offset]), 0
+    )
+
+
+register(lane, lambda *_: View(1, types.float64), _emit_lane, (View, types.Integer))
+
+
+def assign(target: np.ndarray, source: np.ndarray) -> None:
+    """For contiguous rows. A loop would be vectorised anew wherever it is used."""
+    target[: len(source)] = source
+
+
+def _emit_assign(context: Any, builder: Any, sig: Any, args: Any) -> Any:
+    target, source = (
+        context.make_array(kind)(context, builder, array)
+        for kind, array in zip(sig.args, args, strict=True)
+    )
+    cgutils.raw_memmove(builder, target.data, source.data, source.nitems, source.itemsize)
+    return context.get_dummy_value()
+
+
+register(
+    assign,
+    lambda *rows: types.none if all(row.layout == "C" for row in rows) else None,
+    _emit_assign,
+    (types.Array, types.Array),
+)
