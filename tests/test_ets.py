@@ -206,7 +206,7 @@ def test_admissibility_agrees_with_eigenvalues(periods, rng):
             rng.choice([0.9, 1]),
             *gammas,
         )
-        forgets = region.forgets(form, cycles, row, np.empty(periods[-1] + 2))
+        forgets = region.forgets(form, cycles, row, np.empty((1, region.ROOM)))
         stable = spectral_radius(row, periods) < 1
         assert forgets == stable if periods[-1] < 200 else stable or not forgets
         verdicts.add(forgets)

@@ -200,9 +200,7 @@ def linearise(
             for t in range(count):  # each name stands for that quantity's derivatives
                 by = lane(skip(partials, (t >> 3) * _N_PARTIALS), t & 7)
                 cells, season = cycles.cells[np.uint64(phase)], spread(0.0, level)
-                for k in range(MOST_PERIODS):  # a fixed count, so that the loop is unrolled
-                    if k == structure.depth:
-                        break
+                for k in range(structure.depth):
                     season += d[cells[k]][v]
                 carried = by[_CARRIED_SLOPE] * slope + by[_CARRIED_PHI] * phi
                 base = by[_BASE_CARRIED] * carried + by[_BASE_LEVEL] * level
@@ -214,9 +212,7 @@ def linearise(
                 level += by[_LEVEL_BASE] * base
                 out[t][v] = by[_WEIGHT] * mean
                 total += by[_LOGLIK_MEAN] * mean
-                for k in range(MOST_PERIODS):
-                    if k == structure.depth:
-                        break
+                for k in range(structure.depth):
                     ring = d[cells[k]][v] + by[_RINGS + 2 * k] * ring_gains[k]
                     d[cells[k]][v] = ring + by[_RINGS + 2 * k + 1] * mean
                 phase = following(phase, cycles)

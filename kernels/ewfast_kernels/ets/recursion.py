@@ -55,7 +55,8 @@ class Step(NamedTuple):
 
 @inline
 def structure_of(codes: np.ndarray) -> Structure:
-    return Structure(codes[0], codes[1], codes[2], codes[3], codes[4])
+    depth = min(codes[4], MOST_PERIODS)  # a known bound keeps loops over the periods small
+    return Structure(codes[0], codes[1], codes[2], codes[3], depth)
 
 
 @inline

@@ -25,7 +25,7 @@ from .recursion import (
     Structure,
     structure_of,
 )
-from .region import forgets, gains_at
+from .region import ROOM, forgets, gains_at
 from .vectors import assign, matrix, vectors
 
 LOSS, VARIANCE, OUTCOME = range(3)  # columns of a report
@@ -46,10 +46,10 @@ class Work(NamedTuple):
     guess: np.ndarray
     row: np.ndarray
     state: np.ndarray
-    theta: np.ndarray
     free: np.ndarray  # the place in a row of each direction: states, then gains
     step: np.ndarray
     pull: np.ndarray
+    room: np.ndarray
     tape: np.ndarray
     tangents: np.ndarray
     slopes: np.ndarray
@@ -60,10 +60,10 @@ class Work(NamedTuple):
     @classmethod
     def sized(cls, n_steps: int, width: int, n_free: int, stop: np.ndarray) -> "Work":
         n_free += -n_free % LANES
-        rows = *np.zeros((8, width)), np.zeros(n_free, np.int64), *np.zeros((2, n_free))
+        rows = *np.zeros((7, width)), np.zeros(n_free, np.int64), *np.zeros((2, n_free))
         matrices = (matrix(count, n_free) for count in (width, CHUNK, n_free + 1, n_free))
         tape = matrix(-(-n_steps // LANES), TAPE_WIDTH * LANES)
-        return cls._make((*rows, tape, *matrices, stop))
+        return cls._make((*rows, matrix(1, ROOM), tape, *matrices, stop))
 
 
 class Problem(NamedTuple):
@@ -146,9 +146,7 @@ def _seed_tangents(problem: Problem, work: Work, strict: bool) -> None:
             at = point[place]
             nudge = _NUDGE if at < 0.5 else -_NUDGE
             point[place] = at + nudge
-            gains_at(
-                structure, problem.cycles, problem.fixed, point, strict, work.state, work.theta
-            )
+            gains_at(structure, problem.cycles, problem.fixed, point, strict, work.state, work.room)
             point[place] = at
             for gain in range(LEVEL):
                 tangents[gain, i] = (work.state[gain] - row[gain]) * (1.0 / nudge)
@@ -166,7 +164,7 @@ def _descend(
             return np.inf, np.nan, passes
         assign(row, work.trial)
         reached, spread = np.inf, np.nan
-        if gains_at(structure, cycles, problem.fixed, work.trial, strict, row, work.theta):
+        if gains_at(structure, cycles, problem.fixed, work.trial, strict, row, work.room):
             reached, spread = loss(structure, cycles, y, row, work.state, work.tape)
         fall = value - reached
         if fall > 0.0:
@@ -215,7 +213,7 @@ def _guess_states(problem: Problem, work: Work, plain: bool) -> None:
         neutral = 1.0 if structure.season == MULTIPLICATIVE else 0.0
         guess[place] = neutral if np.isnan(fixed[place]) else fixed[place]
     if structure.depth and not plain and np.isnan(fixed[cycles.cells[0, structure.depth - 1]]):
-        guess_season(structure, cycles, problem.y, guess, work.theta)
+        guess_season(structure, cycles, problem.y, guess, work.state)
     guess_line(structure, cycles, problem.y, structure.trend != NONE and not plain, guess)
     for place in (LEVEL, SLOPE):
         guess[place] = guess[place] if np.isnan(fixed[place]) else fixed[place]
@@ -279,8 +277,8 @@ def estimate(
             report[LOSS], report[VARIANCE] = value, variance
             report[OUTCOME] = CONVERGED if passes < _MOST_PASSES else UNCONVERGED
             assign(work.result, work.point)
-            gains_at(structure, cycles, fixed, work.point, strict, work.result, work.theta)
-            if strict or forgets(structure, cycles, work.result, work.theta):
+            gains_at(structure, cycles, fixed, work.point, strict, work.result, work.room)
+            if strict or forgets(structure, cycles, work.result, work.room):
                 break
             report[OUTCOME] = UNSTABLE
         assign(fixed, work.result)
