@@ -1,6 +1,7 @@
 """Every ordinary type of Arrow and pandas, as ids, times and values, in memory and when saved."""
 
 import datetime
+import sys
 import uuid
 from decimal import Decimal
 
@@ -194,6 +195,9 @@ def test_shortcuts_equal_the_public_calls(monkeypatch):
         frame[["a"]],
         frame.set_index("day")["a"],
         pl.DataFrame({"a": [9, None], "b": 1}),
+        frame[["a", "day", "b"]].astype({"day": str}),
+        frame.assign(day=frame.day.dt.tz_localize("Europe/Paris")),
+        frame.assign(day=frame.day.dt.to_period("D")),
     )
     quick = [HALF.filter(y).mean for y in inputs]
 
@@ -206,9 +210,10 @@ def test_shortcuts_equal_the_public_calls(monkeypatch):
         def __getattr__(self, name):
             return getattr(self.frame, name.replace("_", "gone", name.startswith("_")))
 
-    for name in "pandas_arrays", "is_one_array", "polars_columns_joined":
+    for name in "pandas_arrays", "pandas_column", "is_one_array", "polars_columns_joined":
         function = getattr(shortcuts, name)
-        monkeypatch.setattr(shortcuts, name, lambda x, function=function: function(Renamed(x)))
+        monkeypatch.setattr(shortcuts, name, lambda x, *more, f=function: f(Renamed(x), *more))
+    monkeypatch.setitem(sys.modules, "pandas.api.internals", None)
     for y, expected in zip(inputs, quick, strict=True):
         assert HALF.filter(y).mean.equals(expected)
     pd.testing.assert_series_equal(quick[2], inputs[2].ewm(alpha=0.5).mean())

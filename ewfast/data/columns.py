@@ -17,7 +17,8 @@ from .order import LONG_TABLES
 
 _LONG = 1 << 10  # rows. A shorter column is copied sooner than Python finds its buffer.
 _MANY = 16  # columns. Fewer are cut into blocks of time, which needs one array.
-_POLARS_NUMBERS = {"Float64", "Float32", "Int64", "Int32", "Int16", "Int8", "UInt32", "UInt16"}
+_POLARS_SMALL = {"Int16", "Int8", "UInt16"}  # with nulls, Polars gives these as float32
+_POLARS_NUMBERS = {"Float64", "Float32", "Int64", "Int32", "UInt32", *_POLARS_SMALL}
 
 
 class Read(NamedTuple):
@@ -66,7 +67,7 @@ def _read_pandas(y: Any) -> Read:
         k for k, x in enumerate(arrays) if type(x) is not np.ndarray or x.dtype.kind not in "iuf"
     ]
     for place in odd:
-        arrays[place] = y.iloc[:, place]
+        arrays[place] = shortcuts.pandas_column(y, place)
     if (at := _sorted_out(arrays, odd, names)) is None:
         return Read(_joined(arrays, len(y)), Labels.of_index(names))
     dates, others = arrays.pop(at), names.delete(at) if at else names[1:]
@@ -85,9 +86,8 @@ def _read_polars(y: Any) -> Read:
     is_plain = names and len(odd) == (at is not None)
     if is_plain and len(set(map(type, dtypes)) - kinds) == 1 and _is_copied(y):
         whole = shortcuts.polars_columns_joined(y)  # quicker than a call for each column
-        if whole.has_nulls():
-            whole = whole.rechunk()
-            whole = (whole if whole.dtype.is_float() else whole.cast(float)).fill_null(np.nan)
+        if type(whole.dtype).__name__ in _POLARS_SMALL and whole.has_nulls():
+            whole = whole.cast(float)
         values = whole.to_numpy().reshape(len(names), len(y)).T
     elif is_plain and len(y) < _LONG:
         values = y.to_numpy()

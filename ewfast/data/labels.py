@@ -57,7 +57,7 @@ class Labels:
 
     def first(self, count: int) -> list[Any]:
         """The first keys, without the cost of them all."""
-        return list(self.source[:count]) if library_of(self.source) else self.keys[:count]
+        return self.source[:count].tolist() if library_of(self.source) else self.keys[:count]
 
     def find(self, wanted: "Labels") -> np.ndarray:
         """The position of each wanted label, or −1. Named parts match in any order and subset."""

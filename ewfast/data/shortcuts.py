@@ -14,8 +14,17 @@ import numpy as np
 def pandas_arrays(frame: Any) -> list[Any]:
     """Each column's values, not copied."""
     with suppress(AttributeError):
-        return list(frame._iter_column_arrays())
+        manager = frame._mgr
+        blocks = [block.values for block in manager.blocks]
+        places = zip(manager.blknos.tolist(), manager.blklocs.tolist(), strict=True)
+        return [blocks[k] if blocks[k].ndim == 1 else blocks[k][row] for k, row in places]
     return [x.to_numpy() if _is_real(x.dtype) else x.array for _, x in frame.items()]
+
+
+def pandas_column(frame: Any, place: int) -> Any:
+    with suppress(AttributeError):
+        return frame._ixs(place, axis=1)
+    return frame.iloc[:, place]
 
 
 def is_one_array(frame: Any) -> bool:
@@ -41,6 +50,22 @@ def pandas_series(array: np.ndarray, index: Any, name: Any) -> Any:
         except AttributeError:
             pass
     return pandas.Series(array, index, name=name, copy=False)
+
+
+def pandas_dated(array: np.ndarray, index: Any, columns: Any, place: int, dates: Any) -> Any:
+    """A frame on `array`, which is not copied, with `dates` as the column at `place`."""
+    pandas = sys.modules["pandas"]
+    if index is not None and type(dates) is not pandas.arrays.NumpyExtensionArray:
+        with suppress(ImportError):  # before pandas 3
+            from pandas.api.internals import create_dataframe_from_blocks
+
+            others = np.arange(array.shape[1])
+            others[place:] += 1
+            blocks = [(array.T, others), (dates.copy(), np.array([place]))]
+            return create_dataframe_from_blocks(blocks, index, columns)
+    frame = pandas.DataFrame(array, index, columns.delete(place), copy=False)
+    frame.insert(place, columns[place], dates)
+    return frame
 
 
 def polars_columns_joined(frame: Any) -> Any:

@@ -211,6 +211,10 @@ class Wide(Batch):
                 inner = [pandas.Index(own)[at] for own, at in zip(cells, rows[1:], strict=True)]
                 columns = pandas.MultiIndex.from_arrays(outer + inner)
             flat = array.reshape(len(array), len(columns))
+            if self.time_place is not None and self.calendar is not None and columns.nlevels == 1:
+                place = min(self.time_place, len(columns))
+                columns = columns.insert(place, self.calendar.name)
+                return shortcuts.pandas_dated(flat, index, columns, place, self._dates().array)
             result = pandas.DataFrame(flat, index, columns, copy=False)
         if self.time_place is not None and self.calendar is not None and result.ndim == 2:
             place = min(self.time_place, result.shape[1])
