@@ -13,6 +13,7 @@ class Library:
 
 # By distribution name, from which the report takes the version.
 LIBRARIES = {
+    "aeon": Library(parallel=False, isolated=("aeon>=1.6",)),
     "arch": Library(parallel=False),
     "coreforecast": Library(parallel=True),
     "dask": Library(parallel=True),
@@ -23,6 +24,7 @@ LIBRARIES = {
     "pandas": Library(parallel=False),
     "polars": Library(parallel=True),
     "polars-ols": Library(parallel=True),
+    "rival": Library(parallel=True),  # a user's own function
     "scipy": Library(parallel=False),
     "scivol": Library(parallel=False),
     "statsforecast": Library(parallel=True, isolated=("statsforecast",)),

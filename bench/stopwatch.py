@@ -11,11 +11,14 @@ def repeats(duration: float) -> int:
     return max(1, int(SHORTEST / duration))
 
 
-def seconds(call: Callable[[], object]) -> float:
+def timed(call: Callable[[], object]) -> tuple[object, float]:
     start = perf_counter()
     result = call()  # held, so that freeing it is not timed
-    duration = perf_counter() - start
-    del result
+    return result, perf_counter() - start
+
+
+def seconds(call: Callable[[], object]) -> float:
+    duration = timed(call)[1]
     if (count := repeats(duration)) == 1:
         return duration
     start = perf_counter()

@@ -4,13 +4,14 @@ import json
 import re
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
-from bench import textbook
+from bench import own, textbook
 from bench.families import CASES, SHARES, TRIALS
 from bench.harness import (
     CORES,
@@ -23,8 +24,11 @@ from bench.harness import (
     isolation,
     load,
     registry,
+    report,
 )
-from bench.harness.measure import Disagreement, Timing, judge, race, verify
+from bench.harness.measure import Disagreement, Result, Timing, judge, race, verify
+from bench.headlines import HEADLINES
+from bench.publish import publish
 from ewfast import reference
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -71,7 +75,7 @@ def test_each_target_is_held_against_its_fastest_peer():
     assert found == [("polars", False), ("arch", True)]
 
 
-@pytest.mark.parametrize(("ours", "met"), [(1.09, True), (1.11, False)])
+@pytest.mark.parametrize(("ours", "met"), [(1.19, True), (1.21, False)])
 def test_the_copy_floor_meets_a_target(ours, met):
     contest = Contest(one, [Peer("numbagg", one, Faster(2))], copy=one)
     assert verdicts(contest, ewfast=ours, numbagg=1.5, copy=1) == [("numbagg", met)]
@@ -99,9 +103,69 @@ def test_peers_take_turns_and_their_times_are_scaled(monkeypatch):
         Peer("pandas", lambda: calls.append("p"), None, sample=(10, 50)),
         Peer("numbagg", lambda: calls.append("n"), None),
     ]
-    timings = race(Contest(lambda: calls.append("e"), peers), Benchmark())
-    assert "".join(calls) == "e" + "epn" * 3
+    timings = race(Contest(lambda: calls.append("e"), peers, seconds=1), Benchmark(), {})
+    assert "".join(calls) == "epn" * 3
     assert [timing.seconds for timing in timings] == pytest.approx([1, 30 / CORES, 6])
+
+    calls.clear()  # a peer that is far behind the other stops early, and is timed all the same
+    peers = [replace(peer, target=Faster(1), divide=False) for peer in peers]
+    timings = race(Contest(lambda: calls.append("e"), peers), Benchmark(), {})
+    assert "".join(calls) == "epnepnen"
+    assert [timing.seconds for timing in timings] == pytest.approx([1, 30, 6])
+
+
+def test_a_first_run_is_timed_only_where_nothing_warms_up():
+    peers = [Peer("numpy", one, None), Peer("scipy", one, None, min_rounds=1)]
+    for warms_up, counts in (True, [0, 0, 1]), (False, [1, 1, 1]):
+        assert list(map(len, verify(Contest(one, peers, warms_up=warms_up))[1].values())) == counts
+
+
+def test_an_erratic_call_is_not_steadily_at_the_floor():
+    timings = {"ewfast": Timing("ewfast", 1, [1, 1, 1, 4, 4]), "copy": Timing("copy", 1, [1] * 5)}
+    found = judge(Contest(one, copy=one, steadily=True), timings, ())
+    assert [verdict.met for verdict in found] == [True, False]
+
+
+def test_a_page_leads_with_ratios_and_owns_up_to_losses(tmp_path):
+    def result(row, ours, facts=()):
+        peers = [Timing(name, x, [x], is_rival=True) for name, x in (("slow", 90), ("quick", 6))]
+        timings = [Timing("ewfast", ours, [ours]), Timing("copy", 1, [1]), *peers]
+        return Result(row, "measured", timings, facts=facts)
+
+    losses = [Fact("RMSE", 2, of="ewfast"), Fact("RMSE", 3, of="quick")]
+    report.write([result("startup/warm", 1), result("toy/lost", 12, losses)], tmp_path / "a", False)
+    report.write([result("startup/warm", 2)], tmp_path / "b", False)
+    page = tmp_path / "page.md"
+    page.write_text("Prose\n<!-- headlines -->\nold<!-- end -->|<!-- slower --><!-- end -->More")
+    publish([tmp_path / "a", tmp_path / "b"], page)
+    text = " ".join(page.read_text(encoding="utf-8").split())
+    first, second = text.split("<!-- slower -->")
+    assert "first filter | quick | 6 s | 3.0× as fast" in first and "slow |" not in first
+    assert "toy/lost: RMSE | quick | 1.500" in first and "(page.png)" in first
+    assert "toy/lost | quick | 6 s | 2.0× as slow" in second and "startup" not in second
+    assert text.startswith("Prose") and text.endswith("More") and "old" not in text
+    assert (tmp_path / "page.png").exists()
+
+
+def test_every_headline_is_a_row():
+    assert HEADLINES.keys() <= {row.id for row in registry.discover()}
+
+
+def test_a_users_own_file_and_rival(tmp_path):
+    source, code = tmp_path / "sales.csv", tmp_path / "rival.py"
+    source.write_text("day,a,b\n2024-01-01,1,5\n2024-01-02,,3\n2024-01-03,4,2\n")
+    code.write_text(
+        "right = lambda y, alpha: y.ewm(alpha=alpha).mean()\n"
+        "wrong = lambda y, alpha: y.ewm(alpha=alpha, adjust=False).mean()\n"
+    )
+    rows = own.rows_for(source, f"{code}:right", None)
+    assert {"own/sales/polars/text", "own/sales/rival"} <= {row.id for row in rows}
+    verify(rows[-1].build())
+    with pytest.raises(Disagreement, match="with rival"):
+        verify(own.rows_for(source, f"{code}:wrong", None)[-1].build())
+    for rival, message in (f"{code}:absent", "could not be loaded"), ("rival", "module:function"):
+        with pytest.raises(ValueError, match=message):
+            own.rows_for(source, rival, None)
 
 
 @pytest.mark.parametrize("theirs", [[1, 2.001], [1, np.nan], [[1, 2]], 1])

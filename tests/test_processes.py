@@ -98,6 +98,25 @@ def test_the_cache_survives_races_damage_and_edits(tmp_path):
     assert printed(start("poisson")) == "6.0 True"
 
 
+VERBS = """
+import numpy as np, ewfast as ew
+from numba.core import event
+y = np.random.default_rng(0).poisson(5, (60, 20)) + 1.0
+with event.install_recorder("numba:run_pass") as passes:
+    fit = ew.fit(y, "poisson")
+    fit.forecast(3).upper, fit.score(y), fit.smooth(y)
+    ew.fit(y, "ets").forecast(3).mean
+    ew.Model("multivariate_gaussian", discount=0.9).filter(y)
+print(sorted({found.data["qualname"] for _, found in passes.buffer}), end="")
+"""
+
+
+def test_a_second_process_compiles_nothing():
+    """The cache falls back to compiling in silence, as it would if Numba's interfaces changed."""
+    exec(VERBS)
+    assert printed(python("-c", VERBS)) == "[]"
+
+
 def test_no_folder_is_writable(tmp_path):
     sources, blocked = tmp_path / "ewfast_kernels", tmp_path / "file"
     shutil.copytree(

@@ -90,6 +90,7 @@ class Peer:
     divide: bool | None = None
     """Whether its time is divided by the core count. By default, if the library is serial."""
     min_rounds: int = 3
+    """With 1, the run that is checked is also timed, so the call must need no warming up."""
 
     def __post_init__(self) -> None:
         if self.library not in LIBRARIES:
@@ -98,6 +99,11 @@ class Peer:
     @property
     def name(self) -> str:
         return self.label or self.library
+
+    @property
+    def is_rival(self) -> bool:
+        """Not ewfast itself in another setting, nor a bare copy."""
+        return self.library != "ewfast" and "copy" not in self.name
 
     @property
     def divisor(self) -> int:
@@ -120,6 +126,8 @@ class Fact:
     _: KW_ONLY
     at_most: float | None = None
     at_least: float | None = None
+    of: str = ""
+    """For a loss that is given for ewfast and for peers: whose it is. The report compares them."""
 
 
 @dataclass(frozen=True)
@@ -130,7 +138,11 @@ class Contest:
     peers: Sequence[Peer] = ()
     _: KW_ONLY
     copy: Call | None = None
-    """The memory floor: taking at most 1.1 times as long as this also meets the peers' targets."""
+    """The memory floor: the input, copied into a new array of the result's dtype."""
+    copies: float = 1.2
+    """Taking at most this many times as long as `copy` also meets the peers' targets."""
+    steadily: bool = False
+    """Whether that is itself a target, for the median and for the upper quartile of the rounds."""
     seconds: float | None = None
     """An absolute target."""
     check: Callable[[Any], None] | None = None
@@ -141,6 +153,8 @@ class Contest:
     """The reason for each peer that cannot run this row."""
     note: str = ""
     max_rounds: int = 15
+    warms_up: bool = True
+    """If no contestant does, the runs that are checked count as a round."""
 
     def __post_init__(self) -> None:
         names = ["ewfast", "copy", *(peer.name for peer in self.peers)]

@@ -46,7 +46,7 @@ class RemoteCall:
             raise RuntimeError("the peer's process failed; its error is in the log") from None
 
     def __call__(self) -> Any:
-        return self.ask("result")
+        return self.ask("timed")[0]
 
 
 @contextmanager

@@ -1,20 +1,27 @@
 """Checking a contest, timing it and judging it."""
 
+import math
+import sys
 import time
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
+from functools import lru_cache
 from importlib.metadata import version
 from statistics import median
 from typing import Any
 
+import numpy as np
 from threadpoolctl import ThreadpoolController
 
-from ..stopwatch import repeats, seconds
+import ewfast as ew
+
+from ..stopwatch import repeats, seconds, timed
 from . import load
 from .contest import AtMost, Contest, Fact, Peer, yardstick
 from .isolation import RemoteCall
 
-COPY_FLOOR = AtMost(1.1)
 MIN_ROUNDS = 3
 # A contestant that has had its fewest rounds stops once they add up to this many seconds.
 BUDGET = 0.4
@@ -36,6 +43,7 @@ class Timing:
     rounds: list[float]
     sample: tuple[int, int] | None = None
     divisor: int = 1
+    is_rival: bool = False
 
 
 @dataclass
@@ -49,10 +57,10 @@ class Verdict:
     timing: Timing | None = None
     copy_ratio: float | None = None
     by_copy: bool = False
-    met: bool = field(init=False)
 
-    def __post_init__(self) -> None:
-        self.met = bool(self.margin >= 1)
+    @property
+    def met(self) -> bool:
+        return bool(self.margin >= 1)
 
 
 @dataclass
@@ -66,65 +74,98 @@ class Result:
     notes: list[str] = field(default_factory=list)
     versions: dict[str, str] = field(default_factory=dict)
     busy: bool = False
+    seconds: float = 0.0
+    """That the whole row took, with its data, its checks and any compiling."""
 
 
-def verify(contest: Contest) -> Sequence[Fact]:
-    """Run each contestant once, which also compiles it, and compare the results."""
-    ours = contest.ours()
-    results = {"ewfast": ours}
+def _run(peer: Peer) -> tuple[Any, float]:
+    """The result and the time of a first call."""
+    if isinstance(peer.call, RemoteCall):
+        return peer.call.ask("timed")
+    with _cores_for(peer):
+        return timed(peer.call)
+
+
+def _turn(peer: Peer) -> float:
+    if isinstance(peer.call, RemoteCall):
+        return peer.call.ask("seconds")
+    with _cores_for(peer):
+        return seconds(peer.call)
+
+
+def _cores_for(peer: Peer) -> AbstractContextManager[Any]:
+    """A peer that is charged for one core gets one. BLAS's idle threads would only slow it."""
+    return _pools(len(sys.modules)).limit(limits=1 if peer.divisor > 1 else None, user_api="blas")
+
+
+@lru_cache(1)
+def _pools(n_modules: int) -> ThreadpoolController:
+    """Finding the libraries is slow, and only an import brings a new one."""
+    return ThreadpoolController()
+
+
+def verify(contest: Contest) -> tuple[Sequence[Fact], dict[str, list[float]]]:
+    """Run each contestant once, which also compiles it, and compare the results.
+
+    Returns the facts, and by name those times that count as a round.
+    """
+    ours, taken = timed(contest.ours)
+    results, rounds = {"ewfast": ours}, {"ewfast": [] if contest.warms_up else [taken]}
     rival = "its own check"
     try:
         if contest.check:
             contest.check(ours)
         for peer in contest.peers:
             rival = peer.name
-            results[rival] = peer.call()
+            results[rival], taken = _run(peer)
+            rounds[rival] = [taken] * (peer.min_rounds == 1 or not contest.warms_up)
             peer.check(ours, results[rival])
     except AssertionError as error:
         raise Disagreement(f"ewfast disagrees with {rival}: {error}") from error
-    return contest.facts(results) if contest.facts else ()
+    return contest.facts(results) if contest.facts else (), rounds
 
 
-def race(contest: Contest, benchmark: Any) -> list[Timing]:
+def race(contest: Contest, benchmark: Any, earlier: Mapping[str, list[float]]) -> list[Timing]:
     """pytest-benchmark times our call. Between its rounds, each peer takes a turn."""
     peers = list(contest.peers)
     if contest.copy:
         peers.append(Peer("numpy", contest.copy, None, check=yardstick, label="copy", divide=False))
-    rounds: dict[str, list[float]] = {peer.name: [] for peer in peers}
+    rounds = defaultdict(list, {name: list(taken) for name, taken in earlier.items()})
 
-    pools = ThreadpoolController()
-
-    def turn(peer: Peer) -> float:
-        if isinstance(peer.call, RemoteCall):
-            return peer.call.ask("seconds")
-        # A peer that is charged for one core gets one. BLAS's idle threads would only slow it.
-        with pools.limit(limits=1 if peer.divisor > 1 else None, user_api="blas"):
-            return seconds(peer.call)
+    def is_far_behind(peer: Peer) -> bool:
+        """Of the peers that share a target, only the fastest is judged."""
+        alike = [x for x in peers if peer.target and x.target == peer.target and rounds[x.name]]
+        least = min((median(rounds[x.name]) * x.scale for x in alike), default=math.inf)
+        return len(rounds[peer.name]) > 1 and min(rounds[peer.name]) * peer.scale > 2 * least
 
     def take_turns() -> None:
         for peer in peers:
             taken = rounds[peer.name]
-            if len(taken) < peer.min_rounds or sum(taken) < BUDGET:
+            if (len(taken) < peer.min_rounds or sum(taken) < BUDGET) and not is_far_behind(peer):
                 time.sleep(PAUSE)
-                taken.append(turn(peer))
+                taken.append(_turn(peer))
         time.sleep(PAUSE)
         if repeats(trial) > 1:  # `seconds` leaves out a peer's first short call too
             contest.ours()
 
-    trial = seconds(contest.ours)
+    own = rounds["ewfast"]
+    trial = own[0] if own else seconds(contest.ours)
     if trial < BUDGET / 10:  # a short call's first trial is mostly cache misses
         trial = seconds(contest.ours)
-    benchmark.pedantic(
-        contest.ours,
-        teardown=take_turns,
-        rounds=min(contest.max_rounds, max(MIN_ROUNDS, round(BUDGET / trial))),
-        iterations=repeats(trial),
-    )
-    timings = [Timing("ewfast", benchmark.stats["median"], list(benchmark.stats["data"]))]
+    elif trial > BUDGET / MIN_ROUNDS and not own:  # and a long call's is as good as a round
+        own.append(trial)
+        take_turns()
+    is_judged = contest.seconds or contest.steadily or any(peer.target for peer in peers)
+    wanted = min(contest.max_rounds, max(MIN_ROUNDS if is_judged else 1, round(BUDGET / trial)))
+    if wanted > len(own):
+        options = {"rounds": wanted - len(own), "iterations": repeats(trial)}
+        benchmark.pedantic(contest.ours, teardown=take_turns, **options)
+        own += benchmark.stats["data"]
+    timings = [Timing("ewfast", median(own), own)]
     for peer in peers:
         taken = rounds[peer.name]
         scaled = median(taken) * peer.scale
-        timings.append(Timing(peer.name, scaled, taken, peer.sample, peer.divisor))
+        timings.append(Timing(peer.name, scaled, taken, peer.sample, peer.divisor, peer.is_rival))
     return timings
 
 
@@ -134,13 +175,21 @@ def judge(
     """A verdict for each distinct target, against the fastest of the peers that have it."""
     ours = timings["ewfast"].seconds
     copy_ratio = ours / timings["copy"].seconds if contest.copy else None
-    floor = COPY_FLOOR.margin(copy_ratio) if copy_ratio else 0
+    copies = AtMost(contest.copies)
+    floor = copies.margin(copy_ratio) if copy_ratio else 0
+    if contest.steadily:
+        for against, chance in ("copy", 0.5), ("copy, upper quartiles", 0.75):
+            ratio = copies.ratio(
+                *(np.quantile(timings[x].rounds, chance) for x in ("ewfast", "copy"))
+            )
+            shown = copies.show(ratio), str(copies)
+            yield Verdict(against, *shown, ratio, copies.margin(ratio), timings["copy"])
     for target in dict.fromkeys(peer.target for peer in contest.peers if peer.target):
         rivals = (timings[peer.name] for peer in contest.peers if peer.target == target)
         best = min(rivals, key=lambda timing: timing.seconds)
         ratio = target.ratio(ours, best.seconds)
         margin = target.margin(ratio)
-        wanted = f"{target}, or {COPY_FLOOR} copy" if copy_ratio else str(target)
+        wanted = f"{target}, or {copies} copy" if copy_ratio else str(target)
         shown, by_copy = target.show(ratio), margin < 1 <= floor
         yield Verdict(
             best.name, shown, wanted, ratio, max(margin, floor), best, copy_ratio, by_copy
@@ -159,15 +208,15 @@ def judge(
 
 
 def measure(row: str, contest: Contest, benchmark: Any) -> Result:
-    facts = verify(contest)
+    facts, earlier = verify(contest)
     share_of_others = load.watch()
-    timings = race(contest, benchmark)
+    timings = race(contest, benchmark, earlier)
     busy = share_of_others() > BUSY
     verdicts = list(judge(contest, {timing.name: timing for timing in timings}, facts))
     status = "met" if all(verdict.met for verdict in verdicts) else "missed"
     notes = [f"{name} is left out: {why}." for name, why in contest.left_out.items()]
     notes += [contest.note] if contest.note else []
-    versions = {peer.library: _version(peer) for peer in contest.peers}
+    versions = {peer.library: _version(peer) for peer in contest.peers if peer.library != "rival"}
     return Result(
         row, status if verdicts else "measured", timings, verdicts, facts, notes, versions, busy
     )
@@ -176,7 +225,7 @@ def measure(row: str, contest: Contest, benchmark: Any) -> Result:
 def _version(peer: Peer) -> str:
     if isinstance(peer.call, RemoteCall):
         return peer.call.ask("version", peer.library)
-    return version(peer.library)
+    return ew.__version__ if peer.library == "ewfast" else version(peer.library)
 
 
 def amount(value: float, unit: str = "") -> str:

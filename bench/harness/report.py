@@ -6,6 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict
 from datetime import UTC, datetime
+from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -17,17 +18,28 @@ from pytest_benchmark.utils import get_commit_info
 
 import ewfast as ew
 
+from . import ratios
 from .chart import draw
-from .contest import CORES
-from .measure import Result, Timing, amount, duration
+from .contest import CORES, Fact
+from .measure import Result, Timing, Verdict, amount, duration
+
+_MARKS = (
+    "Times are medians. † Divided by the core count, as the peer cannot use all cores. "
+    "‡ Timed on a sample of the data and scaled up."
+)
 
 
 def setting(results: Sequence[Result]) -> dict[str, Any]:
     """The hardware and the software that the results are for."""
-    features, commit = llvm.get_host_cpu_features(), get_commit_info()
-    versions = {"Python": platform.python_version()}
-    versions |= {name: version(name) for name in ("ewfast", "numba", "numpy")}
+    versions = {"Python": platform.python_version(), "ewfast": ew.__version__}
+    versions |= {name: version(name) for name in ("numba", "numpy")}
     versions |= sorted(pair for result in results for pair in result.versions.items())
+    return _machine() | {"versions": versions}
+
+
+@cache
+def _machine() -> dict[str, Any]:
+    features, commit = llvm.get_host_cpu_features(), get_commit_info()
     return {
         "date": datetime.now(UTC).isoformat(timespec="seconds"),
         "commit": commit["id"][:7] + (" with changes" if commit["dirty"] else ""),
@@ -38,7 +50,6 @@ def setting(results: Sequence[Result]) -> dict[str, Any]:
         "threads": ew.get_num_threads(),
         "memory_gib": round(psutil.virtual_memory().total / 2**30),
         "system": f"{platform.system()} {platform.machine()}",
-        "versions": versions,
     }
 
 
@@ -87,7 +98,10 @@ def _details(result: Result) -> list[str]:
         sample = f" (from {done:,} of {total:,})" if done < total else ""
         return f"{timing.name} {_time(timing)}{sample}"
 
-    facts = (f"{fact.name} {amount(fact.value, fact.unit)}" for fact in result.facts)
+    facts = (
+        f"{fact.name}{fact.of and f' of {fact.of}'} {amount(fact.value, fact.unit)}"
+        for fact in result.facts
+    )
     return [result.row, "; ".join(map(entry, result.timings)), "; ".join(facts)]
 
 
@@ -104,30 +118,83 @@ def _notes(results: Sequence[Result]) -> Iterator[str]:
         yield f"- {f'{len(rows)} rows of ' * (len(rows) > 4)}{named}: {note}"
 
 
-def markdown(results: Sequence[Result], about: dict[str, Any]) -> str:
+def hardware(about: dict[str, Any]) -> str:
+    return f"{about['cpu']}, {about['cores']} cores"
+
+
+def _ratio_table(first: str, found: Sequence[ratios.Ratio]) -> str:
+    lines = ([ratio.job, ratio.rival.name, _time(ratio.rival), str(ratio)] for ratio in found)
+    return _table((first, "against", "its time", "ewfast is"), lines) if found else "None."
+
+
+def headline_table(results: Sequence[Result]) -> str:
+    table = _ratio_table("job", ratios.headlines(results))
+    if found := ratios.accuracies(results):
+        lines = ([ratio.job, ratio.rival.name, f"{ratio.value:.3f}"] for ratio in found)
+        table += "\n\n" + _table(("forecast error", "of", "over ewfast's"), lines)
+    return table
+
+
+def durations(results: Sequence[Result]) -> str:
+    """Where the run's own time went."""
+    groups: dict[str, float] = defaultdict(float)
+    for result in results:
+        groups[result.row.partition("/")[0]] += result.seconds
+    return ", ".join(f"{x} {groups[x]:.0f} s" for x in sorted(groups, key=lambda x: -groups[x]))
+
+
+def sections(results: Sequence[Result], about: dict[str, Any], chart: str) -> dict[str, str]:
+    """The parts of a report, by the names under which docs/benchmarks.md takes them."""
     versions = ", ".join(f"{name} {number}" for name, number in about["versions"].items())
-    sections = [
-        "# ewfast benchmarks",
-        f"Rows: {tally(results)}.",
-        "- Hardware: {cpu}, {simd}, {cores} cores, {memory_gib} GiB, {system}\n"
+    details = (_details(result) for result in results if result.timings)
+    return {
+        "headlines": f"{headline_table(results)}\n\n{_MARKS}\n\n"
+        f"![ewfast's speed and accuracy as ratios to its peers']({chart})",
+        "slower": _ratio_table("row", ratios.slower(results)),
+        "setting": "- Hardware: {cpu}, {simd}, {cores} cores, {memory_gib} GiB, {system}\n"
         "- Run: {date}, commit {commit}, ewfast on {threads} threads\n".format(**about)
         + f"- Versions: {versions}",
-        "Times are medians. Shapes are steps x series. † Divided by the core count, as the peer "
-        "cannot use all cores. ‡ Timed on a sample of the data and scaled up.",
-        verdict_table(results),
-        "![The margin of each row over its target](chart.png)",
-        "## Every contestant",
-        _table(("row", "times", "other figures"), (_details(r) for r in results if r.timings)),
-    ]
-    if notes := "\n".join(_notes(results)):
-        sections += ["## Notes", notes]
-    return "\n\n".join(sections) + "\n"
+        "rows": f"Rows: {tally(results)}. Shapes are steps x series.\n\n{verdict_table(results)}",
+        "contestants": _table(("row", "times", "other figures"), details),
+        "notes": "\n".join(_notes(results)) or "None.",
+    }
 
 
-def write(results: Sequence[Result], folder: Path) -> None:
+_TITLES = {
+    "headlines": "# ewfast benchmarks",
+    "slower": "## Where ewfast is slower",
+    "setting": "## The run",
+    "rows": "## Every row",
+    "contestants": "## Every contestant",
+    "notes": "## Notes",
+}
+
+
+def write(results: Sequence[Result], folder: Path, chart: bool = True) -> None:
     about = setting(results)
     folder.mkdir(parents=True, exist_ok=True)
     record = about | {"results": [asdict(result) for result in results]}
     (folder / "results.json").write_text(json.dumps(record, indent=1, default=float))
-    (folder / "results.md").write_text(markdown(results, about), encoding="utf-8")
-    draw(results, f"{about['cpu']}, {about['cores']} cores", folder / "chart.png")
+    parts = (
+        f"{_TITLES[name]}\n\n{x}\n" for name, x in sections(results, about, "chart.png").items()
+    )
+    (folder / "results.md").write_text("\n".join(parts), encoding="utf-8")
+    if chart:
+        draw(results, hardware(about), folder / "chart.png")
+
+
+def read(folders: Sequence[Path]) -> tuple[list[Result], dict[str, Any]]:
+    """The results that were written to these folders, and the first one's setting."""
+    records = [json.loads((folder / "results.json").read_text()) for folder in folders]
+    results, about = {}, records[0]
+    for record in records:
+        about["versions"] |= record["versions"]
+        for own in record["results"]:
+            result = results[own["row"]] = Result(**own)
+            result.timings = [Timing(**timing) for timing in own["timings"]]
+            result.facts = [Fact(**fact) for fact in own["facts"]]
+            result.verdicts = [
+                Verdict(**x | {"timing": x["timing"] and Timing(**x["timing"])})
+                for x in own["verdicts"]
+            ]
+    return list(results.values()), about

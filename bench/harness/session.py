@@ -1,5 +1,6 @@
 """Running rows under pytest-benchmark."""
 
+import time
 from collections.abc import Generator, Sequence
 from pathlib import Path
 from typing import Any
@@ -14,8 +15,8 @@ from .registry import Row
 class Session:
     """A pytest plugin that hands out the rows and gathers their results."""
 
-    def __init__(self, rows: Sequence[Row]) -> None:
-        self.rows = rows
+    def __init__(self, rows: Sequence[Row], folder: Path) -> None:
+        self.rows, self._folder, self._next_report = rows, folder, 0.0
         self.results: list[Result] = []
 
     def pytest_generate_tests(self, metafunc: pytest.Metafunc) -> None:
@@ -29,6 +30,7 @@ class Session:
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_call(self, item: Any) -> Generator[None, None, None]:
         row, before = item.callspec.params["row"], len(self.results)
+        start = time.perf_counter()
         try:
             yield
         except pytest.skip.Exception as reason:
@@ -38,6 +40,16 @@ class Session:
             if len(self.results) == before:
                 self.results.append(Result(row.id, "failed", notes=[repr(error)]))
             raise
+        finally:
+            if len(self.results) > before:
+                self.results[-1].seconds = time.perf_counter() - start
+                self._report()
+
+    def _report(self) -> None:
+        """So that a run that is killed leaves its results. Short rows share a writing."""
+        if (start := time.process_time()) >= self._next_report or self.results[-1].seconds > 2:
+            report.write(self.results, self._folder, chart=False)
+            self._next_report = start + 100 * (time.process_time() - start)
 
     def pytest_report_teststatus(self, report: Any) -> tuple[str, str, str] | None:
         if report.when == "call" and report.passed:
@@ -48,7 +60,7 @@ class Session:
 
 def run(rows: Sequence[Row], folder: Path, options: Sequence[str] = ()) -> tuple[list[Result], int]:
     """Measure the rows and write the reports. Returns the results and pytest's exit code."""
-    session = Session(rows)
+    session = Session(rows, folder)
     suite = Path(__file__).with_name("suite.py")
     quiet = ["--no-header", "--tb=short", "--disable-warnings", "--benchmark-quiet"]
     plain = ["-p", "no:cacheprovider", "-p", "no:xdist", "-o", "filterwarnings="]

@@ -7,7 +7,7 @@ import sys
 from contextlib import suppress
 from importlib.metadata import version
 
-from ..stopwatch import seconds
+from ..stopwatch import seconds, timed
 
 
 def serve() -> None:
@@ -21,7 +21,7 @@ def serve() -> None:
     prepare, *arguments = pickle.load(sys.stdin.buffer)
     call = pkgutil.resolve_name(prepare)(*arguments)
     reply(None)
-    services = {"result": call, "seconds": lambda: seconds(call), "version": version}
+    services = {"timed": lambda: timed(call), "seconds": lambda: seconds(call), "version": version}
     while True:
         request, *arguments = pickle.load(sys.stdin.buffer)
         reply(services[request](*arguments))

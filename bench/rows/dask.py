@@ -64,7 +64,7 @@ def in_memory(call: Any) -> Peer:
 
 
 def filter_row(shape: Shape, cuts: int) -> Iterator[Contest]:
-    y = np.random.default_rng(0).poisson(3.0, shape).astype(np.float64)
+    y = CASES["poisson"].repeating(shape)
     model = ew.Model("poisson", discount=DISCOUNT)
     with cluster():
         lazy = on_workers(y, cuts)

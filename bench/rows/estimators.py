@@ -35,6 +35,8 @@ def smooth(shape: Shape, order: str, nan: bool) -> Contest:
     return Contest(
         lambda: model.smooth(y).mean,
         [Peer("numbagg", two_passes, Faster(2), check=check, divide=shape[1] == 1)],
+        copy=lambda: y.astype(np.float64),
+        copies=2,
         note="numbagg makes a pass each way, and is not charged for combining them.",
     )
 

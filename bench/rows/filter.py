@@ -80,8 +80,11 @@ def means(shape: Shape, method: str, dtype: str, order: Any, nan: bool) -> Conte
             held = theirs.list.eval(pl.element().forward_fill())
             check(ours, held.list.to_array(n_steps).to_numpy().T)
 
+    floor_only = n_series == 1 and nan
     # No peer can spread one series over cores.
-    peer = partial(Peer, target=TARGET, check=check, divide=n_series == 1 or None)
+    peer = partial(
+        Peer, target=None if floor_only else TARGET, check=check, divide=n_series == 1 or None
+    )
     peers = [
         peer("numbagg", lambda: numbagg_mean(y)),
         peer(
@@ -97,7 +100,8 @@ def means(shape: Shape, method: str, dtype: str, order: Any, nan: bool) -> Conte
     return Contest(
         lambda: estimate(y).mean,
         peers,
-        copy=partial(y.copy, order="K"),
+        copy=partial(y.astype, np.float32 if dtype == "float32" else np.float64),
+        steadily=floor_only,
         left_out=left_out,
         note="Peers are not charged for what makes their results equal ours: the predictor's "
         "shift by a step, coreforecast's heavier first value, Polars's nulls at missing steps.",

@@ -59,9 +59,9 @@ def same_fits(ours: Any, theirs: np.ndarray) -> None:
     same_garch(ours[0].discount, ours[0].data_weight, theirs)
 
 
-@row("fit/gaussian_variance/joint", (2000, 4000), method="joint")
-@row("fit/gaussian_variance/two_step", (2000, 4000), method="two_step")
-def garch(shape: Shape, method: str) -> Contest:
+@row("fit/gaussian_variance/joint", (2000, 4000), method="joint", times=15)
+@row("fit/gaussian_variance/two_step", (2000, 4000), method="two_step", times=35)
+def garch(shape: Shape, method: str, times: float) -> Contest:
     y = GARCH.simulate(shape)
 
     def peer(library: str, fits: Callable[..., Any], times: float, values: int) -> Peer:
@@ -71,7 +71,7 @@ def garch(shape: Shape, method: str) -> Contest:
 
     return Contest(
         lambda: with_errors(y, "gaussian_variance", method=method),
-        [peer("scivol", scivol_fits, 15, 300_000), peer("arch", arch_fits, 100, 50_000)],
+        [peer("scivol", scivol_fits, times, 300_000), peer("arch", arch_fits, 100, 50_000)],
         note=GARCH_NOTE,
     )
 
@@ -82,9 +82,8 @@ def long_series(shape: Shape) -> Contest:
     y = GARCH.simulate((shape[0], 1))
     return Contest(
         lambda: with_errors(y, "gaussian_variance", method="joint"),
-        [Peer("scivol", lambda: scivol_fits(y.T), Faster(1), check=same_fits, divide=False)],
-        note="One series, whatever the shape. The target is to take no longer than scivol does, "
-        "so its time is not divided.",
+        [Peer("scivol", lambda: scivol_fits(y.T), Faster(2), check=same_fits, divide=False)],
+        note="One series, whatever the shape. This is one job's latency, so no time is divided.",
     )
 
 
@@ -177,6 +176,6 @@ def monte_carlo(shape: Shape, method: str) -> Contest:
         lambda: ew.monte_carlo(
             model, n_steps, replications, seed=0, methods=method, progress=False
         ),
-        [Peer("scivol", theirs, Faster(10), check=check, label="numpy + scivol", sample=sample)],
+        [Peer("scivol", theirs, Faster(30), check=check, label="numpy + scivol", sample=sample)],
         note=GARCH_NOTE,
     )

@@ -1,7 +1,7 @@
 """The filter on wide tables of everyday sizes, as each library's `read_csv` gives them.
 
 The tables are made up in the shapes of public ones. To use the wide CSV files of a folder in their
-place, name it in EWFAST_BENCH_TABLES. The first column of a file must be its time.
+place, name it in EWFAST_BENCH_DATA. The first column of a file must be its time.
 """
 
 import gzip
@@ -26,7 +26,7 @@ SHAPES = {
     "carparts": (51, 2674, "M", 0.06, 0),
     "hospital": (84, 767, "M", 0, 0),
     "flu": (416, 140, None, 0, 0),
-    "dji30": (5521, 30, "D", 0, 8),
+    "dji30_returns": (5521, 30, "D", 0, 8),
     "pasta": (1825, 118, "D", 1, 0),
     "retail": (374, 3922, "D", 0, 0),
 }
@@ -51,12 +51,11 @@ def from_file(path: Path) -> bytes:
 
 
 def sources() -> dict[str, Source]:
-    if not (folder := os.environ.get("EWFAST_BENCH_TABLES")):
-        return {name: partial(made_up, name) for name in SHAPES}
-    paths = sorted(path for end in (".csv", ".csv.gz") for path in Path(folder).glob(f"*{end}"))
+    folder = os.environ.get("EWFAST_BENCH_DATA")
+    paths = sorted([*Path(folder).glob("*.csv"), *Path(folder).glob("*.csv.gz")]) if folder else []
     wide = [x for x in paths if from_file(x).partition(b"\n")[0].count(b",") >= _LEAST_COLUMNS]
     if not wide:
-        raise ValueError(f"EWFAST_BENCH_TABLES is {folder}, which has no wide CSV file")
+        return {name: partial(made_up, name) for name in SHAPES}
     return {path.name.partition(".")[0]: partial(from_file, path) for path in wide}
 
 
@@ -91,18 +90,21 @@ def as_array(source: Source) -> Contest:
 
     y = pd.read_csv(io.BytesIO(source()), index_col=0).to_numpy(float)
     peer = Peer("numbagg", lambda: numbagg.move_exp_nanmean(y, alpha=ALPHA, axis=0), Faster(2))
-    return Contest(lambda: MODEL.filter(y).mean, [peer], max_rounds=50)
+    return Contest(
+        lambda: MODEL.filter(y).mean, [peer], copy=lambda: y.astype(float), max_rounds=50
+    )
 
 
+FORMS: dict[str, Callable[[Source], Contest]] = {
+    "pandas/text": in_pandas,
+    "pandas/index": partial(in_pandas, index_col=0),
+    "pandas/parsed": partial(in_pandas, index_col=0, parse_dates=True, date_format="ISO8601"),
+    "polars/text": in_polars,
+    "polars/parsed": partial(in_polars, try_parse_dates=True),
+    "array": as_array,
+}
 for _name, _source in sources().items():
-    for _form, _build in {
-        "pandas/text": in_pandas,
-        "pandas/index": partial(in_pandas, index_col=0),
-        "pandas/parsed": partial(in_pandas, index_col=0, parse_dates=True, date_format="ISO8601"),
-        "polars/text": in_polars,
-        "polars/parsed": partial(in_polars, try_parse_dates=True),
-        "array": as_array,
-    }.items():
+    for _form, _build in FORMS.items():
         row(f"table/{_name}/{_form}", source=_source)(_build)
 
 
