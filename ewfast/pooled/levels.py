@@ -1,6 +1,7 @@
 """What the filter, the predictor and the smoother of a `PooledFit` return."""
 
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -38,18 +39,18 @@ class Levels(Steps[Y]):
         def visit(run: Run) -> None:
             block: Block = run.block
             trace: np.ndarray = run.trace
-            own = members.taken(block.series)
+            own: Members = members.taken(block.series)
             if verb == SMOOTH:
                 forward.smooth(block.offsets.astype(np.int64), own.models, own.memories, trace)
             level = trace[forward.PREDICTED if verb == PREDICT else forward.FILTERED]
             trace[MEAN] = level + run.effects if kind == LOCATION else level * run.effects + 1e-100
-            law = [*trace[:3], *map(block.repeat, own.models.T[3:LAW_WIDTH])]
+            law: list[np.ndarray] = [*trace[:3], *map(block.repeat, own.models.T[3:LAW_WIDTH])]
             if verb != PREDICT:
                 law[laws.STOPPED] = trace[forward.WAS_STOPPED]
             with np.errstate(all="ignore"):
                 mean, variance = np.broadcast_arrays(*laws.moments(kind, law))
             centre, scale = map(block.repeat, own.units.T)
-            shown = centre + scale * level, centre + scale * mean, scale**2 * variance
+            shown: Any = centre + scale * level, centre + scale * mean, scale**2 * variance
             block.store(np.array([*law[:3], *shown]), cells)
 
         members.follow(data, visit)
@@ -73,7 +74,7 @@ class Levels(Steps[Y]):
         *shapes, centre, scale = np.moveaxis(
             batch.by_step(fixed.reshape(*batch.grid.shape, 5)), -1, 0
         )
-        moving = np.moveaxis(self._cells[..., :3], -1, 0)
+        moving: np.ndarray = np.moveaxis(self._cells[..., :3], -1, 0)
         return law_of(self._kind, [*moving, *shapes], centre, scale)
 
     def _wrap(self, array: np.ndarray) -> Y:

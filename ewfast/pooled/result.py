@@ -49,7 +49,7 @@ class PooledFit(Fit[Y]):
         newcomers: Members,
         figures: Arrays,
         form: Batch,
-        errors: RecentErrors,
+        errors: Any,
         data: Data | None = None,
     ) -> None:
         """`newcomers` has a row for each group and then one for any other new series."""
