@@ -1,6 +1,7 @@
 """What is drawn is what the result holds."""
 
 import io
+from xml.etree import ElementTree
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -10,6 +11,7 @@ import pytest
 import ewfast as ew
 
 MODEL = ew.Model("poisson", discount=0.8, data_weight=0.7, anchor=4)
+BAND = "95% band for the mean"
 
 
 @pytest.fixture(autouse=True)
@@ -74,7 +76,7 @@ def test_a_variance_is_drawn_as_a_deviation():
 def test_shares_go_on_one_axes():
     votes = pd.DataFrame({"x": [2.0, 0], "_y": [2.0, 1], "z": [0.0, 1]})
     (ax,) = ew.Model("multinomial", discount=0.5).filter(votes).plot().axes
-    assert [text.get_text() for text in ax.get_legend().get_texts()] == ["x", "_y", "z"]
+    assert [text.get_text() for text in ax.get_legend().get_texts()] == ["x", "_y", "z", BAND]
     np.testing.assert_allclose([x.get_ydata() for x in ax.lines[2:4]], [[0.5, 0.5], [0.5, 0.5]])
 
 
@@ -136,6 +138,61 @@ def test_labels_stay_text(frame):
         with plt.rc_context({"svg.fonttype": "none"}):
             MODEL.filter(frame).plot(ax=ax).savefig(picture, format="svg")
         assert all(f">{name}<" in picture.getvalue() for name in names)
+
+
+def words(ax):
+    return ax.get_xlabel(), ax.get_ylabel(), [x.get_text() for x in ax.get_legend().get_texts()]
+
+
+def test_axes_and_bands_say_what_they_are(frame):
+    assert words(MODEL.filter(frame).plot("a").axes[0]) == ("day", "count", ["data", "mean", BAND])
+    table = frame.stack().rename("sold").reset_index().assign(hours=8.0)
+    panel = ew.Panel.from_long(table, id="level_1", time="day", value="sold", exposure="hours")
+    assert MODEL.filter(panel).plot("a").axes[0].get_ylabel() == "sold per unit of exposure"
+    fan = ["data", "forecast mean", "80% prediction interval", "95% prediction interval"]
+    (ax,) = MODEL.forecast(panel, 2, future_exposure=8).plot("a").axes
+    assert words(ax) == ("day", "sold", fan)
+    (ax,) = ew.Model("gaussian_variance", discount=0.5).filter([-3.0, 0]).plot().axes
+    spread = ["data", "± standard deviation", "95% band for the standard deviation"]
+    assert words(ax) == ("step", "value", spread)
+
+
+def test_a_power_law_shows_its_median_on_a_log_axis():
+    model, y = ew.Model(ew.Pareto(scale=2), discount=0.9), [3.0, 400, 2.5, 90]
+    estimate = model.filter(y)
+    assert np.isinf(estimate.mean[-1])
+    for result, median in (estimate, estimate.quantile(0.5)), (model.forecast(y, 1), None):
+        (ax,) = result.plot().axes
+        assert ax.get_yscale() == "log" and ax.get_ylim()[0] > 0
+        expected = estimate.quantile(0.5)[-1] if median is None else median
+        np.testing.assert_allclose(ax.lines[1].get_ydata(), expected)
+
+
+def test_an_empty_series_says_so(frame):
+    frame["b"] = np.nan
+    fit = ew.fit(frame, "poisson")
+    for result in MODEL.filter(frame), fit.smooth(frame), fit.forecast(3), fit.score(frame):
+        full, empty = result.plot(["a", "b"]).axes
+        assert not full.texts and "no " in empty.texts[0].get_text()
+        assert empty.get_xlim()[0] > 19_000  # in days since 1970
+
+
+def cells(result):
+    page = ElementTree.fromstring(result._repr_html_())
+    return [[cell.text for cell in row] for row in page.iter("tr")]
+
+
+def test_results_show_as_tables_in_a_notebook(frame):
+    names = ["<script>alert(1)</script>", "a & $b$"]
+    fit = ew.fit(frame[["a", "b"]].set_axis(names, axis=1), "poisson")
+    assert [row[0] for row in cells(fit)] == ["series", *names]
+    header, first, *_ = cells(forecast := fit.forecast(20, n_paths=100))
+    assert header == list(forecast.to_frame()) and len(_) == 29
+    assert first[:3] == [names[0], "2024-01-31", f"{forecast.mean.iloc[0, 0]:.4g}"]
+    assert "The first 30 of 40 rows" in forecast._repr_html_()
+    assert cells(fit.forecast(20, n_paths=10**6))[0][-1] == "mean"
+    study = ew.monte_carlo(MODEL, 60, 16, seed=0)
+    assert cells(study)[0] == list(study.summary().columns)
 
 
 def test_refusals(frame):

@@ -217,7 +217,7 @@ def _forecast(options: Namespace) -> None:
             owner = advanced(owner, data, options)
         forecast = owner.forecast(**ahead)
     table = forecast.to_frame(quantile=options.quantile or ())
-    _draw(options, forecast, y=data.y if options.file else None)
+    _draw(options, forecast)
     if options.save:
         ew.save(owner, options.save)
     write_table(table, options.output, data.monthly)

@@ -151,6 +151,7 @@ class Horizon(Staggered):
             calendar,
         )
         self.traits = past.traits
+        self.value_names = getattr(past, "value_names", None)
         self.first = np.broadcast_to(0 if calendar is None else first, shape)
 
     def coordinates(self) -> tuple[np.ndarray, np.ndarray]:

@@ -86,7 +86,7 @@ class Definition(ABC):
     moves_variance = False  # the variance is a parameter of its own, which the filter follows
     is_binary = False  # an observation is 0 or 1
     link: str | None = None  # of a regression: "identity", "log" or "logit"
-    picture = "mean"  # how a plot shows it: as a "mean", a "spread", an "angle" or a "share"
+    picture = "mean"  # how a plot shows it: "mean", "spread", "angle", "share" or a heavy "tail"
     cell_range = (-np.inf, np.inf)  # of each cell of the mean space
 
     # What a family must define. A `Point` holds any number of its members.

@@ -70,6 +70,7 @@ class Pareto(Exponential):
     support = "values from its scale to 1e300 times that"
     space = "1/shape, finite and 0 or more"
     mean_is_moment = False
+    picture = "tail"
     kernel = pareto.FAMILY
 
     def __init__(self, scale: Any = 1.0) -> None:

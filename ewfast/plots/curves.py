@@ -29,9 +29,10 @@ class Chart(NamedTuple):
 
     title: str
     curves: list[Curve]
-    label: str = ""  # of the vertical axis
+    label: str = ""  # of one of several results that a series has, each on its own axes
     marks: Sequence[tuple[str, np.ndarray, np.ndarray]] = ()  # the name, times and values of points
     ticks: dict[float, str] | None = None  # names along the horizontal axis, if that is not time
+    unit: str = ""  # what the data measure. It labels the vertical axis, if there is no `label`.
 
 
 def chosen_series(batch: Batch, series: Any) -> list[int]:
@@ -114,11 +115,32 @@ def title_of(batch: Batch, number: int) -> str:
     return "series " + ", ".join(map(str, place)) if place else ""
 
 
+def unit_of(batch: Batch, family: Family | None, per_exposure: bool = False) -> str:
+    """The name of the data's values if they have one, or else what the family takes."""
+    if family is not None and family.picture in ("share", "angle") and not family.has_totals:
+        return "share" if family.picture == "share" else "angle in radians"
+    columns = getattr(batch, "value_names", None)
+    name = columns.keys[0] if columns and len(columns) == 1 else getattr(batch, "name", None)
+    if name in (None, "y"):
+        name = "count" if family is not None and family.is_discrete else "value"
+    if per_exposure and family is not None:
+        return f"{name} per {'trial' if family.needs_exposure else 'unit of exposure'}"
+    return str(name)
+
+
 def charts_of(
-    batch: Batch, number: int, family: Family | None, data: Any, path: Any, bands: Any
+    batch: Batch,
+    number: int,
+    family: Family | None,
+    data: Any,
+    path: Any,
+    bands: Any,
+    unit: str | None = None,
+    estimated: str = "mean",
 ) -> list[Chart]:
     """Shares of a whole go on one axes. Other components have their own units, and own axes."""
     count, title = path[1].shape[-1], title_of(batch, number)
+    unit = unit or unit_of(batch, family)
     names: Sequence[Any] = [f"component {k}" for k in range(count)]
     if batch.components is not None and len(batch.components) == count:
         names = batch.components.keys
@@ -129,6 +151,14 @@ def charts_of(
         ends = {level: (low[:, k], high[:, k]) for level, (low, high) in bands.items()}
         curves.append(Curve(str(name), kind, data[0], data[1][:, k], path[0], path[1][:, k], ends))
     if count > 1 and family is not None and family.picture == "share":
-        return [Chart(title, curves)]
+        return [Chart(title, curves, unit=unit)]
     titles = [f"{title}: {c.name}" if title else c.name for c in curves] if count > 1 else [title]
-    return [Chart(x, [c._replace(name="mean")]) for x, c in zip(titles, curves, strict=True)]
+    units = (
+        [unit_of(batch, x) for x in family.components(count)]
+        if isinstance(family, Product)
+        else [unit] * count
+    )
+    return [
+        Chart(x, [curve._replace(name=estimated)], unit=own)
+        for x, curve, own in zip(titles, curves, units, strict=True)
+    ]

@@ -12,6 +12,7 @@ except ImportError as error:
 from matplotlib import dates, ticker
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.patches import Patch
 
 from ..data import Batch
 from .curves import Chart, Curve
@@ -52,21 +53,20 @@ def figure_of(charts: list[Chart], ax: Any, batch: Batch, first: int | None, ahe
             for x in charts
             for c in x.curves
         ]
-        charts = [Chart("", together, marks=[mark for x in charts for mark in x.marks])]
+        marks, units = [mark for x in charts for mark in x.marks], {x.unit for x in charts}
+        charts = [Chart("", together, marks=marks, unit=units.pop() if len(units) == 1 else "")]
     figure, axes = axes_for(ax, len(charts), 1, (9, 3.6 if len(charts) == 1 else 2))
     names = list(dict.fromkeys(name for chart in charts for name, *_ in chart.marks))
+    explained: list[str] = []
     for chart, one in zip(charts, axes, strict=True):
-        entries: dict[str, Any] = {}
-        for k, curve in enumerate(chart.curves):
-            drawn = _draw(one, curve, f"C{k}", len(chart.curves) == 1, ahead)
-            entries |= drawn if len(chart.curves) == 1 else {curve.name: drawn["path"]}
+        entries = _draw_curves(one, chart.curves, ahead)
         own, nothing = [mark for mark, *_ in chart.marks], np.empty(0)
         absent = [(mark, nothing, nothing) for mark in names if mark not in own]
         for mark, times, values in [*chart.marks, *absent]:  # the legend has every chart's
             style: Any = {"marker": "osD^"[names.index(mark) % 4], "markerfacecolor": "none"}
             (entries[mark],) = one.plot(times, values, linestyle="", color="C3", zorder=4, **style)
         one.set_title(chart.title, loc="left", **PLAIN)
-        one.set_ylabel(chart.label, **PLAIN)
+        one.set_ylabel(chart.label or chart.unit or "value", **PLAIN)
         one.spines[["top", "right"]].set_visible(False)
         kind = chart.curves[0].times.dtype.kind
         if chart.ticks:
@@ -78,23 +78,83 @@ def figure_of(charts: list[Chart], ax: Any, batch: Batch, first: int | None, ahe
             )
         elif kind == "i":
             one.xaxis.set_major_locator(ticker.MaxNLocator("auto", integer=True, steps=[1, 2, 5]))
-        if one is axes[0]:
-            _legend(one, entries, chart.curves, ahead)
-    if kind != "M" and not charts[-1].ticks:
-        name = batch.calendar.name if batch.calendar else "steps ahead" if ahead else "step"
-        axes[-1].set_xlabel("time" if name is None else str(name), **PLAIN)
+        if not explained or (len(entries) > 1 and list(entries) != explained):
+            explained = list(entries)
+            _legend(one, entries)
+    timed = [one for chart, one in zip(charts, axes, strict=True) if not chart.ticks]
+    for one in timed[-1:]:
+        one.set_xlabel(_time_label(batch, charts[axes.index(one)], ahead), **PLAIN)
     if ax is None and first and first < (count := math.prod(batch.grid.shape)):
         figure.suptitle(f"The first {first} of {count:,} series")
     return figure
 
 
-def _legend(ax: Axes, entries: dict[str, Any], curves: list[Curve], ahead: bool) -> None:
-    labels = list(entries)
+def _time_label(batch: Batch, chart: Chart, ahead: bool) -> str:
+    calendar = batch.calendar
+    if calendar is None:
+        return (
+            "time"
+            if chart.curves[0].times.dtype.kind in "fM"
+            else "steps ahead"
+            if ahead
+            else "step"
+        )
+    name = "date" if calendar.wall.dtype.kind == "M" else "time"
+    name = name if calendar.name in (None, "ds") else str(calendar.name)
+    return f"{name} in seconds" if calendar.times.dtype.kind == "m" else name
+
+
+def _draw_curves(ax: Axes, curves: list[Curve], ahead: bool) -> dict[str, Any]:
+    """Returns the legend's entries. Several curves go by their names, and share those of bands."""
+    if all(curve.picture == "tail" for curve in curves):
+        ax.set_yscale("log")
+    elif isinstance(formatter := ax.yaxis.get_major_formatter(), ticker.ScalarFormatter):
+        formatter.set_useOffset(False)  # so that ticks read in the data's units
+    drawn = [_draw(ax, curve, f"C{k}", len(curves) == 1, ahead) for k, curve in enumerate(curves)]
+    if note := _lack(curves):
+        ax.text(0.5, 0.75, note, transform=ax.transAxes, ha="center", color="0.35")
+        if not np.isfinite(ax.dataLim.intervaly).all():
+            ax.set_yticks([], minor=False)
+            if len(times := curves[0].times) > 1 and times[0] < times[-1]:
+                ax.set_xlim(times[0], times[-1])
     if len(curves) == 1:
-        is_spread = curves[0].picture == "spread" and not ahead
-        labels[labels.index("path")] = "± deviation" if is_spread else curves[0].name
+        return drawn[0]
+    entries = {x.name: own[_name_of(x, ahead)] for x, own in zip(curves, drawn, strict=True)}
+    first = curves[0]._replace(name="mean" if curves[0].picture != "tail" else "median")
+    return entries | {
+        _band_name(first, level, ahead): Patch(color="0.35", alpha=_opacity(first, level), lw=0)
+        for level in first.bands
+    }
+
+
+def _lack(curves: list[Curve]) -> str:
+    """What to say on axes that would otherwise look broken."""
+    if any(np.isfinite(curve.data).any() for curve in curves):
+        return ""
+    if any(len(curve.data) for curve in curves):
+        return "this series has no data"
+    return "" if any(np.isfinite(curve.path).any() for curve in curves) else "no values to show"
+
+
+def _name_of(curve: Curve, ahead: bool) -> str:
+    if ahead:
+        return f"forecast {curve.name}"
+    return "± standard deviation" if curve.picture == "spread" else curve.name
+
+
+def _band_name(curve: Curve, level: float, ahead: bool) -> str:
+    what = _name_of(curve, ahead).removeprefix("± ")
+    return f"{level:g}% prediction interval" if ahead else f"{level:g}% band for the {what}"
+
+
+def _opacity(curve: Curve, level: float) -> float:
+    """The narrowest band is the darkest, as it is in the legend."""
+    return min(0.18 + 0.12 * sum(other > level for other in curve.bands), 0.6)
+
+
+def _legend(ax: Axes, entries: dict[str, Any]) -> None:
     legend = ax.legend(
-        entries.values(), labels, loc="upper left", bbox_to_anchor=(1, 1), frameon=False
+        entries.values(), entries, loc="upper left", bbox_to_anchor=(1, 1), frameon=False
     )
     for text in legend.get_texts():
         text.set(**PLAIN)
@@ -127,15 +187,13 @@ def _draw(ax: Axes, curve: Curve, colour: str, alone: bool, ahead: bool) -> dict
             rasterized=len(data) > 5000,
         )
     for path, *ends in copies:
-        (drawn["path"],) = ax.plot(
+        (drawn[_name_of(curve, ahead)],) = ax.plot(
             times, path, color=colour, linewidth=1.4, marker="o" if len(path) == 1 else "", zorder=3
         )
         for at, level in enumerate(curve.bands):
-            # The narrowest band is the darkest, as it is in the legend.
-            wider = sum(other > level for other in curve.bands)
-            style: Any = {"color": colour, "alpha": min(0.18 + 0.12 * wider, 0.6)}
+            style: Any = {"color": colour, "alpha": _opacity(curve, level)}
             low, high = ends[2 * at : 2 * at + 2]
-            drawn[f"{level:g}%"] = (
+            drawn[_band_name(curve, level, ahead)] = (
                 ax.vlines(times, low, high, linewidth=8, **style)
                 if len(path) == 1
                 else ax.fill_between(times, low, high, linewidth=0, **style)
@@ -147,8 +205,11 @@ def _draw(ax: Axes, curve: Curve, colour: str, alone: bool, ahead: bool) -> dict
 
 def _rein_in_bands(ax: Axes, before: np.ndarray, shown: np.ndarray) -> None:
     """The first steps' band can be far wider than all else, and is not allowed to set the scale."""
-    if np.isfinite(shown).any() and (span := np.nanmax(shown) - np.nanmin(shown)) > 0:
-        low = min(before[0], np.nanmin(shown) - span / 4)
-        high = max(before[1], np.nanmax(shown) + span / 4)
+    scale = ax.yaxis.get_transform()  # which may be the logarithm
+    if len(seen := scale.transform(shown[np.isfinite(shown)])) and (span := np.ptp(seen)) > 0:
+        low, high = scale.inverted().transform(
+            np.array([seen.min() - span / 4, seen.max() + span / 4])
+        )
+        low, high = min(before[0], low), max(before[1], high)
         ax.dataLim.intervaly = ax.dataLim.intervaly.clip(low, high)  # type: ignore[misc]
         ax.autoscale_view()

@@ -12,7 +12,7 @@ from ewfast_kernels.traversal.stage import Stage
 
 from ..core.covariances import Part, advance, by_blocks
 from ..core.observations import Observations, estimator_at
-from ..families import Point
+from ..families import Exponential, Point
 from ..families.laws import Law
 from ..plots.curves import (
     Chart,
@@ -23,6 +23,7 @@ from ..plots.curves import (
     pictures_of,
     plottable,
     times_of,
+    unit_of,
 )
 from ..support import checks
 from ..support.types import Arrays, Frame, Levels, Values, Y
@@ -143,9 +144,9 @@ class Estimate(Steps[Y]):
         """`own` cuts arrays per step down to the steps of `point`."""
         size = own(self._size[..., None])[..., 0]
         if not self._is_wide:
-            return self.family.band_at(point, size, q)
+            return point.family.band_at(point, size, q)
         noise, unsure, _ = np.moveaxis(own(self._batch.by_step(self._operands["band"])), -1, 0)
-        return self.family.wide_band_at(point, 1 / (noise / size + unsure), q)
+        return point.family.wide_band_at(point, 1 / (noise / size + unsure), q)
 
     def quantile(
         self, q: float, *, integrated: bool = False, exposure: "Values | None" = None
@@ -195,21 +196,38 @@ class Estimate(Steps[Y]):
 
         point, bands = Point(family, own(self._cells), own(self._point.constants)), {}
         point.spread = own(self._point.spread) if self._is_wide else None
+        # A power law's mean can be infinite, so its median is drawn. log(y / scale) is exponential.
+        is_tail = family.picture == "tail"
+        if is_tail:
+            point.family = Exponential()
         with np.errstate(all="ignore"):  # limits on the edge of the mean space are infinite
             y = comparable(family, own(batch.values) / own(data.arrays.get("exposure", np.ones(1))))
             if family.has_totals:
                 y = y / y.sum(axis=-1, keepdims=True)
             # Where the mean is zero by assumption, it is the variance that moves.
             spreads = np.equal(pictures_of(family, y.shape[-1]), "spread")
-            path = as_columns(family.mean_at(point))
+            path = as_columns(point.family.mean_at(point))
             if spreads.any():
                 path = np.where(spreads, as_columns(family.variance_at(point)), path)
             for each in checks.levels(level):
                 bands[each] = [as_columns(self._band(q, point, own)) for q in checks.tails(each)]
+            if is_tail:
+                path = point.constants * 2**path
+                bands = {k: [point.constants * 2**end for end in ends] for k, ends in bands.items()}
+        unit = "share" if family.has_totals else unit_of(batch, family, "exposure" in data.arrays)
         times = times_of(batch, number, len(y))
         if batch.calendar is None and data.timed:
             times = plottable(own(data.times)[:, 0])
-        return charts_of(batch, number, family, (times, y), (times, path), bands)
+        return charts_of(
+            batch,
+            number,
+            family,
+            (times, y),
+            (times, path),
+            bands,
+            unit,
+            "median" if is_tail else "mean",
+        )
 
     def _law(self, integrated: bool, exposure: Any) -> Law:
         arrays = self._data.arrays

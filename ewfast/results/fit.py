@@ -18,7 +18,7 @@ from ..support.types import Arrays, DataOptions, FitDataOptions, Frame, Levels, 
 from .forecast import DEFAULT_PATHS, Forecast
 from .score import Score
 from .steps import Steps
-from .table import Table
+from .table import Table, preview
 
 
 class Fit(ABC, Generic[Y]):
@@ -118,6 +118,9 @@ class Fit(ABC, Generic[Y]):
 
     def __repr__(self) -> str:
         return f"<Fit of {self._title()}>"
+
+    def _repr_html_(self) -> str:
+        return preview(f"Fit of {self._title()}", Fit.summary(self).columns)
 
     def _places(self, batch: Batch, everyone: bool = False) -> np.ndarray:
         """Each series' number in the fit. With `everyone`, the batch must suit all of the fit."""

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from ..core.per_series import for_each_series
 from ..data import Batch, unwrap
+from ..data.form import load_tables
 from ..plots.curves import (
     Chart,
     as_columns,
@@ -18,17 +19,20 @@ from ..plots.curves import (
     of_series,
     place_in,
     times_of,
+    unit_of,
 )
 from ..support import checks
 from ..support.errors import InputError
 from ..support.types import Arrays, Frame, Levels, Values, Y
 from .source import Source
 from .steps import draw
+from .table import preview
 from .total import total_of
 
 MOST_STEPS = 10**6
 MOST_PATHS = 10**7
 DEFAULT_PATHS = 2000
+_QUICK_DRAWS = 2e7  # that a notebook may wait for, unasked
 
 
 if TYPE_CHECKING:
@@ -52,7 +56,21 @@ class Forecast(Generic[Y]):
         self.horizon = batch.grid.n_steps
 
     def __repr__(self) -> str:
-        return f"<Forecast of {self.horizon} steps, series of shape {self._batch.grid.shape}>"
+        totals = ", as running totals" * self.source.cumulative
+        return (
+            f"<Forecast of {self.horizon} steps{totals}, series of shape {self._batch.grid.shape}>"
+        )
+
+    def _repr_html_(self) -> str | None:
+        n_draws = self.source.n_series * self.horizon * self.source.n_paths
+        is_quick = n_draws <= _QUICK_DRAWS or "_bounds" in vars(self)
+        try:
+            table = self.to_frame() if is_quick else self._table({"mean": self._mean})
+        except (ImportError, ValueError):  # no library of tables, or no intervals; asking says why
+            return None
+        frame = load_tables().frame_of(table, "the forecast")
+        note = "" if is_quick else "Intervals are simulated once you ask for them."
+        return preview(repr(self)[1:-1], frame.to_dict(as_series=True), note)
 
     def _compute(self, function: Callable[..., np.ndarray], *arguments: Any) -> np.ndarray:
         with np.errstate(all="ignore"):  # limits on the edge of the mean space are infinite
@@ -201,10 +219,13 @@ class Forecast(Generic[Y]):
             history = unwrap(y, axis, family is not None and family.is_vector)
             history = history.with_components(batch.components) if batch.components else history
         n_past = max(5 * self.horizon, 50) if past is None else checks.whole(past, "past")
+        centre, middle = "mean", self._mean
+        if family is not None and family.picture == "tail":  # whose mean can be infinite
+            centre, middle = "median", self._compute(self.source.quantiles, [0.5])[0]
 
         def charts(number: int) -> list[Chart]:
             index = index_of(batch, number)
-            path, *ends = (as_columns(x[index]) for x in (self._mean, *self._bounds))
+            path, *ends = (as_columns(x[index]) for x in (middle, *self._bounds))
             bands = dict(zip(self.level, zip(ends[::2], ends[1::2], strict=True), strict=True))
             times = times_of(batch, number, len(path), 1)
             data_times, data = times[:0], path[:0]
@@ -216,7 +237,9 @@ class Forecast(Generic[Y]):
                     data_times, times = np.arange(1 - len(data), 1), np.arange(1, len(path) + 1)
             recent = slice(max(len(data) - n_past, 0), None)
             shown = data_times[recent], data[recent]
-            return charts_of(batch, number, family, shown, (times, path), bands)
+            name = f"{centre} of the running total" if self.source.cumulative else centre
+            unit = unit_of(history or batch, family)
+            return charts_of(batch, number, family, shown, (times, path), bands, unit, name)
 
         return draw(batch, charts, series, ax, ahead=True)
 

@@ -1,7 +1,8 @@
-"""Rows of text as a table in Markdown or LaTeX. Whatever a cell holds, it stays text."""
+"""Rows of text as a table in Markdown, LaTeX or HTML. Whatever a cell holds, it stays text."""
 
 import re
 from collections.abc import Sequence
+from html import escape
 
 Rows = Sequence[Sequence[str]]  # the first holds the names
 
@@ -58,3 +59,27 @@ def latex(rows: Rows, numeric: Sequence[bool], title: str, footer: str) -> str:
     begin = rf"\begin{{tabular}}{{{''.join('r' if right else 'l' for right in numeric)}}}"
     ends = r"\bottomrule", r"\end{tabular}", ""
     return "\n".join([*comments, begin, r"\toprule", header, r"\midrule", *lines, *ends])
+
+
+def html(rows: Rows, numeric: Sequence[bool], title: str, footer: str) -> str:
+    """For a notebook, which styles it. The classes keep MathJax away from dollar signs."""
+
+    def line(row: Sequence[str], tag: str) -> str:
+        sides = ("right" if is_number else "left" for is_number in numeric)
+        cells = (
+            f'<{tag} style="text-align: {side}; white-space: nowrap">{escape(cell)}</{tag}>'
+            for cell, side in zip(row, sides, strict=True)
+        )
+        return f"<tr>{''.join(cells)}</tr>"
+
+    return "\n".join(
+        [
+            '<div class="tex2jax_ignore mathjax_ignore" style="overflow-x: auto">',
+            f"<p><b>{escape(title)}</b></p>",
+            f"<table><thead>{line(rows[0], 'th')}</thead><tbody>",
+            *(line(row, "td") for row in rows[1:]),
+            "</tbody></table>",
+            *(f"<p>{escape(note)}</p>" for note in footer.splitlines() if note.strip()),
+            "</div>",
+        ]
+    )

@@ -57,7 +57,9 @@ class Score(Steps[Y]):
         return self._batch.series_table({"total": self._total, "n_scored": self._n_scored} | parts)
 
     def _charts(self, number: int) -> list[Chart]:
-        return self._stacked(number, self._columns, np.full(1, np.nan))
+        first, *others = self._stacked(number, self._columns)  # but the data have other units
+        curves = [c._replace(data=c.data[:0], data_times=c.times[:0]) for c in first.curves]
+        return [first._replace(curves=curves), *others]
 
     def __repr__(self) -> str:
         with np.printoptions(threshold=6):

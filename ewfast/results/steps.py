@@ -54,7 +54,8 @@ class Steps(Generic[Y]):
         times, title = times_of(batch, number, len(shown)), title_of(batch, number)
         for name, path in paths.items():
             own = of_series(batch, path[..., None], number)[:, 0]
-            curve = Curve(name, "mean", times[: len(shown)], shown, times, own, bands or {})
+            drawn = name.removeprefix("data and ")
+            curve = Curve(drawn, "mean", times[: len(shown)], shown, times, own, bands or {})
             charts.append(Chart(title, [curve], name))
             shown, title, bands = shown[:0], "", None
         return charts

@@ -1,5 +1,6 @@
 """A small table that prints without any DataFrame library."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from . import markup
 
 _MOST_ROWS = 200  # beyond this only the ends are printed
 _END_ROWS = 10
+_SHOWN = 30  # rows and columns of a preview
 
 
 def _text(value: Any) -> str:
@@ -61,17 +63,49 @@ class Table:
         rows = [list(map(str, self.columns)), *zip(*texts, strict=True)]
         return rows, [x.dtype.kind in "iuf" for x in columns]
 
+    def _printed(self) -> list[list[str]]:
+        """The names, and the rows that are printed."""
+        rows = printed_rows(len(self))
+        grid = [
+            list(map(str, self.columns)),
+            *([_text(x[row]) for x in self.columns.values()] for row in rows),
+        ]
+        if len(rows) < len(self):
+            grid.insert(1 + _END_ROWS, ["..."] * len(self.columns))
+        return grid
+
+    def _repr_html_(self) -> str:
+        numeric = [x.dtype.kind in "iuf" for x in self.columns.values()]
+        return markup.html(self._printed(), numeric, self.title, self.footer)
+
     def __repr__(self) -> str:
+        grid: Any = self._printed()
         if len(self) == 1:
-            grid = [[name, _text(column[0])] for name, column in self.columns.items()]
-        else:
-            rows = printed_rows(len(self))
-            grid = [
-                list(self.columns),
-                *([_text(x[row]) for x in self.columns.values()] for row in rows),
-            ]
-            if len(rows) < len(self):
-                grid.insert(1 + _END_ROWS, ["..."] * len(self.columns))
+            grid = list(zip(*grid, strict=True))
         widths = [max(map(len, column)) for column in zip(*grid, strict=True)]
         lines = ("  ".join(map(str.rjust, row, widths)) for row in grid)
         return "\n".join([self.title, *lines, self.footer]).strip("\n")
+
+
+def preview(title: str, columns: Mapping[str, Any], footer: str = "") -> str:
+    """How a result shows itself in a notebook: the first rows and columns of its table, as HTML."""
+    count, names = len(next(iter(columns.values()))), list(columns)
+    notes = [footer] + [
+        f"The first {most} of {size:,} {what}; to_frame() has them all."
+        for most, size, what in ((_SHOWN, count, "rows"), (_SHOWN, len(names), "columns"))
+        if size > most
+    ]
+    head = {name: _first(columns[name]) for name in names[:_SHOWN]}
+    return Table(title, head, "\n".join(notes))._repr_html_()
+
+
+def _first(column: Any) -> np.ndarray:
+    """Of an array, or of a frame's column. Labels and times stay objects."""
+    if isinstance(column, np.ndarray):
+        return column[:_SHOWN]
+    if column.dtype.is_numeric():
+        return column[:_SHOWN].to_numpy()
+    items = column[:_SHOWN].to_list()
+    if column.dtype.is_temporal() and all(str(x).endswith(" 00:00:00") for x in items):
+        items = [x.date() for x in items]
+    return np.fromiter(items, object, len(items))

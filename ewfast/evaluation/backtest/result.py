@@ -146,8 +146,8 @@ class Backtest:
         losses = ", ".join(f"{name} {self[name].quantile_loss:.4g}" for name in self.models)
         return f"<{self._title()}. Quantile loss: {losses}>"
 
-    def _repr_html_(self) -> Any:
-        return getattr(self.summary("model"), "_repr_html_", lambda: None)()
+    def _repr_html_(self) -> str:
+        return self.summary("model")._repr_html_()
 
     # The scores
 

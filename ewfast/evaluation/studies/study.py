@@ -143,6 +143,9 @@ class Study:
         models = f" of {len(self.models):,} models" * (len(self.models) > 1)
         return f"<Study of {self.replications:,} replications{models} at lengths {self.lengths}>"
 
+    def _repr_html_(self) -> str:
+        return self.summary()._repr_html_()
+
     def _title(self, what: str) -> str:
         panels = f" of {self.n_series:,} series" * (self.n_series > 1)
         return f"{self.replications:,} replications{panels}, seed {self.seed}, {what}"
