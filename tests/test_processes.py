@@ -26,7 +26,8 @@ with event.install_recorder("numba:run_pass") as passes:
 
 
 def python(*arguments, path=ROOT, **variables):
-    env = os.environ | {"PYTHONPATH": os.pathsep.join(map(str, [path, ROOT, ROOT / "kernels"]))}
+    folders = [path, ROOT, ROOT / "kernels", *filter(None, [os.environ.get("PYTHONPATH")])]
+    env = os.environ | {"PYTHONPATH": os.pathsep.join(map(str, folders))}
     env |= {name: str(value) for name, value in variables.items()}
     command = [sys.executable, *arguments]
     return subprocess.Popen(command, env=env, cwd=ROOT, text=True, stdout=subprocess.PIPE)

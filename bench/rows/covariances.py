@@ -7,7 +7,7 @@ from numba.core import event
 
 import ewfast as ew
 
-from ..harness import AtMost, Contest, Fact, Peer, Shape, agree, row, yardstick
+from ..harness import Contest, Fact, Faster, Peer, Shape, agree, row, yardstick
 from .scale import MB, peak_bytes
 
 FAMILY = "multivariate_gaussian"
@@ -46,7 +46,7 @@ def latest(shape: Shape) -> Contest:
 
     return Contest(
         ours,
-        [Peer("numpy", theirs, AtMost(2), divide=False)],
+        [Peer("numpy", theirs, Faster(1), divide=False)],
         facts=lambda _: memory(ours, y),
         note=f"`np.cov` with weights checks nothing, and takes no gaps or anchor. {MEMORY_NOTE}",
     )

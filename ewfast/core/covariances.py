@@ -6,7 +6,7 @@ whole matrix is put together only where it is needed.
 """
 
 import copy
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from itertools import combinations
 from typing import Any, NamedTuple, Self
 
@@ -81,13 +81,6 @@ class Part(NamedTuple):
             y = np.where(np.isnan(y).any(axis=-1, keepdims=True), np.nan, y[..., self.components])
         own.family, own.arrays = self.family, whole.arrays | {"y": y}
         return own
-
-
-def by_blocks(family: Family, cells_of: Callable[[Part], np.ndarray], out: np.ndarray) -> Any:
-    """Fill `out` with the whole family's cells, given a function that finds a part's."""
-    for part in Part.blocks(family):
-        out[..., part.cells] = cells_of(part)
-    return out
 
 
 def advance(data: Observations, operands: Arrays) -> None:

@@ -10,7 +10,7 @@ from ewfast_kernels.recursion import CONSTANTS
 from ewfast_kernels.stages.filter import carrying_stage
 from ewfast_kernels.traversal.stage import Stage
 
-from ..core.covariances import Part, advance, by_blocks
+from ..core.covariances import Part, advance
 from ..core.observations import Observations, estimator_at
 from ..families import Exponential, Point
 from ..families.laws import Law
@@ -262,12 +262,9 @@ class LargeEstimate(Estimate[Y]):
 
     def _with_matrices(self, out: Any = None) -> Point:
         data, lag, operands = self._whole
-        dtype = np.float64 if data.family.needs_float64 else None
-        cells = by_blocks(
-            data.family,
-            lambda part: Estimate(part.data(data), lag, part.operands(operands))._cells,
-            data.room(out, data.family.width, False, dtype),
-        )
+        cells = data.room(out, data.family.width, False)
+        for part in Part.blocks(data.family):
+            cells[..., part.cells] = Estimate(part.data(data), lag, part.operands(operands))._cells
         return Point(data.family, cells, self._point.constants)
 
     @cached_property
