@@ -61,8 +61,6 @@ def split_cube(x: Any, dims: Any) -> tuple[dict[Any, Any], Any]:
 def _one(value: Any, batch: Batch, name: str, is_text: bool | None) -> Variable:
     if isinstance(value, Variable):  # it has been matched already
         return value
-    if isinstance(value, Variable):
-        return value
     value, levels = _coded(value, batch, name, is_text)
     values = batch.per_step(value, name)
     if levels is None:
