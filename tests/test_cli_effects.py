@@ -9,6 +9,7 @@ import pytest
 import ewfast as ew
 from ewfast.cli import main
 
+from .conftest import DATA
 from .test_cli import _files, run  # noqa: F401
 
 ETS = "--family ets --model ANN"
@@ -79,3 +80,31 @@ def test_bad_plans_are_refused(capsys, table, options, message):
     assert main(f"forecast {LONG} {options}".split())
     assert message in capsys.readouterr().err
     assert Path("plan.csv").read_text().startswith("id,day,price")
+
+
+def test_without_a_family_the_model_is_chosen(run, table):  # noqa: F811
+    rows = table.assign(sold=table.sold // 10, store="north")
+    rows[rows.day < "2024-03"].to_csv("sales.csv", index=False)
+    Path("plan.csv").write_text(Path("plan.csv").read_text() + "Total,,3,\n")
+    plan = "--future plan.csv --future-footer 1 --horizon 7"
+    found = run(f"forecast sales.csv --id id --x price,event --groups store {plan} --save fit.ewf")
+    assert "count model" in run.notes
+    x = rows.drop(columns=["sold", "store"])
+    past = ew.Panel.from_long(rows[rows.day < "2024-03"], id="id", time="day", value="sold")
+    fit = ew.fit(past, x=x, groups="store")
+    np.testing.assert_allclose(found.iloc[:, 2:], fit.forecast(7, x=x).to_frame().iloc[:, 2:], 1e-6)
+    found = run("predict sales.csv --load fit.ewf --show mean,level")
+    np.testing.assert_allclose(found.sold_mean, fit.predict(past, x=x).mean, 1e-6)
+
+
+def test_m5_goes_to_a_dated_table_of_quantiles(run):  # noqa: F811
+    if not (DATA / "m5_sample.parquet").exists():
+        pytest.skip("the data are absent")
+    rows = pd.read_parquet(DATA / "m5_sample.parquet")
+    later = rows.date > rows.date.max() - pd.Timedelta(days=28)
+    rows[~later].to_parquet("m5.parquet")
+    rows[later].drop(columns="sold").to_csv("plan.csv", index=False)
+    options = "--id id --value sold --x price,snap,event --future plan.csv --horizon 28"
+    found = run(f"forecast m5.parquet {options} --quantile 0.9").astype({"date": rows.date.dtype})
+    both = found.merge(rows[later], on=["id", "date"])
+    assert len(both) == 280 * 28 and 0.88 < (both.sold <= both["quantile_0.9"]).mean() < 0.98

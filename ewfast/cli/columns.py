@@ -21,6 +21,7 @@ class Columns(NamedTuple):
     bounds: dict[str, int]  # start and end
     others: list[int]  # of text, which are left out
     covariates: list[int]
+    groups: list[int]  # which may be ids too
 
     @classmethod
     def of(cls, table: Table, options: Namespace, covariates: Iterable[str] = ()) -> Self:
@@ -47,6 +48,12 @@ class Columns(NamedTuple):
         }
         time = [take(name, "time") for name in options.time or ()]
         x = [take(name, "x") for name in covariates]
+        named = {
+            name: table.find(name, "--groups") for name in getattr(options, "groups", None) or ()
+        }
+        if named and not ids:
+            raise ValueError("--groups names a column of a long table; give --id too")
+        groups = [k if k in ids or k in x else take(name, "groups") for name, k in named.items()]
         kinds = table.kinds([i for i in range(len(table.names)) if i not in taken])
         if options.no_time:
             refuse(options, ["time"], "cannot go with --no-time")
@@ -67,7 +74,7 @@ class Columns(NamedTuple):
         if caption is not None:
             check_caption(table, options.no_time)
         _check_names(table, [*ids, *values, *sizes.values(), *x])
-        return cls(ids, time, caption, values, sizes, bounds, others, x)
+        return cls(ids, time, caption, values, sizes, bounds, others, x, groups)
 
 
 def _find_values(table: Table, kinds: Mapping[int, str]) -> list[int]:

@@ -2,10 +2,10 @@
 
 import os
 import stat
+import warnings
 from argparse import Namespace
 from collections.abc import Callable
 from contextlib import suppress
-from functools import partial
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -17,9 +17,10 @@ import ewfast as ew
 
 from ..data import Batch, unwrap
 from ..families import family_of
+from ..results.fit import design_of
 from ..support import checks
 from ..support.writing import replacing
-from .covariates import check_future, wanted_of
+from .covariates import OF_FUTURE, check_future, wanted_of
 from .data import Data
 from .files.writing import check_destination, write_table
 from .parser import UsageError, given, refuse
@@ -28,10 +29,11 @@ from .study import MARKUP, report, run_study
 
 _PARAMETERS = "discount", "halflife", "data_weight", "anchor", "time_unit"
 _OF_FAMILY = "constant", "categories"
-_OF_FIT = "method", "pool"
+_OF_FIT = "method", "pool", "groups"
 _OF_EFFECTS = "period", "x"
 _OF_ETS = "model", "criterion", "loss", "allow_negative"
 _OF_LOADED = "history", "after"
+_MODELS = "ets", "counts"  # that --family takes for a fit, beside the families
 _TAILS = "upper_tail", "lower_tail"
 _PICTURES = ".png", ".svg", ".pdf"
 
@@ -40,6 +42,8 @@ def run(options: Namespace) -> None:
     _check_destinations(options)
     if not given(options, "load"):
         refuse(options, _OF_LOADED, "says what the file is to a saved fit, so it needs --load")
+    if not given(options, "future"):
+        refuse(options, OF_FUTURE, "needs --future")
     if given(options, "history"):
         refuse(options, ["after"], "cannot go with --history")
     commands = {"fit": _fit, "forecast": _forecast, "update": _update, "study": _study}
@@ -78,8 +82,8 @@ def _check_destinations(options: Namespace) -> None:
 def _family(options: Namespace) -> ew.Family:
     if options.family is None:
         raise UsageError("give --family, such as poisson for counts or gaussian for measurements")
-    if options.family == "ets":
-        raise UsageError("--family ets is for the commands fit and forecast")
+    if options.family in _MODELS:
+        raise UsageError(f"--family {options.family} is for the commands fit and forecast")
     refuse(options, _OF_ETS, "is for --family ets")
     if options.family == "categorical":
         if options.categories is None:
@@ -118,10 +122,10 @@ def _loaded(options: Namespace) -> Any:
 
 
 def _family_of(owner: Any) -> ew.Family | None:
-    """Of a model or a fit."""
+    """Of a model or a fit. None stands for any with one number per step."""
     if isinstance(owner, ew.Model):  # asked first, as loading ETS would slow a short run
         return owner.family
-    return None if isinstance(owner, ew.ets.Fit) else owner.model.family
+    return owner.model.family if design_of(owner) is None else None
 
 
 def _fitting(options: Namespace) -> tuple[Callable[[], Any], Data]:
@@ -129,10 +133,19 @@ def _fitting(options: Namespace) -> tuple[Callable[[], Any], Data]:
     if options.family == "ets":
         others = *_PARAMETERS, *_OF_FAMILY, *_OF_FIT, "exposure", "weights"
         refuse(options, others, "has no meaning for ets")
-    family = None if options.family == "ets" else _family(options)
+    if options.family in (None, *_MODELS):
+        refuse(options, _OF_FAMILY, "needs a --family that has it")
+    family = None if options.family in (None, *_MODELS) else _family(options)
     data = Data(options, family)
-    settings = given(options, *_PARAMETERS, *_OF_FIT, "period", *_OF_ETS)
-    return partial(ew.fit, data.y, family or options.family, **settings, **data.keywords), data
+    settings: Any = given(options, *_PARAMETERS, *_OF_FIT, "period", *_OF_ETS) | data.groups
+
+    def fitted() -> Any:
+        fit: Any = ew.fit(data.y, family or options.family, **settings, **data.keywords)
+        if options.family is None:
+            warnings.warn(fit.summary().footer, stacklevel=1)  # what was chosen, and why
+        return fit
+
+    return fitted, data
 
 
 def _draw(options: Namespace, result: Any, **keywords: Any) -> None:
@@ -148,17 +161,19 @@ def _estimate(options: Namespace) -> None:
     if isinstance(model, ew.Fit) and follows(model, data.y, options):
         keywords["follows"] = True
     estimate = getattr(model, options.command)(data.y, **keywords)
-    usual = "variance" if estimate.family.picture == "spread" else "mean"
-    batch = unwrap(data.y, None, estimate.family.is_vector)
-    results = {
-        name: _shown(estimate, batch, name, options.integrated) for name in options.show or [usual]
-    }
+    family = getattr(estimate, "family", None)
+    if family is None:
+        refuse(options, ["level", "integrated"], "has no meaning for a fit of this kind")
+    usual = "variance" if family and family.picture == "spread" else "mean"
+    batch = unwrap(data.y, None, family is not None and family.is_vector)
+    integrated = given(options, "integrated")
+    results = {name: _shown(estimate, batch, name, integrated) for name in options.show or [usual]}
     if not options.quantile and not results.keys() & _TAILS:
         refuse(options, ["integrated"], "is for --quantile, and --show upper_tail or lower_tail")
     for level in options.level or ():
         results[f"lower_{level:g}"], results[f"upper_{level:g}"] = estimate.interval(level)
     for q in options.quantile or ():
-        results[f"quantile_{q:g}"] = estimate.quantile(q, integrated=options.integrated)
+        results[f"quantile_{q:g}"] = estimate.quantile(q, **integrated)
     _draw(options, estimate, **given(options, "level"))
     table, monthly = data.in_kind(results), data.monthly
     del data, batch, estimate
@@ -166,19 +181,21 @@ def _estimate(options: Namespace) -> None:
     write_table(table, options.output, monthly)
 
 
-def _shown(estimate: ew.Estimate[Any], batch: Batch, name: str, integrated: bool) -> Any:
-    own = "mean", "variance", "size"
+def _shown(estimate: Any, batch: Batch, name: str, integrated: dict[str, bool]) -> Any:
+    family = getattr(estimate, "family", None)  # a fit with effects or partial pooling has none
+    own = "mean", "variance", "size" if family else "level"
     if name in own:
         return getattr(estimate, name)
     if name == "observed":
-        return batch.wrap(batch.values if estimate.family.is_vector else batch.values[..., 0])
+        return batch.wrap(batch.values if family and family.is_vector else batch.values[..., 0])
     if name == "lower_tail":
-        return estimate.cdf(batch, integrated=integrated)
+        return estimate.cdf(batch, **integrated)
     if name == "upper_tail":  # P(Y ≥ y), which for a count includes y itself
         below = batch.replaced(values=np.nextafter(batch.values, -np.inf, dtype=float))
-        return estimate.sf(below, integrated=integrated)
-    checks.choice(name, "--show", dict.fromkeys([*own, *estimate.params, "observed", *_TAILS]))
-    return estimate.params[name]
+        return estimate.sf(below, **integrated)
+    params = estimate.params if family else {}
+    checks.choice(name, "--show", dict.fromkeys([*own, *params, "observed", *_TAILS]))
+    return params[name]
 
 
 def _fit(options: Namespace) -> None:
@@ -198,9 +215,8 @@ def _forecast(options: Namespace) -> None:
     else:
         owner = None
     check_future(options, list(wanted_of(options, owner)))
-    if options.family == "ets" or (options.load and isinstance(owner, ew.ets.Fit)):
-        others = "exposure", "weights", "future_exposure", "future_times"
-        refuse(options, others, "has no meaning for ets")
+    if options.load:
+        _check_future_steps(options, owner)
     data: Any
     if options.file is None:
         data = NoData(options, owner)
@@ -209,7 +225,8 @@ def _forecast(options: Namespace) -> None:
     else:
         data = Data(options, _family_of(owner), saved=owner)
     ahead |= _future(options, data) | data.planned(options)  # before a long fit
-    owner = fit() if owner is None else owner
+    if owner is None:
+        _check_future_steps(options, owner := fit())
     if isinstance(owner, ew.Model):
         forecast = owner.forecast(data.y, **ahead, **data.sizes)
     else:
@@ -221,6 +238,13 @@ def _forecast(options: Namespace) -> None:
     if options.save:
         ew.save(owner, options.save)
     write_table(table, options.output, data.monthly)
+
+
+def _check_future_steps(options: Namespace, owner: Any) -> None:
+    if design_of(owner) is not None:
+        if isinstance(owner, ew.ets.Fit):
+            refuse(options, ["exposure", "weights", "future_exposure"], "has no meaning for ets")
+        refuse(options, ["future_times"], "has no meaning for a fit whose steps are even")
 
 
 def _update(options: Namespace) -> None:

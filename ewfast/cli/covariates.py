@@ -16,7 +16,8 @@ from .files.zones import in_zone
 from .parser import UsageError, given
 from .timing import find_time
 
-_OF_ONE_FILE: dict[str, Any] = {"sheet": None, "header": None, "footer": 0}
+_OF_ONE_FILE = "sheet", "header", "footer"  # the --future file has its own
+OF_FUTURE = [f"future_{name}" for name in _OF_ONE_FILE]
 
 
 def wanted_of(options: Namespace, saved: Any = None) -> dict[str, bool | None]:
@@ -61,11 +62,15 @@ def read_planned(
 
     `time` has the name of the time in `past`, and those of its columns in the data's file.
     """
-    own = style._replace(**_OF_ONE_FILE, declined={})
+    layout: Any = {name: getattr(options, f"future_{name}") for name in _OF_ONE_FILE}
+    own = style._replace(**layout | {"footer": layout["footer"] or 0}, declined={})
     try:
         planned = _columns(read_table(options.future, own), options, past, wanted, ids, time)
     except ValueError as error:
-        raise ValueError(f"in {options.future}, {error}") from None
+        options_for_it = "its layout has options of its own, such as --future-sheet"
+        raise ValueError(f"in {options.future}, {error} ({options_for_it})") from None
+    for option in _OF_ONE_FILE & (own.declined or {}).keys():
+        raise ValueError(f"--future-{option} has no meaning for {options.future}")
     for option, message in (style.declined or {}).items():
         if option in _OF_ONE_FILE or option in (own.declined or ()):
             raise ValueError(message)

@@ -89,6 +89,7 @@ class Data:
         self.sizes: dict[str, Any] = {}
         is_long = columns.ids or given(options, "absent", "freq", "start", "end")
         self.y = self._panel(table, options) if is_long else self._wide(table, options, vector)
+        self.groups = {"groups": list(map(table.title, columns.groups))} if columns.groups else {}
         self._time_parts = list(map(table.title, columns.time))
         self.x = self._covariates(table, wanted, saved is None) if wanted else None
         if vector and family and family.picture == "share" and not options.value:
@@ -196,6 +197,9 @@ class Data:
         numeric = [*columns.values, *columns.sizes.values()]
         long = dict(zip(map(title, numeric), table.numbers(numeric).T, strict=True))
         long |= {self._names[column]: keys for column, keys in self._keys.items()}
+        for column in columns.groups:
+            labels, codes = table.labels(column, "group")
+            long.setdefault(title(column), labels.take(codes))
         keywords = given(options, "absent", "freq", "start", "end")
         if options.freq:
             keywords["freq"] = _number_or_text(options.freq)

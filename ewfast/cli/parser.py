@@ -101,7 +101,7 @@ def count(text: str) -> int:
 
 def _add_model(parser: argparse.ArgumentParser, command: str) -> None:
     add = parser.add_argument_group("the model").add_argument
-    trends = "; or ets, for a trend and seasons" * (command in ("fit", "forecast"))
+    trends = ", or ets or counts; by default it is chosen" * (command in ("fit", "forecast"))
     add("--family", metavar="NAME", help=f"such as poisson, gaussian or dirichlet{trends}")
     grid = command == "study"  # which takes every combination of several values
     number, span = (_list_of(float), _list_of(duration)) if grid else (float, duration)
@@ -125,7 +125,9 @@ def _add_model(parser: argparse.ArgumentParser, command: str) -> None:
         _add_position(add)
     if command in ("fit", "forecast"):
         add("--method", choices=("two_step", "joint"), help="of fitting; two_step by default")
-        add("--pool", choices=("none", "dynamics", "all"), help="what the series share in a fit")
+        add("--pool", choices=("none", "partial", "dynamics", "all"), help="what the series share")
+        groups = "of similar series, such as a store, for --pool partial; repeatable"
+        add("--groups", action="append", metavar="COL", help=groups)
         seasons = "steps in each season, or words: 12, or 7,365.25, or week,year"
         add("--period", type=_list_of(period), metavar="N", help=seasons)
         covariates = "the columns of covariates, which may be text"
@@ -171,7 +173,7 @@ def _add_columns(parser: argparse.ArgumentParser) -> None:
     add("--end", metavar="TIME", help="the series' last period, or a column that holds it")
 
 
-def _add_style(parser: argparse.ArgumentParser) -> None:
+def _add_style(parser: argparse.ArgumentParser, has_future: bool) -> None:
     add = parser.add_argument_group("the file, if its form is in doubt").add_argument
     add("--encoding", type=encoding, metavar="NAME", help="such as cp1251 or shift_jis")
     add("--separator", type=separator, metavar="X", help="a character, tab or space")
@@ -184,6 +186,9 @@ def _add_style(parser: argparse.ArgumentParser) -> None:
     add("--footer", type=count, metavar="N", help="leave out the last N rows that are not empty")
     add("--missing", action="append", metavar="TEXT", help="marks a missing value; repeatable")
     add("--zero", action="append", metavar="TEXT", help="stands for 0; repeatable")
+    if has_future:
+        for name, kind in ("sheet", str), ("header", _list_of(count)), ("footer", count):
+            add(f"--future-{name}", type=kind, metavar="X", help=f"as --{name}, for --future")
 
 
 def measure(text: str) -> str:
@@ -261,7 +266,7 @@ def _parser() -> argparse.ArgumentParser:
             kinds = "CSV, Excel, Parquet or a folder of it; - is stdin"
             command.add_argument("file", nargs="?" if name == "forecast" else None, help=kinds)
             _add_columns(command)
-            _add_style(command)
+            _add_style(command, name in ("forecast", "update"))
     return parser
 
 

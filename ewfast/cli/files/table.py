@@ -227,9 +227,9 @@ class Table:
                 raise BadCell(int(np.argmax(blank)), f"but every row needs its {what}; fill it in")
         return self.cells([column])
 
-    def labels(self, column: int) -> tuple[pa.Array, np.ndarray]:
+    def labels(self, column: int, what: str = "id") -> tuple[pa.Array, np.ndarray]:
         """The distinct ids, sorted, and each row's place among them. Text stays text."""
-        coded = self.filled(column, "id").dictionary_encode()
+        coded = self.filled(column, what).dictionary_encode()
         labels = coded.dictionary
         if labels.type == TEXT:
             labels = pa.array(map(tidy, labels.to_pylist()), TEXT)
