@@ -17,6 +17,8 @@ KINDS = {
     "all": {"family": "poisson", "pool": "all"},
     "gaussian": {"family": "gaussian_mean"},
     "ets": {"family": "ets", "period": 7, "model": "AZZ"},
+    "chosen": {"family": "counts", "pool": "partial"},
+    "partial": {"family": "poisson", "period": 7, "pool": "partial"},
 }
 OLD = list("abcdef")
 
@@ -126,6 +128,43 @@ def test_orders_for_new_items_suffice_and_are_not_absurd(kind, n_days):
     demand, first = y.iloc[70 + n_days : 84 + n_days, 100:].sum(), y.iloc[70, 100:]
     assert (order >= demand).mean() >= 0.9 and (order >= demand)[first == 0].mean() >= 0.85
     assert (order / demand.clip(1)).median() < (3.5 if n_days == 1 else 2)
+
+
+@pytest.mark.parametrize("by", ["column", "mapping"])
+def test_a_new_series_starts_from_its_group(by):
+    rng, stores = np.random.default_rng(0), {i: "mall" if i % 2 else "office" for i in range(42)}
+    weekend = (DAYS.day_of_week > 4)[:, None]
+    rates = 6 * np.where(weekend, np.where(np.arange(42) % 2, 2.0, 0.4), 1)
+    long = pd.DataFrame(rng.poisson(rates), DAYS).rename_axis(columns="unique_id")
+    long = long.stack().rename("y").reset_index()
+    long["store"] = long.unique_id.map(stores)
+    past = ew.Panel.from_long(long[(long.ds < DAYS[84]) & (long.unique_id < 40)], absent="zero")
+    tonight = ew.Panel.from_long(long[long.ds == DAYS[84]], absent="zero")  # a Monday
+    fit = ew.fit(past, "poisson", period=7, groups="store" if by == "column" else stores)
+    later = fit.update(tonight) if by == "column" else fit.update(tonight, groups=stores)
+    means = later.forecast(5).mean.unstack()
+    saturday_over_friday = means.iloc[:, 4] / means.iloc[:, 3]
+    np.testing.assert_allclose(saturday_over_friday[[40, 41]], [0.4, 2], rtol=0.2)
+
+
+@pytest.mark.parametrize("family", ["ets", "counts"])
+def test_covariates_are_needed_for_new_series_and_not_for_ended_ones(family):
+    plan = WIDE.stack().rename("y").reset_index().dropna()
+    plan["offer"] = (np.random.default_rng(0).random(len(plan)) < 0.25).astype(float)
+    plan["y"] *= 1 + plan.offer
+    x = plan.drop(columns="y")
+
+    def sold(start, stop, without=()):
+        kept = plan.ds.isin(DAYS[start:stop]) & ~plan.unique_id.isin(without)
+        return ew.Panel.from_long(plan[kept], absent="zero")
+
+    fit = ew.fit(sold(0, 80), family, x=x).update(sold(80, 82), x=x, ended="c")
+    x = x[x.unique_id != "c"]
+    fit = fit.update(sold(82, 97, ["c"]), x=x)
+    on, off = (table(fit, x=x.assign(offer=k)).set_index("unique_id")["mean"] for k in (1.0, 0.0))
+    assert set(on.index) == {*"abdef", "new"}
+    np.testing.assert_allclose(off["new"], 40, rtol=0.2)
+    np.testing.assert_allclose(on["new"], 80, rtol=0.2)
 
 
 def test_groups_are_refused_where_there_are_none(fit):
