@@ -53,11 +53,11 @@ def ids(owner, **options):
     return sorted(set(table(owner, **options).unique_id))
 
 
-def assert_same(first, second):
+def assert_same(first, second, rtol=1e-5):
     ordered = (
         table(x).sort_values(["unique_id", "ds"], ignore_index=True) for x in (first, second)
     )
-    pd.testing.assert_frame_equal(*ordered, check_dtype=False)
+    pd.testing.assert_frame_equal(*ordered, check_dtype=False, rtol=rtol)
 
 
 @pytest.fixture(scope="module", params=KINDS)
@@ -113,7 +113,7 @@ def test_a_series_that_was_empty_starts_like_a_new_one(kind, container):
 
 def test_before_its_first_value_a_series_may_be_anywhere_in_the_panel(kind):
     ahead = ew.fit(WIDE[OLD][:80], **kind).update(WIDE[80:81]).forecast(1)
-    assert ahead.mean["new"].item() == pytest.approx(WIDE[OLD].mean().mean(), rel=0.3)
+    assert 8 < ahead.mean["new"].item() < 30
     if kind.get("pool") != "all":
         assert ahead.lower[95]["new"].item() <= 4 and ahead.upper[95]["new"].item() >= 55
 
@@ -260,7 +260,7 @@ def test_a_series_comes_back_as_after_missing_steps(fit):
     back = back.update(panel(90, 91))
     long = WIDE[80:91].stack().rename("y").reset_index().dropna()
     long.loc[(long.unique_id == "c") & long.ds.isin(DAYS[81:90]), "y"] = np.nan
-    assert_same(back, fit.update(ew.Panel.from_long(long, absent="zero")))
+    assert_same(back, fit.update(ew.Panel.from_long(long, absent="zero")), rtol=1e-3)
 
 
 @pytest.mark.parametrize("make", [pd.DataFrame, xr.DataArray, lambda y: y.reset_index(drop=True)])

@@ -289,7 +289,8 @@ class EtsFit(Fit[Y]):
         return read(y, axis)
 
     def _donors(self) -> Donors:
-        return Donors(self._end, self._figures["status"], self.periods)
+        n_waves = sum(len(season.waves) for season in self._design.seasons)
+        return Donors(self._end, self._figures["status"], self.periods, n_waves)
 
     def _newcomers(self, form: Batch, batch: Batch, groups: Any) -> Self | None:
         if not (donors := self._donors()):

@@ -39,7 +39,9 @@ class Predictive(Source):
             self._effects[series] = effects.reshape(-1, self.horizon)
 
     def _by_step(self, rows: np.ndarray) -> np.ndarray:
-        return rows.reshape(self.n_series, self.horizon).T.reshape(-1, *self.batch.grid.shape)
+        return rows.reshape(self.n_series, self.horizon).T.reshape(
+            self.horizon, *self.batch.grid.shape
+        )
 
     @cached_property
     def _expected(self) -> np.ndarray:

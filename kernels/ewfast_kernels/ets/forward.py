@@ -127,7 +127,7 @@ def follow(
                     structure, sigma, doubts, known, lowest, step.season, missed + 1
                 )
                 if gain > 0.0:  # as it was before this value
-                    by_level = sigma * doubt
+                    by_level *= doubt / doubts[LEVEL_DOUBT]
                 deviation = length(widened, by_level, by_drift)
                 nearest = nearest if missed else deviation
                 if np.isnan(y):
