@@ -38,6 +38,14 @@ def test_a_trend_or_real_values_call_for_ets(rng):
     )
 
 
+def test_a_few_filled_in_values_leave_counts_as_counts(rng):
+    y = rng.poisson(2.0, (60, 5)).astype(float)
+    y[[3, 40], 1] = 1.5
+    assert "The values are counts" in ew.fit(y).summary().footer
+    y[:, 2] = rng.random(60)
+    assert "not all counts" in ew.fit(y).summary().footer
+
+
 def test_every_choice_can_be_overridden(rng):
     y = dated(rng.poisson(3 + 2 * np.sin(2 * np.pi * np.arange(70) / 7)[:, None], (70, 5)))
     assert ew.fit(y).periods == (7,) and ew.fit(y, period=1).periods == ()

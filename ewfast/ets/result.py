@@ -173,6 +173,10 @@ class EtsFit(Fit[Y]):
         columns |= {name: self._information(name) for name in ("aic", "aicc", "bic")}
         return columns | {"n_scored": figures["n_scored"]}
 
+    def _notes(self) -> list[str]:
+        combines = self._start.weights.shape[1] > 1
+        return ["Each series averages its best models; the table has the heaviest."] * combines
+
     def _kind(self) -> str:
         periods = " and ".join(f"{period:g}" for period in sorted(self._all_periods())) or "none"
         names = ", ".join(str(covariate.name) for covariate in self._design.covariates)

@@ -18,6 +18,7 @@ from ..results.fit import Fit, note_choice
 from ..support.errors import InputError
 
 _CYCLES = 1.9  # of a season, that the data must span
+_FRACTIONS = 0.1  # the share of a count's values that may not be whole, as filled-in ones are not
 _FEW = 10  # a series with a lower mean is one of small counts, for which ETS is no match
 _MANY = 300  # above this mean, ETS is taken unless it loses the trial clearly
 _TRIAL_SERIES, _TRIAL_STEPS, _TRIAL_WINDOWS = 48, 1000, 4
@@ -82,24 +83,27 @@ def _blocks(batch: Batch) -> Iterator[tuple[Block, np.ndarray]]:
 
 def _survey(batch: Batch) -> tuple[np.ndarray, np.ndarray, bool]:
     """Each series' mean and its steps from the first value on; and whether all are counts."""
-    means, spans = np.zeros((2, len(lengths_of(batch))))
-    are_counts = True
+    means, spans, n_fractions, n_others = np.zeros((4, len(lengths_of(batch))))
+    least = 0.0
     for block, values in _blocks(batch):
         seen = np.isfinite(values)
         values[~seen] = 0.0
-        are_counts &= bool((values == abs(np.floor(values))).all())
+        least = values.min(initial=least)
+        n_fractions[block.series] = block.reduce(np.add, values != np.floor(values), 0)
+        n_others[block.series] = block.reduce(np.add, values != 0, 0)
         counts = block.reduce(np.add, seen, 0)
         means[block.series] = block.reduce(np.add, values, 0.0) / np.maximum(counts, 1)
         first = block.reduce(np.minimum, np.where(seen, np.arange(len(seen)), len(seen)), len(seen))
         spans[block.series] = (block.offsets[1:] - first).clip(0)
-    return means, spans, are_counts
+    surplus = n_fractions - _FRACTIONS * n_others
+    return means, spans, bool(least >= 0 and surplus.sum() <= 0 and surplus.max(initial=0) <= 2)
 
 
 def _trial(batch: Batch, means: np.ndarray, period: Any) -> Choice:
     """Both models forecast the last steps of a sample of the series, from the steps before.
 
     The trial is noisy, so the model that suits counts of this size stays unless the other one's
-    quantile loss is lower by a standard error.
+    quantile loss is clearly lower: by one standard error for the count model, and two for ETS.
     """
     order = np.argsort(means, kind="stable")[(means == 0).sum() :]
     count = min(_TRIAL_SERIES, len(order))
@@ -127,7 +131,7 @@ def _trial(batch: Batch, means: np.ndarray, period: Any) -> Choice:
     found = np.array(gains)[np.isfinite(gains)]
     if len(found):
         error = found.std(ddof=1) / np.sqrt(len(found)) if len(found) > 2 else 0.15
-        favours_ets = found.mean() > (-error if favours_ets else error)
+        favours_ets = found.mean() > (-error if favours_ets else 2 * error)
     return Choice.ETS_WON if favours_ets else Choice.COUNTS_WON
 
 

@@ -1,6 +1,5 @@
 """Fitting a panel: a prior from a sample of its series, then each series' mode under that prior."""
 
-import os
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -23,10 +22,11 @@ from .setting import Setting
 from .starts import Starts
 
 _SAMPLE_STEPS, _SAMPLE_SERIES = (150_000, 1_500_000), (32, 1500)  # the least and the most
-_HALFLIFE = int(os.environ.get("HL", 730))  # steps, of the weight of the count model's likelihood
+# The count model's likelihood halves a step's weight over so many steps, or so much of a season.
+_HALFLIFE, _HALFLIFE_CYCLES = 240, 0.65
 # The gain in log-likelihood at which a series' search stops. The count model's ridges are long and
 # flat, and its forecasts are the same along them.
-_TOLERANCE, _COUNTS_TOLERANCE = 1e-4, float(os.environ.get("TOL", 0.5))
+_TOLERANCE, _COUNTS_TOLERANCE = 1e-4, 0.5
 
 
 class Request(NamedTuple):
@@ -80,8 +80,8 @@ class _Search:
         design, whole = data.columns.design, request.specification
         free = tuple(one for one in whole.parameters if one.name not in request.fixed)
         fading, self._tolerance = 1.0, _TOLERANCE
-        if whole.name == COUNTS:  # habits drift, but two cycles of each season still count
-            halflife = max([_HALFLIFE, *(2 * season.period for season in design.seasons)])
+        if whole.name == COUNTS:  # habits drift
+            halflife = max([_HALFLIFE, *(_HALFLIFE_CYCLES * one.period for one in design.seasons)])
             fading, self._tolerance = 0.5 ** (1 / halflife), _COUNTS_TOLERANCE
         objective = Objective(whole._replace(parameters=free), len(design.names), fading)
         self.starts = Starts(data, objective, request.pool, whole, request.fixed)

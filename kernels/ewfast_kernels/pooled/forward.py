@@ -1,5 +1,6 @@
 """Running fitted models: over data, and into the future."""
 
+import math
 from collections.abc import Callable
 from functools import cache
 
@@ -7,8 +8,9 @@ import numpy as np
 
 from .. import sampling
 from ..ets.vectors import vectors
-from ..jit import kernel
-from ..simd import LANES, spread
+from ..jit import inline, kernel
+from ..simd import LANES, Word, spread
+from ..simd.lanes import to_bits
 from . import laws, level
 from .laws import COUNT, LAW_WIDTH, MEAN
 from .level import MODEL_WIDTH, STATE_WIDTH, begin, learn, level_of, pass_over, predict
@@ -19,8 +21,8 @@ OBSERVED, GAP, GAP_EFFECT, MEMORY_WIDTH = STATE_WIDTH, *range(2 * STATE_WIDTH, 2
 # A step's trace is the first three cells of its law, then:
 EXPECTED, VARIANCE, DENSITY, PREDICTED, FILTERED, WAS_STOPPED, TOTAL, SIZE = range(3, 11)
 TRACE_WIDTH = SIZE + 1
+_LAST_KEY = np.uint64(2**64 - 1)
 LONGEST_GAP = 1000  # steps that a path takes through a gap
-_KEY_STRIDE = 2.0**24  # more than there may be paths
 
 
 @cache
@@ -88,6 +90,15 @@ def smooth(offsets: np.ndarray, models: np.ndarray, ends: np.ndarray, trace: np.
             trace[FILTERED, t] = level_of(model, state, 0.0)
 
 
+@inline
+def _stride(key: Word, n_paths: int) -> Word:
+    """Keys this far apart have one uniform in each of `n_paths` strata, in a shuffled order."""
+    count = int(sampling.uniform(sampling.split(key, 9)) * n_paths)
+    while math.gcd(count, n_paths) != 1:
+        count += 1
+    return np.uint64(count) * (_LAST_KEY // np.uint64(n_paths))
+
+
 @cache
 def paths_kernel(counts: bool, scores: bool) -> Callable[..., None]:
     draw = laws.draw_count if counts else laws.draw_real
@@ -111,7 +122,7 @@ def paths_kernel(counts: bool, scores: bool) -> Callable[..., None]:
         each error, and the mean of the paths is the prediction after as many missing steps.
         """
         kind, n_vectors = COUNT if counts else kind, out.shape[2] // LANES
-        numbers = np.arange(1.0 * out.shape[2]).reshape(1, -1)
+        numbers = 2.0**52 + np.arange(out.shape[2]).reshape(1, -1)  # in the lowest bits
         cells = np.empty((2, MODEL_WIDTH * LANES))
         states, first = np.empty((n_vectors, STATE_WIDTH * LANES)), np.empty(STATE_WIDTH)
         model, law = vectors(cells)[0], vectors(cells)[1]
@@ -131,9 +142,11 @@ def paths_kernel(counts: bool, scores: bool) -> Callable[..., None]:
             for t in range(-gap, len(out)):
                 usual = effects[series, t] if t >= 0 else memory[GAP_EFFECT] / memory[GAP]
                 effect, drawn = spread(usual, like), vectors(out[max(t, 0)])[series]
+                start = sampling.key_of(seed, keys[series], float(t))
+                stride = _stride(start, out.shape[2])
                 for v in range(n_vectors):  # the inner loop, since paths do not wait for each other
                     predict(kind, model, state[v], effect, law)
-                    key = sampling.key_of(seed, _KEY_STRIDE * keys[series] + path[v], float(t))
+                    key = start + stride * to_bits(path[v])
                     drawn[v], statistic, stopped = draw(kind, key, law)
                     if scores and t >= 0:
                         drawn[v] = observe(kind, actual[series, t], law)[0]

@@ -134,8 +134,8 @@ def _negative_binomial(key: Word, mean: Real, excess: Real) -> Real:
     first = where(small, exp(-size * log1p(excess)), math.nan)
     y = sampling.invert(key, first, size * odds, -odds)
     if any_of(~small):
-        rate = exp(sampling.log_gamma(sampling.split(key, 0), size)) * excess
-        y = where(small, y, sampling.poisson(sampling.split(key, 1), rate))
+        rate = exp(sampling.log_gamma(sampling.split(key, 3), size)) * excess
+        y = where(small, y, sampling.poisson(sampling.split(key, 4), rate))
     return y
 
 
@@ -146,7 +146,7 @@ def draw_count(kind: int, key: Word, law: Cells) -> tuple[Real, Real, Real]:
     chance = sampling.uniform(sampling.split(key, 0))
     stopped: Mask = chance < law[STOPPED]
     spike: Mask = 1.0 - chance < (1.0 - law[STOPPED]) * law[SPIKE]
-    y = _negative_binomial(sampling.split(key, 1), minimum(mean, _LARGEST), excess)
+    y = _negative_binomial(key, minimum(mean, _LARGEST), excess)
     if any_of(spike):  # with z = b + k + 1, solve z³ − z = b(b+1)(b+2)/u
         b = 2.0 * law[SPIKE_SIZE] * mean
         cube = b * (b + 1.0) * (b + 2.0) / sampling.uniform(sampling.split(key, 2))
@@ -168,7 +168,7 @@ def draw_real(kind: int, key: Word, law: Cells) -> tuple[Real, Real, Real]:
         y = mean * (excess + 1.0) * (exp(-log(sampling.uniform(key)) / (excess + 2.0)) - 1.0)
         return y, y, never
     halved = exp(sampling.log_gamma(sampling.split(key, 1), 0.5 * excess + 1.0))  # χ²/2
-    shock = sampling.normal(sampling.split(key, 2)) * sqrt(0.5 * excess / halved)
+    shock = sampling.normal(key) * sqrt(0.5 * excess / halved)
     if kind == RETURN:
         return shock * sqrt(mean), shock * shock * mean, never
     y = mean + shock * sqrt(law[SPREAD])
