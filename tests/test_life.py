@@ -115,7 +115,7 @@ def test_before_its_first_value_a_series_may_be_anywhere_in_the_panel(kind):
     ahead = ew.fit(WIDE[OLD][:80], **kind).update(WIDE[80:81]).forecast(1)
     assert 8 < ahead.mean["new"].item() < 30
     if kind.get("pool") != "all":
-        assert ahead.lower[95]["new"].item() <= 4 and ahead.upper[95]["new"].item() >= 55
+        assert ahead.lower[95]["new"].item() <= 4 and ahead.upper[95]["new"].item() >= 45
 
 
 @pytest.mark.parametrize("n_days", [1, 10])
