@@ -32,6 +32,8 @@ in all. ``y`` has shape (T,) or (T, k), and is trusted to lie in the support.
   in S, or else of the first step in S, or else 1. The smoother's backward filter takes the next
   observation's size for μ.
 - ``times`` (numbers) replaces |t−j| with elapsed time.
+- ``steady_start`` adds the weight nλ/(1−λ) at the anchor, with n the size of the first
+  observation, from that step on. It is that of endless earlier steps whose h was the anchor.
 - ``constant`` is k for ``categorical``, r for ``negative_binomial``, the scale for ``pareto``
   (default 1) and the variance for ``gaussian_mean`` (default 1).
 """
@@ -84,6 +86,7 @@ class Options(TypedDict):
     weights: NotRequired[ArrayLike | None]
     times: NotRequired[ArrayLike | None]
     constant: NotRequired[float | None]
+    steady_start: NotRequired[bool]
 
 
 class Estimate(NamedTuple):
@@ -140,7 +143,9 @@ class _Filter:
     Each step keeps a share of the mean, and gives the rest to its observation and to the anchor.
     """
 
-    def __init__(self, n: Array, known: Array, clock: Array, discount: float, alpha: float) -> None:
+    def __init__(
+        self, n: Array, known: Array, clock: Array, discount: float, alpha: float, start: float = 0
+    ) -> None:
         self.kept, self.retained = np.ones(len(n)), np.ones(len(n))
         self.to_data, self.to_anchor = np.zeros(len(n)), np.zeros(len(n))
         self.log_weight = np.full(len(n), -np.inf)
@@ -148,6 +153,9 @@ class _Filter:
         since = 0  # the step that last added weight. From there on, a logarithm cannot underflow.
         for t in range(len(n)):
             full *= discount ** (clock[t] - clock[max(t - 1, 0)])
+            if opens := n[t] and not last:
+                weight = full = start * n[t]
+                since = t
             size = n[t] or (last and (last if np.isnan(known[t]) else known[t]))
             added = size if n[t] else (1 - alpha) * size
             if added:
@@ -156,6 +164,7 @@ class _Filter:
                 self.kept[t], rest = rival / (rival + added), added / (rival + added)
                 self.to_data[t] = rest * alpha if n[t] else 0
                 self.to_anchor[t] = rest * (1 - alpha) if n[t] else rest
+                self.to_anchor[t] += self.kept[t] if opens else 0
             if last and not n[t]:
                 self.retained[t] = max(self.retained[t - 1] * self.kept[t], 1e-50)
             if weight:
@@ -199,12 +208,14 @@ def _estimate(
     weights: ArrayLike | None = None,
     times: ArrayLike | None = None,
     constant: float | None = None,
+    steady_start: bool = False,
 ) -> Estimate:
     """Estimate each step t from S = the observed steps j ≤ t − lag."""
     if not (0 < discount <= 1 and 0 <= data_weight <= 1):
         raise ValueError("discount must be in (0, 1] and data_weight in [0, 1]")
-    if data_weight < 1 and anchor is None:
-        raise ValueError("data_weight < 1 needs an anchor")
+    if (anchored := data_weight < 1 or steady_start) and anchor is None:
+        raise ValueError("data_weight < 1 needs an anchor, and so does steady_start")
+    start = steady_start * discount / max(1 - discount, 1e-12)
     rows, n, w, observed = _observations(y, family, exposure, weights)
     length = len(rows)
     known = _per_step(exposure, np.nan, length)
@@ -218,10 +229,10 @@ def _estimate(
     width = k + k * k if family in _FREE_VARIANCE else k
     a = np.full(width, np.nan) if anchor is None else np.asarray(anchor, float).reshape(width)
     state = np.tile(a, (length, 1))
-    size = (1 - data_weight) * np.where(np.isnan(known), 1.0, known)
+    size = (1 - data_weight + start * (lag >= 0)) * np.where(np.isnan(known), 1.0, known)
 
     ages = np.append(np.diff(clock), 0) * np.log(discount)
-    ahead = _Filter(n, known, clock, discount, data_weight)
+    ahead = _Filter(n, known, clock, discount, data_weight, start)
     back = _Filter(n[::-1], known[::-1], -clock[::-1], discount, data_weight)
 
     for t in range(length):
@@ -233,16 +244,19 @@ def _estimate(
         decays = discount ** np.abs(clock[R] - clock[t])
         terms = decays * np.where(np.isnan(known[R]), n[latest], known[R])
         size[t] = data_weight * decays[S - R[0]] @ n[S] + (1 - data_weight) * terms.sum()
+        early = start * n[S[0]] * decays[0] * (t >= S[0])
+        size[t] += early
         if lag < 0:
             share = _joined(ahead, back, t, bool(n[t]), ages[t])
         else:
             share = ahead.shares(t - int(lag))
             full, unseen = terms[t - lag >= R].sum(), (1 - data_weight) * terms[t - lag < R].sum()
             if unseen > 0:
+                full += early
                 share *= full / (full + unseen)
                 share[-1] += unseen / (full + unseen)
         points, anchor_share = x, share[-1]
-        if data_weight < 1:
+        if anchored:
             share, points = np.append(share[observed], anchor_share), np.vstack([x, a[:k]])
         else:
             share = share[observed]
@@ -254,7 +268,7 @@ def _estimate(
         if family in _FREE_VARIANCE:
             deviation = points - centre - shift
             between = ((share * deviation.T) @ deviation).ravel()
-            state[t, k:] = between + (anchor_share * a[k:] if data_weight < 1 else 0)
+            state[t, k:] = between + (anchor_share * a[k:] if anchored else 0)
     return Estimate(state, size)
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from ewfast_kernels.traversal.stage import Grid, Kind, Stage
 
-from ..core.observations import Observations
+from ..core.observations import Observations, start_at
 from ..data import Aligned, Batch
 from ..data.clock import Clock
 from ..families import Family
@@ -108,6 +108,8 @@ class PieceData(Observations):
             for name, role in stage.roles.items()
             if role.kind in (Kind.STATE, Kind.BACK_STATE) and name not in operands
         }
+        if "state" in carried and "state" not in self.before:
+            start_at(carried["state"], operands)
         super().run(stage, operands | carried)
         if "sums" in operands:  # a score's totals run on, so that the last chunk has the whole
             with np.errstate(invalid="ignore"):  # ∞ − ∞ is NaN, as in a single pass

@@ -27,7 +27,7 @@ from .parser import UsageError, given, refuse
 from .saved import NoData, advanced, follows, update
 from .study import MARKUP, report, run_study
 
-_PARAMETERS = "discount", "halflife", "data_weight", "anchor", "time_unit"
+_PARAMETERS = "discount", "halflife", "data_weight", "anchor", "time_unit", "steady_start"
 _OF_FAMILY = "constant", "categories"
 _OF_FIT = "method", "pool", "groups"
 _OF_EFFECTS = "period", "x"

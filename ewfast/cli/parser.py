@@ -116,6 +116,7 @@ def _add_model(parser: argparse.ArgumentParser, command: str) -> None:
         help="the long-run mean, or parameters: a=2,b=5",
         **several,
     )
+    add("--steady-start", action="store_true", help="start as GARCH packages do")
     add("--constant", type=number, metavar="X", help="the family's r, variance or scale")
     add("--categories", type=int, metavar="K", help="for categorical, with labels 0 to K-1")
     if command != "study":

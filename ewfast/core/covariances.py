@@ -28,7 +28,7 @@ from ewfast_kernels.traversal.driver import MOST_IN_LANES
 from ..families import Family, MultivariateGaussian
 from ..support.types import Arrays
 from .observations import Observations
-from .parameters import Parameters
+from .parameters import Parameters, starting
 
 _NEGLIGIBLE = 1e-280  # a weight whose products would be denormal, and slow
 _STATES = "state", "back"
@@ -73,7 +73,8 @@ class Part(NamedTuple):
 
     def parameters(self, whole: Parameters) -> Parameters:
         anchor = None if whole.anchor is None else whole.anchor[..., self.cells]
-        return Parameters(self.family, whole.dynamics, anchor, whole.labels)
+        extras = starting(whole.steady_start)
+        return Parameters(self.family, whole.dynamics, anchor, whole.labels, None, extras)
 
     def data(self, whole: Observations) -> Observations:
         own, y = copy.copy(whole), whole.batch.values

@@ -10,7 +10,7 @@ import numpy as np
 
 from ewfast_kernels.families.base import LARGEST, LARGEST_ROOT
 from ewfast_kernels.observe import LARGEST_SIZE, SMALLEST_SIZE
-from ewfast_kernels.recursion import DISCOUNT
+from ewfast_kernels.recursion import DISCOUNT, FULL_WEIGHT, LEAST_FORGETTING, MEAN, WEIGHT
 from ewfast_kernels.stages.filter import far_predictor_stage, filter_stage, predictor_stage
 from ewfast_kernels.stages.locate import locator_stage
 from ewfast_kernels.stages.smooth import smoother_stage
@@ -25,7 +25,7 @@ from ..support import checks
 from ..support.errors import TIMES, InputError
 from ..support.types import Arrays
 
-EXTRAS = "start", "spread_cells", "band"  # of a fit's operands. Most stages take none of them.
+EXTRAS = "steady_start", "start", "spread_cells", "band"  # operands that most stages do not take
 SMOOTH = -1  # the lag of a smoother; a filter's is 0, and a predictor's is its steps
 _FORGOTTEN = 80.0  # after a decay of exp(−80), two filters that see the same data agree bit for bit
 
@@ -38,9 +38,31 @@ def estimator_at(lag: int) -> tuple[Callable[..., Stage], Arrays]:
 
 
 def taken_by(stage: Stage, operands: Arrays) -> Arrays:
-    if "start" not in operands and "band" not in operands:
+    if operands.keys().isdisjoint(EXTRAS):
         return operands
     return {name: x for name, x in operands.items() if name in stage.roles or name not in EXTRAS}
+
+
+def start_at(cells: np.ndarray, operands: Arrays) -> np.ndarray:
+    """These empty cells, once they have any weight at the anchor that the filter starts with.
+
+    That is `start` or, where there is none, the steady weight; see `recursion.wait_for_data`.
+    """
+    if "start" in operands:
+        cells[..., WEIGHT] = cells[..., FULL_WEIGHT] = operands["start"][..., 0]
+    if "steady_start" in operands:
+        discount, weight = operands["law"][..., DISCOUNT], cells[..., WEIGHT]
+        steady = discount / np.maximum(1 - discount, LEAST_FORGETTING)
+        cells[..., FULL_WEIGHT] = np.where(weight > 0, weight, steady)
+    if "start" in operands or "steady_start" in operands:
+        cells[..., MEAN : MEAN + operands["anchor"].shape[-1]] = operands["anchor"]
+    return cells
+
+
+def refuse_steady(timed: bool) -> None:
+    if timed:
+        message = "{steady_start} needs regular steps, since {times} have no steady state"
+        raise InputError(message, times=TIMES)
 
 
 def refuse_untimed(unit: Any) -> None:
@@ -150,6 +172,10 @@ class Observations:
     def run(self, stage: Stage, operands: Arrays) -> None:
         """Run a stage of the recursion on the data and `operands`, or raise for a bad value."""
         grid, arrays = self.batch.grid, self.arrays | taken_by(stage, operands)
+        if "steady_start" in operands:
+            refuse_steady(self.timed)
+            if "state" not in arrays:
+                arrays["state"] = start_at(grid.zeros(stage.roles["state"].width), operands)
         if "lead" in arrays:
             grid = grid._replace(lead=arrays.pop("lead"))
         if "state" in arrays:  # a carried state may have more cells than this stage needs

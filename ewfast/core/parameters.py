@@ -6,23 +6,25 @@ from typing import Any, Self
 
 import numpy as np
 
-from ewfast_kernels.recursion import CONSTANTS, DATA_WEIGHT, DISCOUNT, FULL_WEIGHT, MEAN, WEIGHT
+from ewfast_kernels.recursion import CONSTANTS, DATA_WEIGHT, DISCOUNT
 from ewfast_kernels.traversal.stage import Grid
 
 from ..data import Batch, Labels
 from ..data.form import load_tables
 from ..families import Family
+from ..support import checks
 from ..support.errors import FIT, InputError
 from ..support.types import Arrays, DataOptions, PerSeriesResult
 from .dynamics import Dynamics
-from .observations import EXTRAS, Observations, observe
+from .observations import EXTRAS, Observations, observe, refuse_steady, start_at
 from .per_series import LabelReader, matched
 
 
 class Parameters:
     """The anchor has a last axis of cells. A fit gives NaN to a series that it knows nothing of.
 
-    Those that a fit's own verbs run on have `EXTRAS`, which `fitting.calibration` describes.
+    Among the `EXTRAS`, `steady_start` is there or not. The others are those of a fit's own verbs,
+    which `fitting.calibration` describes.
     """
 
     def __init__(
@@ -59,6 +61,7 @@ class Parameters:
         data_weight: Any,
         anchor: Any,
         time_unit: Any,
+        steady_start: bool = False,
     ) -> Self:
         reader = LabelReader()
         *given, anchor = reader.parameters(family, discount, halflife, data_weight, anchor)
@@ -74,7 +77,16 @@ class Parameters:
         elif anchor is None and (dynamics.data_weight < 1).any():
             message = "a {data_weight} below 1 needs an anchor; give one, or use {fit}"
             raise InputError(message, fit=FIT)
-        return cls(family, dynamics, anchor, reader.labels, reader.components)
+        if checks.flag(steady_start, "steady_start"):
+            refuse_steady(dynamics.time_unit is not None)
+            if anchor is None:
+                raise InputError("{steady_start} starts at the anchor, so it needs an {anchor}")
+        extras = starting(steady_start)
+        return cls(family, dynamics, anchor, reader.labels, reader.components, extras)
+
+    @property
+    def steady_start(self) -> bool:
+        return "steady_start" in self.columns
 
     def with_columns(self, columns: Arrays, form: Batch | None = None) -> "Parameters":
         """With these in place of some of `columns`, for the series of `form`."""
@@ -143,7 +155,8 @@ class Parameters:
         """As keywords, for a repr."""
         anchor = None if self.anchor is None else self.family.shown(self.anchor)
         parts = self.dynamics._asdict() | {"anchor": anchor, "labels": self.labels}
-        order = "discount", "data_weight", "anchor", "time_unit", "labels"
+        parts["steady_start"] = self.steady_start or None
+        order = "discount", "data_weight", "anchor", "time_unit", "steady_start", "labels"
         with np.printoptions(threshold=6, precision=5):
             return ", ".join(f"{name}={parts[name]}" for name in order if parts[name] is not None)
 
@@ -159,12 +172,9 @@ class Parameters:
         return cls(record["family"], dynamics, record["anchor"], *labels, _extras(record))
 
 
-def start_at(cells: np.ndarray, operands: Arrays) -> np.ndarray:
-    """These empty cells, once they have the weight `start` at the anchor, if there is one."""
-    if "start" in operands:
-        cells[..., WEIGHT] = cells[..., FULL_WEIGHT] = operands["start"][..., 0]
-        cells[..., MEAN : MEAN + operands["anchor"].shape[-1]] = operands["anchor"]
-    return cells
+def starting(steady: bool) -> Arrays:
+    """The extras of a model with this start."""
+    return {"steady_start": np.ones(1)} if steady else {}
 
 
 def _extras(columns: Arrays) -> Arrays:

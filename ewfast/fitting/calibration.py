@@ -14,7 +14,7 @@ from ewfast_kernels.stages.errors import errors_stage
 
 from ..core.dynamics import Dynamics
 from ..core.observations import taken_by
-from ..core.parameters import Parameters
+from ..core.parameters import Parameters, starting
 from ..families.arrays import stacked
 from .problem import Problem
 
@@ -104,7 +104,8 @@ def _cautious(problem: Problem, found: Parameters) -> Parameters:
     start = np.minimum(np.minimum(start, most), np.minimum(1 / (1 - discount), n)) * size / n
     if family.is_discrete:  # at least half an event, so that a first zero is not the last word
         start = np.maximum(start, np.minimum(0.5 / anchor.max(axis=-1), size))
-    extras = {"start": np.asarray(start)[..., None]}
+    extras = starting(request.steady_start)
+    extras["start"] = np.asarray(0 * start if extras else start)[..., None]
     return Parameters(family, dynamics, anchor, None, found.components, extras)
 
 

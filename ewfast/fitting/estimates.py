@@ -9,7 +9,7 @@ import numpy as np
 from ewfast_kernels.recursion import DATA_WEIGHT, DISCOUNT
 
 from ..core.dynamics import Dynamics
-from ..core.parameters import Parameters
+from ..core.parameters import Parameters, starting
 from ..data import Labels
 from ..support.types import Arrays
 from .inference import Fitted, Sums
@@ -85,6 +85,7 @@ def parameters_of(fitted: Fitted) -> Parameters:
         Dynamics(discount, data_weight, problem.data.clock and problem.data.clock.unit),
         anchor,
         components=batch.components,
+        extras=starting(request.steady_start),
     )
     return parameters.with_columns({}, batch)
 

@@ -24,6 +24,7 @@ class FamilyOptions(DataOptions, total=False):
     data_weight: "Values | None"
     anchor: "Values | None"
     time_unit: Duration | None
+    steady_start: bool
 
 
 class FitOptions(FamilyOptions, ets.Options, total=False):
@@ -77,6 +78,8 @@ def fit(
         Give one to fix it, for all series, by position or by label.
     time_unit
         With `times`, what the discount is per. By default a round unit near their spacing.
+    steady_start
+        Fit a model that starts in its steady state, as GARCH packages do. See `Model`.
     progress
         Whether to show a bar. By default, only for long calls on a terminal or in a notebook.
 
@@ -88,11 +91,14 @@ def fit(
     0.8
     """
     given: Any = {name: value for name, value in options.items() if value is not None}
+    if given.get("steady_start") is False:  # which every model has
+        del given["steady_start"]
     if unknown := options.keys() - FitOptions.__annotations__.keys():
         raise TypeError(f"unexpected keyword argument {unknown.pop()!r}")
     if is_ets(family) or (family is None and given.keys() & FOR_ETS):
         _refuse(given.keys() - {*ets.Options.__annotations__, "axis", "device"}, "ets")
     if family is None:
+        _refuse(given.keys() & {"steady_start"}, "a model that is chosen; name a family")
         axis, device = given.pop("axis", None), given.pop("device", None)
         return fit_chosen(y, progress, axis, given, device=device)  # type: ignore[call-arg]
     if is_ets(family):
@@ -102,6 +108,7 @@ def fit(
     pool = given.get("pool", "partial" if name == COUNTS or "groups" in given else "none")
     checks.choice(pool, "pool", POOLS)
     if name == COUNTS or pool == "partial" or given.keys() & {*FOR_ANY, "groups"}:
+        _refuse(given.keys() & {"steady_start"}, "effects, partial pooling or the count model")
         return fit_pooled(y, family, progress, **given | {"pool": pool})
     settings = Settings(**{name: given.pop(name) for name in given.keys() & Settings._fields})
     return fit_family(y, family_of(family), settings, progress, **given)

@@ -54,6 +54,8 @@ class Fitted:
         climbing = problem.active & (solution.flags[..., optimiser.CONVERGED] == 0)
         self.status = np.where(climbing, Status.UNCONVERGED, self.status)
         self.law, self.anchor = solution.law, solution.anchor
+        if problem.request.steady_start and problem.free[:2].all():  # then λ = 1 never learns
+            self.law[self.law[..., DISCOUNT] == 1, DATA_WEIGHT] = 0
         if problem.free[0]:
             static = self.law[..., DATA_WEIGHT] == 0  # where the discount changes nothing
             self.vanishing = solution.point[..., 0] <= optimiser.LEAST_DISCOUNT

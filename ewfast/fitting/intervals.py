@@ -7,6 +7,7 @@ discounts, the range of data weights in it.
 
 import copy
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -17,7 +18,7 @@ from ewfast_kernels.fitting.optimiser import LEAST_DISCOUNT
 
 from ..core.blocks import of_like_length
 from ..core.dynamics import Dynamics
-from ..core.observations import Observations
+from ..core.observations import EXTRAS, Observations
 from ..core.per_series import taken
 from ..core.status import Status
 from ..families.laws import special
@@ -108,11 +109,11 @@ def _problem(data: Observations, found: Estimates, pool: str) -> Problem:
             "intervals or tests; use stderr"
         )
     unknown = {name: np.array(np.nan) for name in own.family.constants if name in found.errors}
-    given = {"anchor": own.anchor, **own.dynamics._asdict()}
-    fixed = {name: None if name in found.errors else x for name, x in given.items()}
     data = copy.copy(data)
     data.family = own.family.with_constants(unknown)
-    problem = Problem(data, Request(data.family, "two_step", pool, **fixed))
+    problem = Problem(
+        data, replace(Request.of(own, found.errors, "two_step", pool), family=data.family)
+    )
     common = None if pool == "none" else find_common(lambda call: [call(problem)], data.family)
     problem.begin(common)
     return problem
@@ -121,7 +122,9 @@ def _problem(data: Observations, found: Estimates, pool: str) -> Problem:
 def _estimates(found: Estimates, problem: Problem, series: np.ndarray) -> Arrays:
     own = found.parameters
     columns = own.columns | {"persistence": own.dynamics.persistence[..., None]}
-    return {name: taken(x, problem.shape, series) for name, x in columns.items()}
+    return {
+        name: taken(x, problem.shape, series) for name, x in columns.items() if name not in EXTRAS
+    }
 
 
 def _widest(name: str, estimate: np.ndarray, found: Estimates, problem: Problem) -> np.ndarray:

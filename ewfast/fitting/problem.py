@@ -14,7 +14,7 @@ from ewfast_kernels.fitting.search import search_stage
 from ewfast_kernels.recursion import CONSTANTS, MEAN, WEIGHT
 from ewfast_kernels.stages.common import state_width
 
-from ..core.observations import Observations
+from ..core.observations import Observations, refuse_steady
 from ..core.status import Status
 from ..families import Family, Point
 from ..families.arrays import stacked
@@ -66,6 +66,8 @@ class Problem:
         if request.anchor is not None:
             data.batch.per_series(request.anchor, "anchor")
 
+        if request.steady_start:
+            refuse_steady(data.timed)
         self.rank = self.family.rank
         self.n_free = self.rank if request.method == "joint" and request.fits_anchor else 0
         if self.n_free > MOST_JOINT:
@@ -86,6 +88,7 @@ class Problem:
         """Read the data once: check them, and find each series' mean, spread and status."""
         request, kernel = self.request, self.family.kernel
         unanchored = np.equal(0 if request.data_weight is None else request.data_weight, 1)
+        unanchored = unanchored & (not request.steady_start)
         state = self.zeros(state_width(kernel))
         self.totals = totals = self.zeros(summary.SQUARES + self.family.width)
         constants = [np.nan_to_num(value, nan=1.0) for value in self.family.constants.values()]
@@ -177,6 +180,7 @@ class Problem:
             self.direct,
             bool(request.free_constants),
         )
+        setup[setups.STEADY] = request.steady_start
         self.setup = stacked(*setup, *constants.values())
         self.basis = family.free_directions(self.origin) if self.n_free else np.zeros((1, 1))
 

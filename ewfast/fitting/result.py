@@ -9,8 +9,7 @@ import numpy as np
 
 from ..core.covariances import Part
 from ..core.dispatch import runs_on
-from ..core.observations import SMOOTH, Observations
-from ..core.parameters import start_at
+from ..core.observations import SMOOTH, Observations, start_at
 from ..core.per_series import taken
 from ..core.status import WORDS, Status
 from ..data import Batch, unwrap
@@ -287,11 +286,8 @@ class FamilyFit(Fit[Y]):
     def _calibrated(self, estimates: Estimates, data: Observations) -> Estimates:
         """A file of format version 1 has no calibration either, so it comes from this history."""
         own = estimates.parameters
-        given = {"anchor": own.anchor, **own.dynamics._asdict()}
-        fixed = {name: None if name in estimates.errors else x for name, x in given.items()}
-        request = Request(data.family, self.method, self.pool, **fixed)
         with np.errstate(all="ignore"):
-            problem = Problem(data, replace(request, family=own.family))
+            problem = Problem(data, Request.of(own, estimates.errors, self.method, self.pool))
             common = find_common(lambda function: [function(problem)], problem.family)
             problem.begin(None if self.pool == "none" else common)
             own = calibrated(problem, own, error_sums(problem, own) if self.pool == "all" else None)

@@ -39,6 +39,9 @@ class Model(Discounted):
         The long-run mean of the family's statistic; see `Family.anchor`.
     time_unit
         With `times`, the stretch of time that `discount` is per. By default it is 1.
+    steady_start
+        Start as if the series had always been at its anchor, as GARCH packages do. By default the
+        first observation gets all the weight on the data.
 
     Each of the first four is one value for all series, or an array with one per series. A
     pandas Series, a dict or a DataArray gives them by label, and they are matched by label.
@@ -72,8 +75,9 @@ class Model(Discounted):
         data_weight: "Values | None" = None,
         anchor: "Values | None" = None,
         time_unit: Duration | None = None,
+        steady_start: bool = False,
     ) -> None:
-        given = discount, halflife, data_weight, anchor, time_unit
+        given = discount, halflife, data_weight, anchor, time_unit, steady_start
         self.parameters = Parameters.read(family_of(family), *given)
 
     @classmethod
@@ -94,6 +98,11 @@ class Model(Discounted):
     def persistence(self) -> PerSeriesResult:
         """The share of a forecast's distance from the anchor that is left after one more step."""
         return self.parameters.shown(self.parameters.dynamics.persistence)
+
+    @property
+    def steady_start(self) -> bool:
+        """Whether the filter starts in its steady state, at the anchor."""
+        return self.parameters.steady_start
 
     @property
     def labels(self) -> list[Any] | None:

@@ -55,7 +55,9 @@ class Predictive(Source):
         super().__init__(batch, cumulative, n_paths, seed_cell(seed)[0], errors)
         self.family, grid = family, batch.grid
         self.components = (family.kernel.inputs,) if family.is_vector else ()
-        operands = {name: x for name, x in operands.items() if name not in ("start", "band")}
+        operands = {
+            name: x for name, x in operands.items() if name not in ("steady_start", "start", "band")
+        }
         self.spread = operands.get("spread_cells")
         self.timed = "times" in operands
         self.operands, self.gaps = operands | {"state": gaps.start}, gaps

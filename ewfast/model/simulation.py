@@ -10,7 +10,7 @@ from ewfast_kernels.stages.simulate import simulator_stage
 from ewfast_kernels.traversal import cpu, dispatch
 from ewfast_kernels.traversal.stage import Grid, Stage
 
-from ..core.observations import refuse_untimed
+from ..core.observations import refuse_steady, refuse_untimed, start_at, taken_by
 from ..core.parameters import Parameters
 from ..data import Batch
 from ..data.clock import Clock, read_times
@@ -83,5 +83,9 @@ def simulate(
     operands = parameters.operands(batch) | steps_ahead(family, batch, clock, exposure, times)
     numbers = np.arange(first, first + math.prod(shape), dtype=np.float64).reshape(*shape, 1)
     operands |= {"out": out, "seed": seed_cell(seed), "number": numbers}
-    traversal.scan(simulator_stage(family.kernel, times is not None, "draws"), grid, operands)
+    stage = simulator_stage(family.kernel, times is not None, "draws")
+    if parameters.steady_start:
+        refuse_steady(times is not None)
+        operands["state"] = start_at(grid.zeros(stage.roles["state"].width), operands)
+    traversal.scan(stage, grid, taken_by(stage, operands))
     return out if family.is_vector else out[..., 0]

@@ -18,13 +18,14 @@ import numpy as np
 from .jit import inline
 from .moments import Layout, Share, share_of
 from .observe import CLOCK_WIDTH
-from .simd import Cells, Mask, Real, copy, maximum, skip, where
+from .simd import Cells, Mask, Real, any_of, copy, maximum, skip, where
 from .simd.elementary import SMALLEST
 
 # A law is a model's parameters, but for its anchor. A model with no anchor has an empty one.
 DISCOUNT, DATA_WEIGHT, CONSTANTS = range(3)
 # A state is the clock, D, A (only with an anchor), the last observed size (0 at first) and m.
 WEIGHT, FULL_WEIGHT, LAST_SIZE, MEAN = range(CLOCK_WIDTH, CLOCK_WIDTH + 4)
+LEAST_FORGETTING = 1e-12  # 1 − λ in a steady start, whose weight would be infinite at λ = 1
 
 
 @inline
@@ -43,8 +44,28 @@ def mass_of(size: Real, filler: Real, law: Cells, anchor: Cells, state: Cells) -
 
 @inline
 def evidence(total: Real, known: Real, law: Cells, state: Cells) -> Real:
-    """The size of an estimate: `total`, or one step of the anchor before any data."""
-    return where(state[LAST_SIZE] > 0.0, total, (1.0 - law[DATA_WEIGHT]) * size_or(known, 1.0))
+    """The size of an estimate: `total` or, before any data, the anchor's own."""
+    steps = 1.0 - law[DATA_WEIGHT] + where(state[WEIGHT] > 0.0, 0.0, state[FULL_WEIGHT])
+    return where(state[LAST_SIZE] > 0.0, total, steps * size_or(known, 1.0))
+
+
+@inline
+def has_start(anchor: Cells, state: Cells) -> bool:
+    """Whether any series has weight at the anchor, and no data yet. Few tiles do."""
+    return len(anchor) > 0 and any_of((state[LAST_SIZE] == 0.0) & (state[FULL_WEIGHT] > 0.0))
+
+
+@inline
+def wait_for_data(decay: Real, size: Real, state: Cells) -> Real:
+    """A step's decay, for a state that `has_start`. That weight does not fade before the data.
+
+    A steady start has D = 0, and its A counts steps of the size that the first one will have.
+    """
+    waits = state[LAST_SIZE] == 0.0
+    opens, weight = waits & (size > 0.0) & (state[WEIGHT] == 0.0), size * state[FULL_WEIGHT]
+    state[WEIGHT] = where(opens, weight, state[WEIGHT])
+    state[FULL_WEIGHT] = where(opens, weight, state[FULL_WEIGHT])
+    return where(waits, 1.0, decay)
 
 
 @inline
@@ -101,9 +122,7 @@ def recursion(layout: Layout) -> Recursion:
     def update(
         decay: Real, size: Real, known: Real, law: Cells, anchor: Cells, x: Cells, state: Cells
     ) -> Share:
-        """One step of the filter. It overwrites x."""
-        if len(anchor) > 0:  # a state may start with weight at the anchor, which waits for the data
-            decay = where(state[LAST_SIZE] > 0.0, decay, 1.0)
+        """One step of the filter. It overwrites x. For a start, see `wait_for_data`."""
         shrink(size, law, anchor, x)
         return advance(decay * state[WEIGHT], decay, size, known, law, anchor, x, state)
 

@@ -55,9 +55,9 @@ def _settings_of(design: Design) -> dict[str, Any]:
     methods = [(name, method) for x in processes for name, method in x.methods.items()]
     requests = [method.request for _, method in methods]
     options = [
-        [name, request.method, request.pool]
+        [name, request.method, request.pool, *["steady_start"] * request.steady_start]
         for (name, _), request in zip(methods, requests, strict=True)
-        if (request.method, request.pool) != (name, "none")
+        if (request.method, request.pool, request.steady_start) != (name, "none", False)
     ]
     rivals = []
     for block in design.trials() if processes[0].rivals else ():

@@ -147,6 +147,7 @@ def read_method(source: Source, options: Mapping[str, Any], truth: Any, members:
         if not isinstance(source, Model):
             raise ValueError("a simulator needs the family to fit, such as family='poisson'")
         family = source.family
+    options = {"steady_start": isinstance(source, Model) and source.steady_start, **options}
     settings = Settings(**{name: x for name, x in options.items() if name != "family"})
     request = settings.request(family_of(family), None)
     if request.pool != "none" and members == 1:

@@ -40,6 +40,8 @@ def find_outliers(
 ) -> Outliers[Any]:
     """See `Model.outliers`."""
     family, parameters = model.family, model.parameters
+    if model.steady_start:
+        raise ValueError("outliers has a start of its own, so give it a model without steady_start")
     is_scalar = not family.is_vector and family.is_scalar
     if not (is_scalar and family.variance_terms(np.ones(len(family.constants)))):
         raise ValueError(

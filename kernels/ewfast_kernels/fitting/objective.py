@@ -37,8 +37,8 @@ from ..simd import (
 )
 from ..simd.views import is_vector, read_ahead
 from .logarithms import SUM_WIDTH, begin_sum, kernel_summer
-from .regular import SIZE, X, regular
-from .tangents import ANCHOR_SHARE, PREDICTION, differentiated, state_width
+from .regular import SIZE, X, hold_steady, regular
+from .tangents import ANCHOR_SHARE, PREDICTION, differentiated, start_steady, state_width
 
 # How to treat a series. The family's constants follow.
 (
@@ -50,8 +50,9 @@ from .tangents import ANCHOR_SHARE, PREDICTION, differentiated, state_width
     VERIFIES,  # it evaluates even its last, tiny step
     SKIPPED,  # a search may leave it out
     UNIT,  # the scale of the score, to which tolerances are set; 1 for a true log-likelihood
+    STEADY,  # the filter starts in its steady state
     SETUP_CONSTANTS,
-) = range(9)
+) = range(10)
 
 # The data are read once into a table of steps. A row has the step's size (negative if it is left
 # out) and its statistic, then with `times` the time elapsed and its exposure.
@@ -231,9 +232,11 @@ def objective(
         mean, p, residual = local(y, width), local(y, solved), local(y, width)
         weighted, scores, zero = local(y, n_tangents), local(y, count), spread(0.0, law[0])
         c, rate = skip(law, CONSTANTS), rate_of(law[DISCOUNT])
-        fits_constants = setup[FITS_CONSTANTS] > 0.0
+        fits_constants, steady = setup[FITS_CONSTANTS] > 0.0, any_of(setup[STEADY] > 0.0)
         sums, kernels = local(y, n_sums), local(y, SUM_WIDTH)
         by_sums, wanted = is_regular & ~cancels(law, anchor), (by_discount, follows_anchor)
+        if follows_anchor:  # the sums do not tell the anchor's share of a steady start
+            by_sums &= setup[STEADY] == 0.0
         start(anchor, state)
         begin_sum(zero, kernels)
         fill(sums, zero, n_sums)
@@ -252,6 +255,8 @@ def objective(
                 if timed:
                     known, decay = row[known_at], decay_over(row[elapsed_at], rate)
                     decay_by_discount = decay * row[elapsed_at] * (1.0 / law[DISCOUNT])
+                if steady:
+                    start_steady(abs(row[SIZE]), rate, state)
                 own = (abs(row[SIZE]), known, decay, decay_by_discount)
                 found = advance(own, skip(row, X), law[DATA_WEIGHT], anchor, state, note, wanted)
                 if reports:
@@ -259,6 +264,8 @@ def objective(
             if not timed:
                 for t in range(first, stop if any_of(by_sums) else first):
                     note = skip(notes, (t - first) * n_note * is_vector(y))
+                    if steady:
+                        hold_steady(rate, sums)
                     found = advance_sums(by_sums, rows[t], law, anchor, sums, note, wanted)
                     if reports:
                         _note_slopes(by_sums, found, slopes[t])

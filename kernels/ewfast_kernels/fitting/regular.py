@@ -16,8 +16,8 @@ from typing import NamedTuple
 
 from ..families.base import Family
 from ..jit import inline
-from ..recursion import DATA_WEIGHT, DISCOUNT
-from ..simd import Cells, Mask, Real, Tile, fill, local, skip, spread, where
+from ..recursion import DATA_WEIGHT, DISCOUNT, LEAST_FORGETTING
+from ..simd import Cells, Mask, Real, Tile, fill, local, maximum, skip, spread, where
 from .tangents import ANCHOR_SHARE, PREDICTION
 
 SIZE, X = range(2)  # of a row: see `objective`
@@ -33,6 +33,13 @@ class Regular(NamedTuple):
     is_regular: Callable[..., Mask]
     cancels: Callable[..., Mask]
     advance: Callable[..., tuple[Real, ...]]
+
+
+@inline
+def hold_steady(discount: Real, state: Cells) -> None:
+    """With a steady start, V is the same at every step."""
+    memory = 1.0 / maximum(1.0 - discount, LEAST_FORGETTING)
+    state[_WEIGHT], state[_WEIGHT_BY_DISCOUNT] = discount * memory, memory * memory
 
 
 @cache

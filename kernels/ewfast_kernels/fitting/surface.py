@@ -37,9 +37,9 @@ from ..simd import (
     where,
 )
 from ..traversal.stage import Kind, Role, Stage, stage
-from .objective import SETUP_CONSTANTS, SIZE, X, fitted_constants, objective
+from .objective import SETUP_CONSTANTS, SIZE, STEADY, X, fitted_constants, objective
 from .search import fit_roles
-from .tangents import ANCHOR_SHARE, PREDICTION, differentiated, state_width
+from .tangents import ANCHOR_SHARE, PREDICTION, differentiated, start_steady, state_width
 
 N_NODES = 10  # data weights in one call, which share the reading of the data
 # A node's sums start with these. GRADIENT has `width` cells, and is Σ n s r for a wide anchor.
@@ -192,7 +192,7 @@ def surface_stage(family: Family, timed: bool, n_directions: int) -> Stage:
         p, p_at_anchor, average = local(y, solved), local(y, solved), local(y, width)
         c, mean, zero = skip(own, SETUP_CONSTANTS), skip(note, PREDICTION), spread(0.0, own[0])
         rate, measuring = rate_of(discount[0][0]), any_of(prior[0][0] < 0.0)
-        base, prepared = zero, False
+        base, prepared, steady = zero, False, any_of(own[STEADY] > 0.0)
         for node in range(N_NODES):
             alpha = data_weights[0][node]
             if not any_of(alpha == alpha):
@@ -211,6 +211,8 @@ def surface_stage(family: Family, timed: bool, n_directions: int) -> Stage:
                 known = n = exposure[t][0] if len(exposure) > 0 else zero * np.nan
                 if timed:
                     known, decay = row[elapsed_at + 1], decay_over(row[elapsed_at], rate)
+                if steady:
+                    start_steady(abs(row[SIZE]), rate, state)
                 step = abs(row[SIZE]), known, decay, zero
                 advance(step, x, alpha, anchor, state, note, (False, True))
                 solve(mean, c, p)

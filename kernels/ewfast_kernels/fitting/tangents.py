@@ -19,7 +19,8 @@ from functools import cache
 
 from ..jit import inline
 from ..moments import Layout, share_of
-from ..simd import Cells, Real, copy, fill, local, minimum, skip, spread, where
+from ..recursion import LEAST_FORGETTING
+from ..simd import Cells, Real, copy, fill, local, maximum, minimum, skip, spread, where
 
 # A state has these cells, then four vectors: m, the latest p, and m's tangents at that p.
 _WEIGHT, _WEIGHT_BY_DISCOUNT, _WEIGHT_BY_DATA, _FULL, _FULL_BY_DISCOUNT = range(5)
@@ -30,6 +31,15 @@ ANCHOR_SHARE, PREDICTION = range(2)
 
 def state_width(layout: Layout) -> int:
     return _MEAN + 4 * layout.width
+
+
+@inline
+def start_steady(size: Real, discount: Real, state: Cells) -> None:
+    """Before a series' first observation, give it the weight of endless steps of that size."""
+    waits, memory = state[_LAST_SIZE] == 0.0, 1.0 / maximum(1.0 - discount, LEAST_FORGETTING)
+    for weight, by_discount in (_WEIGHT, _WEIGHT_BY_DISCOUNT), (_FULL, _FULL_BY_DISCOUNT):
+        state[weight] = where(waits, size * memory, state[weight])
+        state[by_discount] = where(waits, size * memory * memory, state[by_discount])
 
 
 @cache

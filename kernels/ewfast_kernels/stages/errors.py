@@ -15,7 +15,7 @@ from ..families.spreads import (
     Spread,
 )
 from ..observe import discounter, stepper
-from ..recursion import CONSTANTS, DISCOUNT, LAST_SIZE, recursion, size_or
+from ..recursion import CONSTANTS, DISCOUNT, LAST_SIZE, has_start, recursion, size_or, wait_for_data
 from ..simd import Tile, copy, local, local_row, maximum, skip, sqrt, where
 from ..traversal.stage import Kind, Role, Stage, stage
 from .common import law_width, model_roles, state_width
@@ -45,6 +45,7 @@ def errors_stage(family: Family, timed: bool, wide: Spread) -> Stage:
     ) -> bool:
         given, target = local_row(law, n_law), local_row(anchor, width)
         now, running = local_row(state, n_state), local_row(sums, n_sums)
+        starts = has_start(target, now)
         x, mean, q = local(y, width), local(y, width), local(y, n_errors)
         data, c, rate = (
             (y, exposure, weights, times),
@@ -68,6 +69,8 @@ def errors_stage(family: Family, timed: bool, wide: Spread) -> Stage:
                 own[LEVELS] += level
                 own[LEVEL_SQUARES] += level * level
                 own[CROSSED] += where(counts, level * q[2 * k], 0.0)
+            if starts:
+                decay = wait_for_data(decay, n * weight, now)
             update(decay, n * weight, known, given, target, x, now)
         finish(now, state[0])
         copy(running, sums[0], n_sums)

@@ -8,7 +8,18 @@ from ..chances import row_unfolder
 from ..families.base import Family
 from ..jit import inline
 from ..observe import CLOCK, CLOCK_WIDTH, discounter, stepper, tick
-from ..recursion import CONSTANTS, DISCOUNT, LAST_SIZE, MEAN, WEIGHT, evidence, recursion, size_or
+from ..recursion import (
+    CONSTANTS,
+    DISCOUNT,
+    LAST_SIZE,
+    MEAN,
+    WEIGHT,
+    evidence,
+    has_start,
+    recursion,
+    size_or,
+    wait_for_data,
+)
 from ..simd import Cells, Real, Tile, any_of, copy, local, local_row, prefetch, skip, spread, where
 from ..traversal.stage import Kind, Role, Stage, stage
 from .carry import carrier, places
@@ -45,6 +56,7 @@ def filter_stage(
     ) -> bool:
         given, target = local_row(law, n_law), local_row(anchor, width)
         now = local_row(state, n_state)
+        starts = has_start(target, now)
         rate = rate_of(given[DISCOUNT])
         x = local(y, width)
         carry = local_row(state, n_carried) if carries else now
@@ -63,6 +75,8 @@ def filter_stage(
                 unfold(out, rest, t)
                 if len(size) > 0:
                     size[t][0] = evidence(total, known, given, now)
+            if starts:
+                decay = wait_for_data(decay, n * weight, now)
             share = update(decay, n * weight, known, given, target, x, now)
             if carries:
                 after(weight > 0.0, share, given, now, carry)
@@ -130,6 +144,7 @@ def far_predictor_stage(family: Family, timed: bool) -> Stage:
     ) -> bool:
         given, target = local_row(law, n_law), local_row(anchor, width)
         now = local_row(state, n_state)
+        starts = has_start(target, now)
         rate = rate_of(given[DISCOUNT])
         x = local(y, width)
         lead, clock, one = len(runs) - len(y), local(y, CLOCK_WIDTH), spread(1.0, given[0])
@@ -167,7 +182,10 @@ def far_predictor_stage(family: Family, timed: bool) -> Stage:
                     size[t][0] = evidence(total, last[1] + last[2], given, now)
             n, weight, known, _, bad = step(data, t, c, now, x)
             failed |= bad
-            update(runs[t][0], n * weight, known, given, target, x, now)
+            decay = runs[t][0]
+            if starts:
+                decay = wait_for_data(decay, n * weight, now)
+            update(decay, n * weight, known, given, target, x, now)
         finish(now, state[0])
         return not any_of(failed)
 

@@ -9,7 +9,17 @@ from ..families.base import Family
 from ..families.spreads import SPREAD_WIDTH, Spread, plain
 from ..jit import inline
 from ..observe import discounter, stepper
-from ..recursion import CONSTANTS, DATA_WEIGHT, DISCOUNT, LAST_SIZE, evidence, recursion, size_or
+from ..recursion import (
+    CONSTANTS,
+    DATA_WEIGHT,
+    DISCOUNT,
+    LAST_SIZE,
+    evidence,
+    has_start,
+    recursion,
+    size_or,
+    wait_for_data,
+)
 from ..simd import (
     Cells,
     Mask,
@@ -111,6 +121,7 @@ def score_stage(family: Family, timed: bool, integrated: bool, wide: Spread | No
     ) -> bool:
         given, target = local_row(law, n_law), local_row(anchor, width)
         now = local_row(state, n_state)
+        starts = has_start(target, now)
         rate = rate_of(given[DISCOUNT])
         x, mean, parts = local(y, width), local(y, width), local(y, n_channels)
         data, c, failed = (y, exposure, weights, times), skip(given, CONSTANTS), given[0] < 0.0
@@ -146,6 +157,8 @@ def score_stage(family: Family, timed: bool, integrated: bool, wide: Spread | No
             if len(out) > 0:
                 prefetch(out, t, 1)
                 out[t][0] = where(scored, where(ruled_out, -np.inf, value), np.nan)
+            if starts:
+                decay = wait_for_data(decay, n * weight, now)
             update(decay, n * weight, known, given, target, x, now)
         finish(now, state[0])
         state[0][off_edge] = where(begun, 1.0, 0.0)

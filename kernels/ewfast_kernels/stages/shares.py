@@ -5,7 +5,7 @@ from functools import cache
 from ..families.base import Family
 from ..moments import plain
 from ..observe import discounter, stepper
-from ..recursion import CONSTANTS, DATA_WEIGHT, DISCOUNT, recursion
+from ..recursion import CONSTANTS, DATA_WEIGHT, DISCOUNT, has_start, recursion, wait_for_data
 from ..simd import Tile, any_of, local, local_row, skip, where
 from ..traversal.stage import Kind, Role, Stage, stage
 from .common import law_width, model_roles
@@ -38,6 +38,8 @@ def shares_stage(family: Family, timed: bool) -> Stage:
             n, weight, known, elapsed, bad = step(data, t, c, now, x)
             failed |= bad
             decay = decay_over(elapsed, rate)
+            if has_start(target, now):
+                decay = wait_for_data(decay, n * weight, now)
             heavier, lighter = update(decay, n * weight, known, given, target, x, now)
             new = where(heavier, 1.0 + lighter, lighter)
             alpha = where(weight > 0.0, given[DATA_WEIGHT], 0.0)

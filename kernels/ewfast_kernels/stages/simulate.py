@@ -22,8 +22,10 @@ from ..recursion import (
     LAST_SIZE,
     MEAN,
     WEIGHT,
+    has_start,
     recursion,
     size_or,
+    wait_for_data,
 )
 from ..sampling import key_of
 from ..simd import Tile, any_of, copy, local, local_row, skip, spread, where
@@ -76,6 +78,7 @@ def simulator_stage(family: Family, timed: bool, writes: str, wide: Spread | Non
     ) -> bool:
         given, target = local_row(law, n_law), local_row(anchor, width)
         now = local_row(state, n_state)
+        starts = has_start(target, now)
         rate = rate_of(given[DISCOUNT])
         x, mean, parts = local(out, width), local(out, width), local(out, n_channels)
         drawn, fed, s = local(out, inputs), local(out, inputs), local_row(spread_cells, n_spread)
@@ -118,6 +121,8 @@ def simulator_stage(family: Family, timed: bool, writes: str, wide: Spread | Non
                 x[k] = where(size > 0.0, x[k], 0.0)
             if len(totals) > 0:  # the anchor's pull is that of the step's true size
                 predict(decay, size, given, target, now, mean)
+            if starts:
+                decay = wait_for_data(decay, size, now)
             old, new = decay * now[WEIGHT], given[DATA_WEIGHT] * size
             merge(share_of(old + (1.0 - given[DATA_WEIGHT]) * size, new), mean, x, skip(now, MEAN))
             now[WEIGHT], now[FULL_WEIGHT] = old + size, decay * now[FULL_WEIGHT] + size

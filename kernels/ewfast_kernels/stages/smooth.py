@@ -24,10 +24,12 @@ from ..recursion import (
     MEAN,
     WEIGHT,
     evidence,
+    has_start,
     mass_of,
     recursion,
     retain,
     size_or,
+    wait_for_data,
 )
 from ..simd import (
     Cells,
@@ -144,6 +146,7 @@ def smoother_stage(family: Family, timed: bool) -> Stage:
     ) -> bool:
         given, target = local_row(law, n_law), local_row(anchor, width)
         now = local_row(state, n_own)
+        starts = has_start(target, now)
         rate = rate_of(given[DISCOUNT])
         x, later = local(y, width), local(y, width)
         data, c, failed = (y, exposure, weights, times), skip(given, CONSTANTS), given[0] < 0.0
@@ -153,6 +156,8 @@ def smoother_stage(family: Family, timed: bool) -> Stage:
             failed |= bad
             n *= weight
             decay = decay_over(elapsed, rate)
+            if starts:
+                decay = wait_for_data(decay, n, now)
             filler = size_or(known, where(now[LAST_SIZE] > 0.0, now[LAST_SIZE], np.nan))
             old = _fade(
                 now[WEIGHT], now[retained] if len(target) > 0 else 1.0, decay, elapsed, discount
