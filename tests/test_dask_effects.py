@@ -14,7 +14,8 @@ from .test_dask_tables import panels
 
 DAYS = pd.date_range("2024-01-01", periods=70, name="ds")
 ITEMS = pd.Index(list("abcdefg"), name="unique_id")
-FITS = [{"family": "ets", "model": "ANN", "period": 6.5}]
+TOLERANCE = 1e-9
+FITS = [{"family": "ets", "model": "ANN", "period": 6.5}, {"period": 6.5, "pool": "partial"}]
 
 
 @pytest.fixture(scope="module")
@@ -74,3 +75,26 @@ def test_long_tables(shop, split, options):
     same(found.score(lazy, x=lazy_x).total, fit.score(panel, x=x).total)
     with pytest.raises(ValueError, match="must be a table"):
         ew.fit(lazy, x=np.ones(60), **options)
+
+
+@pytest.mark.parametrize(("scale", "kind"), [(0.2, "counts"), (40, None), (0.37, "ETS")])
+def test_the_choice_is_that_in_memory(shop, scale, kind):
+    y = shop.y * scale if kind == "ETS" else np.floor(shop.y * scale)
+    lazy, fit = ew.fit(y.chunk(unique_id=2)), ew.fit(y)
+    assert repr(lazy.summary()) == repr(fit.summary()) and (kind or "") in repr(fit)
+    same(lazy.forecast(3).upper[80], fit.forecast(3).upper[80], TOLERANCE)
+
+
+def test_groups_and_exposure(shop):
+    groups = dict(zip(ITEMS, "xxyyxzz", strict=True))
+    options = {"family": "poisson", "groups": groups, "exposure": shop.price}
+    y = shop.y.chunk(ds=30, unique_id=3)
+    lazy, fit = ew.fit(y, **options), ew.fit(shop.y, **options)
+    same(lazy.params, fit.params, TOLERANCE)
+    found, expected = (one.predict(z, exposure=shop.price) for one, z in ((lazy, y), (fit, shop.y)))
+    same([found.level, found.sf(y)], [expected.level, expected.sf(shop.y)], TOLERANCE)
+
+    table = shop.y.to_dataframe().reset_index()
+    lazy, panel = panels(table.assign(store=table.unique_id.map(groups)), "time")
+    fits = ew.fit(lazy, "counts", groups="store"), ew.fit(panel, "counts", groups="store")
+    same(*(fit.forecast(2).to_frame() for fit in fits), TOLERANCE)

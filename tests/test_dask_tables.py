@@ -31,7 +31,7 @@ def panels(table, split, **options):
 @pytest.mark.parametrize("split", ["id", "time"])
 def test_partitions_share_the_calendar_of_the_whole_table(split):
     lazy, panel = panels(sales(), split, absent="zero", freq="D")
-    assert lazy._moved == (split == "time")
+    assert lazy.moved == (split == "time")
     discount = dict(zip("gfedcba", np.linspace(0.5, 0.9, 7), strict=True))
     model = ew.Model("poisson", discount=discount, data_weight=0.7, anchor=3.0)
     same(model.smooth(lazy).to_frame(), model.smooth(panel).to_frame())

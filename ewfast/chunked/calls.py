@@ -23,4 +23,6 @@ def run(verb: Callable[..., Any], arguments: Arrays) -> Any:
         )
     if "self" in arguments:
         return module.run(arguments.pop("self"), verb.__name__, y, arguments)
+    if verb.__name__ in ("fit_pooled", "fit_chosen"):
+        return getattr(import_module(".pooled", __package__), verb.__name__)(y, **arguments)
     return (module.fit_family if "family" in arguments else module.fit_ets)(y, **arguments)

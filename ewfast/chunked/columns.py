@@ -76,7 +76,7 @@ class Columns:
         if not isinstance(sample, Fit) or name == "to_frame":
             tiling = Tiling(self.batch, self.chunks, self._lead)
             if "y" in arguments:
-                arguments["y"] = self._like_y(arguments["y"], sample.family.is_vector)
+                arguments["y"] = self._like_y(arguments["y"], takes_vectors(sample))
             return self._joined(on_pieces(lazy.parts, name, arguments, tiling), name)
         if name == "forecast":
             return self.forecast(lazy.parts, arguments)
@@ -126,8 +126,9 @@ class Columns:
         return regrouped(fits, order, self.batch.in_memory())
 
 
-def takes_vectors(fit: Any) -> bool:
-    return isinstance(fit, FamilyFit) and fit.model.family.is_vector
+def takes_vectors(result: Any) -> bool:
+    family = getattr(result.model if isinstance(result, FamilyFit) else result, "family", None)
+    return family is not None and family.is_vector
 
 
 def on_pieces(parts: Any, name: str, arguments: Arrays, tiling: Tiling, **own: Parts) -> Parts:

@@ -66,7 +66,7 @@ def for_partitions(x: Any, panel: Any, design: Design | None = None) -> Parts:
     count = len(panel.parts.nodes)
     if is_chunked(x) and not hasattr(x, "columns"):
         raise TypeError(f"with a partitioned table, x must be a table, not a {type(x).__name__}")
-    if is_chunked(x) and (routed := panel.route(x)) is not None:
+    if is_chunked(x) and (routed := panel.origin.routed(x)) is not None:
         parts = Parts.of_frame(routed, x.head(0, compute=False))
     elif x is None or isinstance(x, Mapping) or hasattr(x, "columns"):
         graph: Graph = {}

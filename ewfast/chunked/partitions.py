@@ -1,9 +1,8 @@
 """The public calls on a partitioned table: the usual call on each partition, lazily."""
 
-from collections.abc import Callable
 from functools import partial
 from operator import attrgetter, itemgetter
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import narwhals as nw
 import numpy as np
@@ -33,17 +32,17 @@ from .graph import Parts
 from .lazy import RESULTS, Lazy, method
 from .pooling import PartRequest, fit_parts, refuse_progress
 
-# From another Dask table to one whose partitions hold the same series, if it has all the ids.
-Route = Callable[[Any], Any]
+if TYPE_CHECKING:
+    from .tables import Origin
 
 
 class LazyPanel:
     """A long table in partitions, each of which has all the rows of its series."""
 
-    def __init__(self, panels: Parts, times: np.ndarray, moved: bool, route: Route) -> None:
+    def __init__(self, panels: Parts, times: np.ndarray, moved: bool, origin: "Origin") -> None:
         """Panels that share the very array of `times` have the same series in each partition."""
-        self._panels, self._times, self._moved = panels, times, moved
-        self.route = route
+        self._panels, self._times, self.moved = panels, times, moved
+        self.origin = origin
 
     @property
     def parts(self) -> Parts:
@@ -57,7 +56,7 @@ class LazyPanel:
 
     def persist(self, **options: Any) -> "LazyPanel":
         """The same panel, read once and kept on the workers."""
-        return LazyPanel(self._panels.persist("panel", **options), self._times, False, self.route)
+        return LazyPanel(self._panels.persist("panel", **options), self._times, False, self.origin)
 
     def to_frame(self) -> Any:
         return self._panels.map(Panel).map(method("to_frame", {})).frame()
@@ -90,27 +89,32 @@ class Partitions:
         if isinstance(y, LazyPanel) and y._times is self._panel._times:
             own["y"] = arguments.pop("y")._panels
         elif name in ("cdf", "sf"):
-            _by_label_only({"y": y})
+            by_label_only({"y": y})
         elif "y" in arguments:
             raise ValueError("y is not the fitted panel, so call compute() on the fit first")
         return self.joined(lazy.parts.map(method(name, arguments), *_named(own)))
 
     def gather(self, fits: list[Fit[Any]]) -> Fit[Any]:
         fits = [fit for fit in fits if form_of(fit).grid.shape != (0,)] or fits[:1]
-        forms: list[Any] = list(map(form_of, fits))
-        labels = forms[0].labels
-        if labels.names:
-            keys = nw.concat([form.labels.source for form in forms])
-            labels = Labels(keys, labels.names, labels.library)
-        longest = max(forms, key=lambda form: len(form.calendar))
-        first = len(longest.calendar) - np.concatenate([form.behind for form in forms])
-        grid = Grid(0, (len(labels),))
-        ends = [np.full(x.grid.shape, np.inf) if x.ends is None else x.ends for x in forms]
-        form = longest.replaced(labels=labels, first=first, grid=grid, is_part=False)
-        for other in forms:
-            form.traits = form.traits and form.traits.updated(other.traits)
-        form.ends = np.concatenate(ends)
-        return regrouped(fits, slice(None), form)
+        return regrouped(fits, slice(None), joined_forms(list(map(form_of, fits))))
+
+
+def joined_forms(forms: list[Any]) -> Batch:
+    """That of the series of all the partitions, in a row."""
+    forms = [form for form in forms if form.grid.shape != (0,)] or forms[:1]
+    labels = forms[0].labels
+    if labels.names:
+        keys = nw.concat([form.labels.source for form in forms])
+        labels = Labels(keys, labels.names, labels.library)
+    longest = max(forms, key=lambda form: len(form.calendar))
+    first = len(longest.calendar) - np.concatenate([form.behind for form in forms])
+    grid = Grid(0, (len(labels),))
+    ends = [np.full(x.grid.shape, np.inf) if x.ends is None else x.ends for x in forms]
+    form = longest.replaced(labels=labels, first=first, grid=grid, is_part=False)
+    for other in forms:
+        form.traits = form.traits and form.traits.updated(other.traits)
+    form.ends = np.concatenate(ends)
+    return form
 
 
 def _own_x(owner: Any, panel: LazyPanel, arguments: Arrays) -> dict[str, Parts]:
@@ -130,7 +134,7 @@ def _as_dict(names: tuple[str, ...], *values: Any) -> Arrays:
     return dict(zip(names, values, strict=True))
 
 
-def _by_label_only(arguments: dict[str, Any]) -> None:
+def by_label_only(arguments: dict[str, Any]) -> None:
     """A position means nothing once the series are spread over partitions."""
     for name, value in arguments.items():
         if is_chunked(value):
@@ -143,8 +147,8 @@ def _by_label_only(arguments: dict[str, Any]) -> None:
 def _check(options: dict[str, Any]) -> None:
     if options.get("times") is not None:
         raise ValueError("a partitioned table takes no times; give from_long absent='irregular'")
-    _by_label_only({k: options[k] for k in options.keys() & {"exposure", "weights"}})
-    _by_label_only({"future_exposure": options.get("future_exposure")})
+    by_label_only({k: options[k] for k in options.keys() & {"exposure", "weights"}})
+    by_label_only({"future_exposure": options.get("future_exposure")})
 
 
 def run(owner: Model | Fit[Any], name: str, y: LazyPanel, arguments: Arrays) -> Any:
@@ -175,7 +179,7 @@ def fit_family(
 ) -> Lazy:
     _check(options)
     dynamics = {name: getattr(settings, name) for name in ("discount", "halflife", "data_weight")}
-    _by_label_only(dynamics | dict(family.constants))
+    by_label_only(dynamics | dict(family.constants))
     panels, request = y._panels, settings.request(family, None)
     unit = unit_for(request)
     if callable(unit) and panels.sample.absent == "irregular":
@@ -183,14 +187,14 @@ def fit_family(
     clock = Observations(panels.sample, request.family, unit, **options).clock
     data = panels.map(partial(_observed, request.family, clock, options))
     requests = panels.map(partial(_request_for, request, settings))
-    return Lazy(fit_parts(data, requests, request, progress, y._moved), Partitions(y))
+    return Lazy(fit_parts(data, requests, request, progress, y.moved), Partitions(y))
 
 
 def fit_ets(
     y: LazyPanel, progress: Any = None, x: Any = None, axis: Any = None, **options: Any
 ) -> Lazy:
     refuse_progress(progress)
-    _by_label_only({name: x for name, x in options.items() if name in PLACES})
+    by_label_only({name: x for name, x in options.items() if name in PLACES})
     panels = y._panels.map(partial(read, axis=axis))
     requests = panels.map(partial(EtsRequest, **options))
     waves, periods = requests.sample.waves, requests.sample.periods

@@ -144,21 +144,40 @@ def _shuffled(table: Any, ids: list[Any], count: int) -> Any:
     return table.shuffle(on=_KEY, npartitions=count) if ids else table.repartition(npartitions=1)
 
 
-def _routed(ids: list[Any], hashes: list[np.ndarray], moved: bool, table: Any) -> Any:
-    """A `Route`, for a panel whose partitions had these `hashes` before any shuffle."""
-    meta = dd.utils.make_meta(table)
-    if not ids or not set(ids) <= {*table.columns, meta.index.name}:
-        return None
-    if meta.index.name is not None and meta.index.name not in table.columns:
-        table = table.reset_index()
-    if moved:
-        return _shuffled(table, ids, len(hashes)).drop(columns=[_ORDER, _KEY])
-    owners = pd.Series(
-        np.arange(len(hashes)).repeat(list(map(len, hashes))), np.concatenate(hashes)
-    )
-    owned = partial(_owned, ids, owners[~owners.index.duplicated()])
-    table = table.map_partitions(owned, meta=owned(dd.utils.make_meta(table)))
-    return table.set_index(_KEY, divisions=list(range(len(hashes) + 1))).reset_index(drop=True)
+class Origin(NamedTuple):
+    """The table that a panel was made from. Its partitions have these `hashes` of ids."""
+
+    table: Any
+    ids: list[Any]
+    hashes: list[np.ndarray]
+    moved: bool
+
+    def routed(self, table: Any) -> Any:
+        """Another table, in partitions with the panel's series. None if it lacks some id column."""
+        table, ids, count = _unindexed(table), self.ids, len(self.hashes)
+        if not ids or not set(ids) <= set(table.columns):
+            return None
+        if self.moved:
+            return _shuffled(table, ids, count).drop(columns=[_ORDER, _KEY])
+        numbers = np.arange(count).repeat(list(map(len, self.hashes)))
+        owned = partial(_owned, ids, pd.Series(numbers, np.concatenate(self.hashes)))
+        table = table.map_partitions(owned, meta=owned(dd.utils.make_meta(table)))
+        return table.set_index(_KEY, divisions=list(range(count + 1))).reset_index(drop=True)
+
+    def traits(self, names: list[str]) -> pd.DataFrame:
+        """These columns, which hold one value for each series, under the ids."""
+        table = _unindexed(self.table)
+        for name in set(names) - set(table.columns):
+            raise ValueError(f"groups names {name!r}, but the table has {list(table.columns)}")
+        found = table[list(dict.fromkeys(self.ids + names))].drop_duplicates().compute()
+        if found.duplicated(self.ids).any():
+            raise ValueError(f"groups names {names}, which must hold one value for each series")
+        return found.set_index(self.ids, drop=False)[names].rename_axis([None] * len(self.ids))
+
+
+def _unindexed(table: Any) -> Any:
+    name = table.index.name
+    return table if name is None or name in table.columns else table.reset_index()
 
 
 def _owned(ids: list[Any], owners: pd.Series, table: pd.DataFrame) -> pd.DataFrame:
@@ -185,6 +204,7 @@ def from_long(table: Any, **options: Any) -> LazyPanel:
     ids = LongTable(meta, **columns).ids
     named = [*columns.values(), layout.start, layout.end]
     used = [name for x in named for name in (x if isinstance(x, list | tuple) else [x])]
+    whole_table = table
     table = table[[c for c in table.columns if any(np.isscalar(x) and x == c for x in used)]]
 
     meta = meta[table.columns]
@@ -202,4 +222,4 @@ def from_long(table: Any, **options: Any) -> LazyPanel:
     if moved := len(np.unique(hashed)) < len(hashed):
         table = _shuffled(table, ids, len(hashes))
     panels = Parts.of_frame(table, row).map(partial(layout.panel, whole))
-    return LazyPanel(panels, whole.times, moved, partial(_routed, ids, list(hashes), moved))
+    return LazyPanel(panels, whole.times, moved, Origin(whole_table, ids, list(hashes), moved))

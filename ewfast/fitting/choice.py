@@ -1,6 +1,7 @@
 """What `ew.fit(y)` chooses: seasons from the dates, and the count model or ETS from the values."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -25,21 +26,26 @@ _TRIAL_SERIES, _TRIAL_STEPS, _TRIAL_WINDOWS = 48, 1000, 4
 _CHANCES = np.arange(1, 10) / 10
 FOR_ANY = {"period", "x"}  # the options that choose no model
 FOR_ETS = ets.Options.__annotations__.keys() - FOR_ANY
+Fetch = Callable[[np.ndarray], list[np.ndarray]]
 
 
 @runs_on("dask")
 def fit_chosen(y: Any, progress: bool | None, axis: Any, options: dict[str, Any]) -> Fit[Any]:
     """`options` are those of `ew.fit` that were given."""
     batch = unwrap(y, axis, False)
-    name, reason, options = choose(batch, options)
+    name, reason, options = choose(batch, options, survey(batch), partial(latest, batch))
     if name == "ets":
         return note_choice(ets.fit(batch, progress=progress, **options), reason)
     return note_choice(fit_pooled(batch, name, progress, **options), reason)
 
 
-def choose(batch: Batch, given: dict[str, Any]) -> tuple[str, Choice, dict[str, Any]]:
-    """The model, the reason for it, and its options."""
-    means, lengths, are_counts = _survey(batch)
+def choose(
+    batch: Batch, given: dict[str, Any], found: tuple[np.ndarray, np.ndarray, bool], fetch: Fetch
+) -> tuple[str, Choice, dict[str, Any]]:
+    """The model, the reason for it, and its options. The values are known only by the `survey`
+    that was `found`, and by the `latest` steps of some series.
+    """
+    means, lengths, are_counts = found
     period = given["period"] if "period" in given else seasons_of(batch, lengths.max(initial=0))
     if given.keys() & FOR_ETS:
         reason = Choice.ETS_OPTIONS
@@ -50,7 +56,7 @@ def choose(batch: Batch, given: dict[str, Any]) -> tuple[str, Choice, dict[str, 
     elif (means >= _FEW).sum() <= (lengths > 0).sum() / 2:
         reason = Choice.COUNTS
     else:
-        reason = _trial(batch, means, period)
+        reason = _trial(batch, means, period, fetch)
     if reason in (Choice.ETS_OPTIONS, Choice.REAL, Choice.ETS_WON):
         names = np.ravel(given.get("candidates", given.get("model", "auto"))).tolist()
         period = () if all(str(name).endswith("N") for name in names) else period
@@ -81,7 +87,7 @@ def _blocks(batch: Batch) -> Iterator[tuple[Block, np.ndarray]]:
         yield block, block.per_step(batch.values)[0]
 
 
-def _survey(batch: Batch) -> tuple[np.ndarray, np.ndarray, bool]:
+def survey(batch: Batch) -> tuple[np.ndarray, np.ndarray, bool]:
     """Each series' mean and its steps from the first value on; and whether all are counts."""
     means, spans, n_fractions, n_others = np.zeros((4, len(lengths_of(batch))))
     least = 0.0
@@ -99,7 +105,7 @@ def _survey(batch: Batch) -> tuple[np.ndarray, np.ndarray, bool]:
     return means, spans, bool(least >= 0 and surplus.sum() <= 0 and surplus.max(initial=0) <= 2)
 
 
-def _trial(batch: Batch, means: np.ndarray, period: Any) -> Choice:
+def _trial(batch: Batch, means: np.ndarray, period: Any, fetch: Fetch) -> Choice:
     """Both models forecast the last steps of a sample of the series, from the steps before.
 
     The trial is noisy, so the model that suits counts of this size stays unless the other one's
@@ -109,7 +115,7 @@ def _trial(batch: Batch, means: np.ndarray, period: Any) -> Choice:
     count = min(_TRIAL_SERIES, len(order))
     chosen = order[((np.arange(count) + 0.5) * len(order) / count).astype(int)]
     steps = [season.period for season in Design.read(batch, period or None).seasons]
-    sample = _latest(batch, chosen)
+    sample = _side_by_side(fetch(chosen))
     typical = int(np.median((~np.isnan(sample)).sum(axis=0)))
     horizon = min(int(np.clip(min(steps, default=6), 6, 24)), typical // 4)
     n_windows = min(-(-16 // count), _TRIAL_WINDOWS, typical // 3 // max(horizon, 1))
@@ -135,12 +141,16 @@ def _trial(batch: Batch, means: np.ndarray, period: Any) -> Choice:
     return Choice.ETS_WON if favours_ets else Choice.COUNTS_WON
 
 
-def _latest(batch: Batch, chosen: np.ndarray) -> np.ndarray:
-    """The last steps of these series, side by side. Unequal ones are lined up at their ends."""
-    own = [Block(batch, slice(i, i + 1)).per_step(batch.values)[0] for i in chosen]
-    sample = np.full((min(max(map(len, own)), _TRIAL_STEPS), len(own)), np.nan)
-    for k, values in enumerate(own):
-        values = values[: np.flatnonzero(~np.isnan(values))[-1] + 1][-len(sample) :]
+def latest(batch: Batch, chosen: np.ndarray) -> list[np.ndarray]:
+    """The last steps of each of these series, up to its last value."""
+    own = (Block(batch, slice(i, i + 1)).per_step(batch.values)[0] for i in chosen)
+    return [x[: np.flatnonzero(~np.isnan(x))[-1] + 1][-_TRIAL_STEPS:].copy() for x in own]
+
+
+def _side_by_side(series: list[np.ndarray]) -> np.ndarray:
+    """Unequal ones are lined up at their ends."""
+    sample = np.full((max(map(len, series)), len(series)), np.nan)
+    for k, values in enumerate(series):
         sample[len(sample) - len(values) :, k] = np.where(np.isinf(values), np.nan, values)
     return sample
 

@@ -1,22 +1,22 @@
 """Fitting a panel: a prior from a sample of its series, then each series' mode under that prior."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ewfast_kernels import threads
 from ewfast_kernels.pooled.laws import COUNT
 
 from ..core.status import Status
 from ..data.groups import Groups
 from ..support.progress import progress_bar
 from .hedging import fitted_members, newcomers_of
+from .members import Members
 from .models import COUNTS, Specification
 from .objective import Objective
 from .posterior import Modes, find_modes
 from .prior import Prior, PriorSearch, group_means
-from .result import PooledFit
 from .series import Data, Series
 from .setting import Setting
 from .starts import Starts
@@ -37,7 +37,10 @@ class Request(NamedTuple):
     tries: bool  # the seasons, each of which must prove itself
 
 
-def fit_request(data: Data, request: Request, progress: bool | None) -> PooledFit[Any]:
+def estimate(
+    data: Data, request: Request, progress: bool | None
+) -> tuple[Setting, Members, Members, dict[str, Any]]:
+    """What `PooledFit.of` takes beside the data."""
     groups = request.groups
     with np.errstate(all="ignore"), progress_bar(None, "passes", progress) as bar:
         search = _Search(data, request, lambda: bar and bar(1))
@@ -59,25 +62,25 @@ def fit_request(data: Data, request: Request, progress: bool | None) -> PooledFi
         Status.CONVERGED,
     )
     n_parameters = modes.information @ own.variance + is_estimated.sum() / max(len(status), 1)
-    is_used, terms = is_estimated | (prior.variance > 0), data.columns.design.terms
+    is_used, terms = is_estimated | (prior.variance > 0), data.design.terms
     setting = Setting(
         request.specification.name,
         request.pool,
         starts.objective.specification.names,
         [term.name for term in terms if term.kind == "season" and not is_used[term.columns].any()],
-        data.exposure is not None,
+        data.has_exposure,
         prior.mean + (np.median(starts.offsets, axis=0) if len(status) else 0),
         np.sqrt(prior.variance),
         None if groups is None else groups.labels,
     )
     figures = {"status": status.astype(np.int8), "n_parameters": n_parameters}
-    return PooledFit.of(setting, members, newcomers, figures, data)
+    return setting, members, newcomers, figures
 
 
 class _Search:
     def __init__(self, data: Data, request: Request, advance: Callable[[], object]) -> None:
         self._data, self._request, self._advance = data, request, advance
-        design, whole = data.columns.design, request.specification
+        design, whole = data.design, request.specification
         free = tuple(one for one in whole.parameters if one.name not in request.fixed)
         fading, self._tolerance = 1.0, _TOLERANCE
         if whole.name == COUNTS:  # habits drift
@@ -91,7 +94,7 @@ class _Search:
         summary, lengths = self.starts.summary, self._data.lengths
         order = np.lexsort((summary.roughness, summary.variance, summary.total))
         order = order[summary.count[order] > 0]
-        if self._request.pool != "partial" or not len(order):
+        if (self._request.pool != "partial" and self._data.in_memory) or not len(order):
             return order
         steps = np.clip(lengths.sum() / 10, *_SAMPLE_STEPS)
         count = min(int(np.clip(steps / lengths[order].mean(), *_SAMPLE_SERIES)), len(order))
@@ -103,12 +106,12 @@ class _Search:
         beliefs, (mean, deviations) = starts.beliefs(), starts.first_guess()
         if self._request.pool == "none" or not len(chosen := self._sample()):
             return Prior(mean, beliefs.most, np.zeros((len(mean), len(mean)))), deviations
-        sample = Series.joined([data.series(slice(i, i + 1), starts.units) for i in chosen])
+        sample = Series.joined(data.chosen(chosen, starts.units))
         if data.kind == COUNT and self._request.pool != "dynamics":
             mean[: sample.columns.waves.shape[1]] = starts.seasons_of(sample, chosen)
         own = starts.fixed[chosen], starts.offsets[chosen], beliefs, mean, deviations[chosen]
         search = PriorSearch(starts.objective, sample, *own)
-        seasons = [term.columns for term in data.columns.design.terms if term.kind == "season"]
+        seasons = [term.columns for term in data.design.terms if term.kind == "season"]
         prior = search.run(seasons * self._request.tries, self._tolerance / 10, self._advance)
         deviations[chosen] = search.deviations
         return prior, deviations
@@ -118,15 +121,23 @@ class _Search:
         means = starts.offsets + prior.mean
         found = Modes(*np.zeros((4, *means.shape)), *np.zeros((2, len(means)), bool))
 
-        def task(number: int) -> None:
-            part = data.blocks[number]
-            own = starts.fixed[part], means[part], prior.variance, start[part]
-            with np.errstate(all="ignore"):
-                series = data.series(part, starts.units)
-                modes = find_modes(starts.objective, series, *own, self._tolerance, prior.doubt)
+        search = partial(_modes, starts.objective, prior.variance, self._tolerance, prior.doubt)
+        for part, modes in data.map(
+            search, (starts.units, starts.fixed, means, start), self._advance
+        ):
             for whole, rows in zip(found, modes, strict=True):
                 whole[part] = rows
-            self._advance()
-
-        threads.for_each(task, len(data.blocks))
         return found
+
+
+def _modes(
+    objective: Objective,
+    variance: np.ndarray,
+    tolerance: float,
+    doubt: np.ndarray,
+    series: Series,
+    fixed: np.ndarray,
+    means: np.ndarray,
+    start: np.ndarray,
+) -> Modes:
+    return find_modes(objective, series, fixed, means, variance, start, tolerance, doubt)

@@ -1,6 +1,6 @@
 """The entry point: the options of `ew.fit`, checked and matched to the data."""
 
-from typing import Any
+from typing import Any, TypedDict, Unpack
 
 import numpy as np
 
@@ -13,12 +13,28 @@ from ..effects import Design
 from ..families import Family, family_of
 from ..support import checks
 from ..support.errors import InputError, Option
-from .fitting import Request, fit_request
+from .fitting import Request, estimate
 from .models import COUNTS, specification_of
 from .result import PooledFit
 from .series import Data, exposure_of
 
 POOLS = "none", "partial", "dynamics", "all"
+
+
+class Options(TypedDict, total=False):
+    """Those of `request_of`."""
+
+    pool: str
+    groups: Any
+    tries: bool
+    method: str
+    discount: Any
+    halflife: Any
+    data_weight: Any
+    anchor: Any
+    weights: Any
+    times: Any
+    time_unit: Any
 
 
 @runs_on("dask")
@@ -29,25 +45,35 @@ def fit_pooled(
     *,
     period: Any = None,
     x: Any = None,
+    axis: Any = None,
+    exposure: Any = None,
+    **options: Unpack[Options],
+) -> PooledFit[Any]:
+    batch = unwrap(y, axis, False).to_end()
+    batch.refuse_ties()
+    request = request_of(batch, family, **options)
+    kind = request.specification.kind
+    data = Data(kind, Design.with_columns(batch, period, x), exposure_of(batch, kind, exposure))
+    return PooledFit.of(*estimate(data, request, progress), data)
+
+
+def request_of(
+    batch: Batch,
+    family: str | Family,
     pool: str = "none",
     groups: Any = None,
     tries: bool = False,
-    axis: Any = None,
-    exposure: Any = None,
     method: str = "joint",
     discount: Any = None,
     halflife: Any = None,
     data_weight: Any = None,
     anchor: Any = None,
-    weights: Any = None,
-    times: Any = None,
-    time_unit: Any = None,
-) -> PooledFit[Any]:
+    **others: Any,
+) -> Request:
     """With `tries`, the seasons of `period` are kept only if the data have them."""
     name = COUNTS if is_count_model(family) else family_of(family).name
     specification = specification_of(name)
     family = family_of("negative_binomial" if name == COUNTS else family)
-    others = {"weights": weights, "times": times, "time_unit": time_unit}
     others["method"] = None if method == "joint" else method
     for option in (name for name, value in others.items() if value is not None):
         raise InputError(
@@ -61,13 +87,9 @@ def fit_pooled(
     checks.choice(pool, "pool", POOLS)
     if groups is not None and pool != "partial":
         raise InputError("{groups} needs {pool:partial}")
-    batch = unwrap(y, axis, False).to_end()
-    batch.refuse_ties()
-    exposure = exposure_of(batch, specification.kind, exposure)
-    data = Data(specification.kind, Design.with_columns(batch, period, x), exposure)
     fixed = _fixed(batch, family, discount, halflife, data_weight, anchor)
     known = None if groups is None else read_groups(groups, batch, "groups")
-    return fit_request(data, Request(specification, pool, fixed, known, tries), progress)
+    return Request(specification, pool, fixed, known, tries)
 
 
 def is_count_model(family: Any) -> bool:

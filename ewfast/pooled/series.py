@@ -1,11 +1,12 @@
 """The data of a call, as checked series laid end to end."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ewfast_kernels.effects import Compact
+from ewfast_kernels import threads
+from ewfast_kernels.effects import SOURCE, Compact
 from ewfast_kernels.pooled.laws import COUNT, LOCATION, RETURN
 from ewfast_kernels.pooled.likelihood import LARGEST_EFFECT
 
@@ -52,14 +53,26 @@ class Series(NamedTuple):
         whole = columns[0]._replace(offsets=np.append(0, lengths.cumsum()), own=own, **by_series)
         return cls(np.concatenate(values), np.concatenate(exposure), whole)
 
+    def unshared(self) -> "Series":
+        """One series, with every covariate held by row, so that it can join any other."""
+        columns, layout = self.columns, self.columns.layout.copy()
+        shared = columns.shared[:, columns.first[0] :][:, : len(self.values)]
+        own = np.concatenate([shared, columns.own[::-1]])[layout[:, SOURCE]]
+        layout[:, SOURCE] = -1 - np.arange(len(layout))
+        none = np.empty((0, len(columns.waves)))
+        return self._replace(columns=columns._replace(shared=none, own=own, layout=layout))
+
 
 class Data:
     """A panel with its effects' columns and its exposure. A row of `units` is a series' centre
     and scale, in which the kernels see a location.
     """
 
+    in_memory = True
+
     def __init__(self, kind: int, columns: Columns, exposure: np.ndarray | None) -> None:
         self.kind, self.columns, self.exposure = kind, columns, exposure
+        self.design, self.has_exposure = columns.design, exposure is not None
         self.batch, self.lengths = columns.batch, lengths_of(columns.batch)
         self.blocks = list(runs(self.lengths + BLOCK_VALUES // BLOCK_SERIES, BLOCK_VALUES))
 
@@ -85,6 +98,28 @@ class Data:
     def series(self, series: slice, units: np.ndarray) -> Series:
         block = Block(self.batch, series)
         return Series(*self.read(block, units[series]), self.columns.of(block))
+
+    def chosen(self, numbers: np.ndarray, units: np.ndarray) -> list[Series]:
+        return [self.series(slice(i, i + 1), units) for i in numbers]
+
+    def map(
+        self, function: Callable[..., Any], arrays: Sequence[np.ndarray], advance: Callable[[], Any]
+    ) -> list[tuple[Any, Any]]:
+        """Each block's series, and `function` of their `Series` and their rows of `arrays`.
+
+        The first array holds the units, and is not passed on.
+        """
+        found: list[Any] = [None] * len(self.blocks)
+
+        def task(number: int) -> None:
+            part = self.blocks[number]
+            with np.errstate(all="ignore"):
+                rows = (array[part] for array in arrays[1:])
+                found[number] = part, function(self.series(part, arrays[0]), *rows)
+            advance()
+
+        threads.for_each(task, len(found))
+        return found
 
     def effects(self, block: Block, coefficients: np.ndarray, exposure: np.ndarray) -> np.ndarray:
         """What multiplies the level at each step, or adds to it."""

@@ -83,7 +83,7 @@ class Starts:
 
     def beliefs(self) -> Beliefs:
         parameters, pool = self.objective.specification.parameters, self.pool
-        n_effects, design = self.objective.n_effects, self._data.columns.design
+        n_effects, design = self.objective.n_effects, self._data.design
         mean = np.array([0.0] * n_effects + [one.usual for one in parameters])
         most = np.array([_WEAK] * n_effects + [one.variance for one in parameters])
         doubt, least = np.full(len(mean), _DOUBT), np.minimum(most, 1e-8)
