@@ -226,3 +226,27 @@ def test_plots_show_each_model(sales):
     (chart,) = result.plot("c").axes
     equal(chart.lines[0].get_ydata(), sales["c"][56:])
     plt.close("all")
+
+
+@pytest.mark.parametrize("form", ["array", "frames", "long", "polars"])
+def test_covariates_are_cut_at_the_origin_and_planned_after_it(sales, form, rng):
+    price = pd.DataFrame(rng.uniform(1, 2, sales.shape), DAYS, sales.columns).where(sales.notna())
+    event = pd.Series("", DAYS, name="event")
+    event.iloc[[25, 40, 57]], event.iloc[59] = "fair", "never before"
+    y, options = sales - 5 * price + 20, {"model": "ANN", "level_gain": 0.1}
+    table = price.stack().dropna().rename("price").reset_index().join(event, on="ds")
+    by_cell = np.stack([price, np.tile(event.to_numpy(object)[:, None], 5)], axis=-1)
+    given, x = {
+        "array": (y.to_numpy(), by_cell),
+        "frames": (y, {"price": price, "event": event}),
+        "long": (long_of(y), table[::-1]),
+        "polars": (long_of(y, pl), pl.from_pandas(table)),
+    }[form]
+    result = ew.backtest(given, "ets", origins=[56], window=40, x=x, **options, **QUICK)
+    fit = ew.fit(y[16:56], "ets", x={"price": price[16:56], "event": event[16:56]}, **options)
+    planned = {"price": price[56:63].fillna(1), "event": event[56:63].replace("never before", "")}
+    close(result.error[0], y[56:63] - fit.forecast(7, x=planned).mean, atol=1e-6)
+
+    price.iloc[57, 2] = np.nan
+    with pytest.raises(ValueError, match=r"price.*'c'.*2025-03-04"):
+        ew.backtest(y, "ets", origins=[56], x={"price": price}, **options, **QUICK)

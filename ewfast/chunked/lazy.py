@@ -14,7 +14,16 @@ from ..support.types import Arrays
 from .graph import Parts
 
 RESULTS = Steps, Forecast, Fit, Model
-_NEED_ALL_SERIES = "weights", "labels", "simulate", "stream", "outliers", "source", "parameters"
+_NEED_ALL_SERIES = (
+    "weights",
+    "labels",
+    "alarms",
+    "simulate",
+    "stream",
+    "outliers",
+    "source",
+    "parameters",
+)
 
 
 class Layout(Protocol):

@@ -4,7 +4,6 @@ import os
 import stat
 import warnings
 from argparse import Namespace
-from collections.abc import Callable
 from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
@@ -47,6 +46,7 @@ def run(options: Namespace) -> None:
     if given(options, "history"):
         refuse(options, ["after"], "cannot go with --history")
     commands = {"fit": _fit, "forecast": _forecast, "update": _update, "study": _study}
+    commands |= {"backtest": _backtest, "alarms": _alarms}
     commands.get(options.command, _estimate)(options)
 
 
@@ -114,7 +114,7 @@ def _loaded(options: Namespace) -> Any:
     if not isinstance(saved, ew.Fit | ew.Model):
         kind = type(saved).__name__.lower()
         raise ValueError(f"--load takes a model or a fit, and {options.load} holds a {kind}")
-    if isinstance(saved, ew.ets.Fit) and options.command not in ("forecast", "update"):
+    if isinstance(saved, ew.ets.Fit) and options.command not in ("forecast", "update", "alarms"):
         raise ValueError(f"{options.load} holds an ETS fit, which is for the command forecast")
     if not isinstance(saved, ew.Fit):
         refuse(options, _OF_LOADED, f"is for a fit, and {options.load} holds a model")
@@ -128,7 +128,7 @@ def _family_of(owner: Any) -> ew.Family | None:
     return owner.model.family if design_of(owner) is None else None
 
 
-def _fitting(options: Namespace) -> tuple[Callable[[], Any], Data]:
+def _fitting(options: Namespace) -> tuple[partial[Any], Data]:
     """The data, and the call that fits them."""
     if options.family == "ets":
         others = *_PARAMETERS, *_OF_FAMILY, *_OF_FIT, "exposure", "weights"
@@ -266,6 +266,20 @@ def _future(options: Namespace, data: Data | NoData) -> dict[str, Any]:
         array = np.resize(values, options.horizon)
         future[name] = array[:, None] if data.y.grid.shape else array
     return future
+
+
+def _backtest(options: Namespace) -> None:
+    fitting, data = _fitting(options)
+    result, table = import_module(".judging", __package__).backtest(options, fitting, data)
+    _draw(options, result)
+    write_table(table, options.output, data.monthly)
+
+
+def _alarms(options: Namespace) -> None:
+    fit = _loaded(options) if options.load else None
+    fitting, data = (None, Data(options, _family_of(fit), saved=fit)) if fit else _fitting(options)
+    table = import_module(".judging", __package__).alarms(options, data, fit, fitting)
+    write_table(table, options.output, data.monthly)
 
 
 def _study(options: Namespace) -> None:

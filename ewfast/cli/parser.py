@@ -19,8 +19,11 @@ _COMMANDS = {
     "fit": "choose the parameters, and print them with their standard errors",
     "forecast": "print a dated table of the next steps, with intervals",
     "update": "bring a saved fit up to date with new rows, or with a corrected history",
+    "backtest": "forecast the past, and score the forecasts beside rivals",
+    "alarms": "list the latest values that are improbable under their forecast",
     "study": "measure the precision of a fit on simulated series",
 }
+_FITTING = "fit", "forecast", "backtest", "alarms"
 _UNITS = {"W": "W", "D": "D", "d": "D", "h": "h", "min": "m", "s": "s", "ms": "ms"}
 
 
@@ -101,7 +104,7 @@ def count(text: str) -> int:
 
 def _add_model(parser: argparse.ArgumentParser, command: str) -> None:
     add = parser.add_argument_group("the model").add_argument
-    trends = ", or ets or counts; by default it is chosen" * (command in ("fit", "forecast"))
+    trends = ", or ets or counts; by default it is chosen" * (command in _FITTING)
     add("--family", metavar="NAME", help=f"such as poisson, gaussian or dirichlet{trends}")
     grid = command == "study"  # which takes every combination of several values
     number, span = (_list_of(float), _list_of(duration)) if grid else (float, duration)
@@ -121,10 +124,11 @@ def _add_model(parser: argparse.ArgumentParser, command: str) -> None:
     add("--categories", type=int, metavar="K", help="for categorical, with labels 0 to K-1")
     if command != "study":
         add("--time-unit", type=duration, metavar="X", help="what --discount is per, such as 1D")
-    if command not in ("fit", "study"):
+    if command not in ("fit", "study", "backtest"):
         add("--load", metavar="FILE", help="take the model that `fit --save` wrote")
+    if command not in ("fit", "study", "backtest", "alarms"):
         _add_position(add)
-    if command in ("fit", "forecast"):
+    if command in _FITTING:
         add("--method", choices=("two_step", "joint"), help="of fitting; two_step by default")
         add("--pool", choices=("none", "partial", "dynamics", "all"), help="what the series share")
         groups = "of similar series, such as a store, for --pool partial; repeatable"
@@ -137,6 +141,7 @@ def _add_model(parser: argparse.ArgumentParser, command: str) -> None:
         add("--criterion", choices=("aicc", "aic", "bic"), help="ets: for choosing the model")
         add("--loss", choices=("likelihood", "squared_error"), help="ets: what the fit optimises")
         add("--allow-negative", action="store_true", help="ets: even if no value is negative")
+    if command in ("fit", "forecast"):
         add("--save", metavar="FILE", help="keep the fit, for --load or ew.load")
 
 
@@ -220,14 +225,44 @@ def _add_study(parser: argparse.ArgumentParser) -> None:
     add("--scheduler", metavar="ADDRESS", help="run on the workers of this Dask scheduler")
 
 
+def _add_backtest(parser: argparse.ArgumentParser) -> None:
+    add, names = parser.add_argument_group("the backtest").add_argument, _list_of(str)
+    add("--horizon", type=int, metavar="N", help="steps ahead; 1 by default")
+    add("--origins", type=names, metavar="X", help="how many (3), or their dates or positions")
+    add("--step", type=int, metavar="N", help="between counted origins; the horizon by default")
+    add("--window", type=int, metavar="N", help="fit on only so many of the latest steps")
+    rivals = "naive, seasonal_naive, moving_mean, auto, ets or a family"
+    add("--rivals", type=names, metavar="A,B", help=rivals)
+    add("--cumulative", action="store_true", help="judge running totals, as over a lead time")
+    add("--level", type=_list_of(float), metavar="P,P", help="of intervals; 80,95 by default")
+    add("--quantile", type=_list_of(float), metavar="Q,Q", help="0.1 to 0.9 by default")
+    add("--scale-lag", type=int, metavar="N", help="of the changes behind MASE; 1 by default")
+    add("--by", type=names, metavar="A,B", help="scores by horizon, series or origin as well")
+    add("--forecasts", action="store_true", help="print each forecast, in place of the scores")
+    add("--n-paths", type=int, metavar="N", help="simulated for the quantiles")
+    add("--seed", type=int, metavar="N", help="of those paths; 0 by default")
+
+
+def _add_alarms(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("the alarms").add_argument
+    add("--last", type=int, metavar="N", help="judge the last N steps: 1, or with --load all")
+    add("--chance", type=float, metavar="P", help="the limit in each tail; 0.005 by default")
+    add("--side", choices=("both", "high", "low"), help="both by default")
+    add("--patience", type=int, metavar="N", help="odd values before they are the new normal")
+
+
 def _add_result(parser: argparse.ArgumentParser, command: str) -> None:
     add = parser.add_argument_group("the result").add_argument
     numbers = _list_of(float)
     add("-o", "--output", metavar="FILE", help="write .csv, .tsv or .parquet instead of printing")
-    if command != "fit":
+    if command not in ("fit", "alarms"):
         add("--plot", metavar="FILE", help="also draw it, as .png, .svg or .pdf")
     if command == "study":
         _add_study(parser)
+    elif command == "backtest":
+        _add_backtest(parser)
+    elif command == "alarms":
+        _add_alarms(parser)
     elif command == "forecast":
         add("--horizon", type=int, metavar="N", default=1, help="steps ahead; 1 by default")
         add("--level", type=numbers, metavar="P,P", default=[80, 95], help="80,95 by default")
@@ -279,7 +314,8 @@ def spelt(option: Option) -> str:
     """One of the library's arguments as it is typed here, if it can be."""
     if option.name in _COMMANDS:
         return f"ewfast {option.name}"
-    calls = "predict -", "forecast -", "update - --load -", "study --lengths 1"
+    calls = [f"{name} -" for name in ("predict", "forecast", "backtest", "alarms")]
+    calls += ["update - --load -", "study --lengths 1"]
     if not any(hasattr(parse(call.split()), option.name) for call in calls):
         return str(option)
     value = repr(option.value) if " " in option.value else option.value

@@ -142,6 +142,16 @@ class Predictive(Source):
 
         return self._gather(1, self._shared_size(), of_block)[0]
 
+    def tails(self, y: np.ndarray) -> np.ndarray:
+        """P(Y ≤ y) and P(Y ≥ y) in a forecast of one step, given a value for each series."""
+
+        def of_block(series: np.ndarray, out: np.ndarray) -> None:
+            found, models = self._laws(series, False, laws.floor_table())[0], self._models
+            first, own = np.ascontiguousarray(found[:, 0]), y[series].astype(np.float64)
+            laws.tails(models.weights[series], first, own, models.whole[series], out.reshape(2, -1))
+
+        return self._gather(2, self._models.weights.shape[1], of_block)
+
     def draw(self, series: np.ndarray, keys: np.ndarray) -> np.ndarray:
         return self._simulate(series, keys).swapaxes(0, 1)
 

@@ -18,6 +18,7 @@ from ..core.dispatch import runs_on
 from ..core.status import WORDS, Status
 from ..data import Batch
 from ..effects import Columns, Design
+from ..results.alarms import Tails
 from ..results.effects import Effects, effects_table
 from ..results.fit import Fit, blank_figures, gathered
 from ..results.forecast import DEFAULT_PATHS, MOST_PATHS, MOST_STEPS, Forecast
@@ -60,6 +61,8 @@ class EtsFit(Fit[Y]):
 
     Attributes have one value per series. For a combination, they describe its heaviest model.
     """
+
+    _design: Design
 
     def __init__(
         self,
@@ -288,6 +291,13 @@ class EtsFit(Fit[Y]):
         form = batch.as_past(self._form, labels or batch.labels)
         parts = self.periods, self._support, columns.design, self._start, self._figures, form, end
         return type(self)(*parts, errors=errors)._settled(self)
+
+    def _tails(self, step: Batch, x: Any = None) -> Tails:  # type: ignore[override]
+        step, _, models = self._matched(step, True)
+        skipped = np.full((len(models.gaps), 1), max(n_steps_in(step) - 1, 0))
+        models = effects.ahead(self._design.columns(step, x, follows=True), models, skipped)
+        law = Predictive(self._cycles, models, step, False, True, 1, 0, skipped)
+        return Tails(law.mean(), *law.tails(step.values.ravel()))
 
     def _unwrap(self, y: Any, axis: Hashable) -> Batch:
         return read(y, axis)

@@ -17,7 +17,8 @@ from ..model.gaps import NO_ROWS, regrouped_rows
 from ..model.model import Model
 from ..model.newcomers import unknown
 from ..model.state import Chunk, State
-from ..results.estimate import Estimate, estimate
+from ..results.alarms import Tails
+from ..results.estimate import Estimate, estimate, tails_of
 from ..results.fit import Fit, gathered
 from ..results.forecast import DEFAULT_PATHS, Forecast
 from ..results.recent import RecentErrors
@@ -231,6 +232,9 @@ class FamilyFit(Fit[Y]):
         end = through(self._last_state(), chunk)
         assert end.form is not None
         return type(self)(estimates, self.method, self.pool, end.form, end)._settled(self)
+
+    def _tails(self, step: Batch, **options: Any) -> Tails:
+        return tails_of(self.predict(step, follows=True, **options))  # type: ignore[arg-type]
 
     def _unwrap(self, y: Any, axis: Hashable) -> Batch:
         is_vector = self._estimates.parameters.family.is_vector

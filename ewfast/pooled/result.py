@@ -41,6 +41,8 @@ class PooledFit(Fit[Y]):
     The verbs that take `y` also take its covariates `x` and its `exposure`, if the fit had them.
     """
 
+    _design: Design
+
     def __init__(
         self,
         setting: Setting,

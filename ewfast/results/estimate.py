@@ -27,6 +27,7 @@ from ..plots.curves import (
 )
 from ..support import checks
 from ..support.types import Arrays, Frame, Levels, Values, Y
+from .alarms import Tails, has_tails
 from .steps import Steps, draw
 
 if TYPE_CHECKING:
@@ -288,6 +289,19 @@ def estimate(data: Observations, lag: int, operands: Arrays, out: Any = None) ->
     """The closed-form estimate at this lag, on the back end of `data`."""
     usual = LargeEstimate if data.family.marginals else Estimate
     return (data.estimate_type or usual)(data, lag, operands, out)
+
+
+def tails_of(prediction: Estimate[Any]) -> Tails:
+    """Of the data under a predictor."""
+    family, data = prediction.family, prediction._data
+    if not has_tails(family):
+        raise ValueError(
+            f"alarms need one number a step, in order of size, which {family.name} lacks"
+        )
+    y, law = data.batch.values[..., 0].astype(np.float64), prediction._law(False, None)
+    with np.errstate(all="ignore"):
+        mean = family.mean_at(prediction._point) * data.arrays.get("exposure", np.ones(1))[..., 0]
+        return Tails(mean, law.cdf(y), law.sf(np.nextafter(y, -np.inf)))
 
 
 def columns_at(point: Point) -> Arrays:

@@ -3,6 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Sequence
+from dataclasses import replace
 from typing import Any, Generic, Self, Unpack
 
 import numpy as np
@@ -15,20 +16,24 @@ from ..effects import Design
 from ..support import checks
 from ..support.errors import InputError
 from ..support.types import Arrays, DataOptions, FitDataOptions, Frame, Levels, PerSeriesResult, Y
+from .alarms import CHANCE, PATIENCE, Tails, Verdicts, Watch, alarm_table
 from .forecast import DEFAULT_PATHS, Forecast
 from .score import Score
 from .steps import Steps
+from .stretch import Stretch
 from .table import Table, preview
 
 
 class Fit(ABC, Generic[Y]):
     """Each series' fitted model, and its state at the end of the data.
 
-    No verb estimates anything again or changes the fit. Those that take `y` want the whole history
-    or, with `follows`, the steps that come after the data so far.
+    No verb estimates anything again or changes a forecast. Those that take `y` want the whole
+    history or, with `follows`, the steps that come after the data so far.
     """
 
     _has_groups = False  # so `update` and `apply` take the groups of new series
+    _design: Design | None = None  # of its seasons and covariates
+    watch: Watch | None = None  # the baseline of its alarms, once it has been asked for some
 
     def __init__(self, form: Batch, figures: Arrays, history: Batch | None = None) -> None:
         """`figures` have the series on one first axis. `history` is for plots, and never saved."""
@@ -149,6 +154,7 @@ class Fit(ABC, Generic[Y]):
         ended: Any = None,
         groups: Any = None,
         after: int | None = None,
+        patience: int | None = None,
         **options: Unpack[FitDataOptions],
     ) -> Self:
         """The same models after `y`, which holds only the steps that follow the data so far.
@@ -165,6 +171,8 @@ class Fit(ABC, Generic[Y]):
             The group of each new series, if the fit has groups.
         after
             The `n_steps` that `y` follows. It stops data without dates from being counted twice.
+        patience
+            As for `alarms`. Give it once if those are only ever asked of another copy of the fit.
         """
         if after is not None and checks.whole(after, "after") != self.n_steps:
             raise InputError(
@@ -173,7 +181,14 @@ class Fit(ABC, Generic[Y]):
                 count=self.n_steps,
             )
         batch = roster.closing(self._unwrap(y, options.get("axis")), ended)
-        return self._admitting(batch, groups)._updated(batch, **options)
+        fit = self._admitting(batch, groups)._updated(batch, **options)
+        if self.watch or patience is not None:
+            watch = self._watching(patience)
+            if watch.patience:
+                fit.watch = self._judged(watch, batch, {"groups": groups, **options})[1]
+            else:
+                fit.watch = fit._new_watch(0)
+        return fit
 
     @runs_on("dask")
     def apply(
@@ -188,7 +203,83 @@ class Fit(ABC, Generic[Y]):
         fit = self._admitting(batch, groups)
         if ended is None and fit._form.ends is not None and roster.has_roster(batch):
             batch = roster.with_ends(batch, fit._form, fit._places(batch))
-        return fit._applied(batch, **options)
+        fit = fit._applied(batch, **options)
+        if self.watch:
+            fit.watch = fit._replayed(self.watch.patience, batch, dict(options))
+        return fit
+
+    @runs_on()
+    def alarms(
+        self,
+        y: Y,
+        *,
+        chance: float = CHANCE,
+        side: str = "both",
+        patience: int | None = None,
+        groups: Any = None,
+        **options: Unpack[FitDataOptions],
+    ) -> Frame:
+        """A table of the improbable values among `y`, which is as for `update`.
+
+        Each step is judged by its forecast from the steps before it, less those that were
+        improbable themselves. From this call on, `update` keeps that baseline beside the fit.
+
+        Parameters
+        ----------
+        chance, side
+            A value is listed if one as "high", as "low" or, on either side, as extreme has at most
+            this chance.
+        patience
+            How many values of one episode are kept from the baseline, before it takes them for
+            the new normal. It is 26 until you give another. With 0, it learns all so far.
+        """
+        checks.choice(side, "side", ("both", "high", "low"))
+        least, batch = (
+            float(checks.probability(chance, "chance")),
+            self._unwrap(y, options.get("axis")),
+        )
+        self._admitting(batch, groups)._updated(batch, **options)  # checks every value first
+        watch = self._watching(patience)
+        batch, _, verdicts = self._judged(watch, batch, {"groups": groups, **options})
+        self.watch = watch
+        return alarm_table(batch, verdicts, least, side)
+
+    def _watching(self, patience: int | None) -> Watch:
+        watch = self.watch or self._new_watch(PATIENCE)
+        if patience is None:
+            return watch
+        patience = checks.whole(patience, "patience")
+        return replace(watch, patience=patience) if patience else self._new_watch(0)
+
+    def _new_watch(self, patience: int) -> Watch:
+        return Watch.starting(patience, self._form, self._empty())
+
+    def _judged(self, watch: Watch, batch: Batch, options: Arrays) -> tuple[Batch, Watch, Verdicts]:
+        """The batch with its absent rows, the watch after it, and what that found in it."""
+
+        def judge(baseline: Self, step: Batch, keywords: Arrays) -> Tails:
+            own = dict(keywords)
+            return baseline._admitting(step, own.pop("groups", None))._tails(step, **own)
+
+        stretch: Stretch = Stretch(batch.after(self._form), options, self._design)
+        return stretch.batch, *watch.through(self, stretch, judge, roster.have_ended(self._form))
+
+    def _replayed(self, patience: int, history: Batch, options: Arrays) -> Watch:
+        """The watch over the end of this fit's whole history, where an episode may be under way."""
+        start = max(history.n_periods - patience, 1)
+        if start >= history.n_periods or "times" in history.implied():
+            return self._new_watch(patience)
+        stretch = Stretch(history, options, self._design)
+        (head, before), (tail, after) = (
+            stretch.part(0, start),
+            stretch.part(start, history.n_periods),
+        )
+        earlier = self._applied(head, **before)
+        return earlier._judged(earlier._new_watch(patience), tail, after)[1]
+
+    def _tails(self, step: Batch, **options: Any) -> Tails:
+        """Of the values of the one step that follows the data."""
+        raise TypeError(f"a fit of {self._kind()} has no alarms")
 
     def _admitting(self, batch: Batch, groups: Any = None) -> Self:
         """With models for the series that first appear in `batch`, or first have a value there."""

@@ -33,6 +33,7 @@ _KINDS = {
     "state_space": ("baselines.state_space", "StateSpace"),
     "study": ("evaluation.studies.study", "Study"),
     "stream": ("model.stream", "Stream"),
+    "watch": ("results.alarms", "Watch"),
     "traits": ("data.traits", "Traits"),
 }
 _TAGS = {(f"ewfast.{module}", name): tag for tag, (module, name) in _KINDS.items()}
@@ -54,6 +55,8 @@ def encode(value: Any, arrays: list[np.ndarray]) -> Any:
     if hasattr(value, "__ewfast_save__"):
         if not isinstance(record := value.__ewfast_save__(), dict):
             return encode(record, arrays)  # a lazy result gives the usual one
+        if watch := getattr(value, "watch", None):  # any kind of fit may have one
+            record = record | {"watch": watch}
         classes = ((each.__module__, each.__name__) for each in type(value).__mro__)
         return {"kind": next(_TAGS[x] for x in classes if x in _TAGS), **encode(record, arrays)}
     raise TypeError(f"cannot save a {type(value).__name__}")
@@ -72,7 +75,11 @@ def _decode(value: Any, archive: zipfile.ZipFile, version: int) -> Any:
             return record
         module, name = _KINDS[value["kind"]]
         kind = getattr(import_module(f"ewfast.{module}"), name)
-        return kind.__ewfast_load__(upgraded(value["kind"], record, version))
+        watch = record.pop("watch", None)
+        item = kind.__ewfast_load__(upgraded(value["kind"], record, version))
+        if watch:
+            item.watch = watch
+        return item
     with archive.open(value.get("array") or value["scalar"]) as member:
         array = np.lib.format.read_array(member, allow_pickle=False)
         member.read()  # the checksum is compared at the member's end

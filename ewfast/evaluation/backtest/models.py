@@ -19,15 +19,15 @@ from ...fitting.request import Request
 from ...fitting.units import round_unit
 from ...results.fit import Fit
 from ...results.forecast import Forecast
+from ...results.stretch import Stretch
 from ...support import checks
 from ...support.errors import InputError
 from ...support.types import Arrays
 from . import rules
-from .covariates import Covariates
+from .covariates import planned_values
 from .windows import Timeline, Window
 
 RULES = "naive", "seasonal_naive", "moving_mean"
-_PER_STEP = "exposure", "weights", "times"
 _LEAST_WINDOW = 12  # of a moving mean, by default
 
 
@@ -69,19 +69,17 @@ class Fitted:
     """`ew.fit` with these options. Those that are per step are given for all of the data."""
 
     def __init__(self, batch: Batch, options: Mapping[str, Any]) -> None:
-        self.options = {name: value for name, value in options.items() if value is not None}
+        self.data = Stretch(batch, dict(options), None)
+        self.options, sizes = self.data.options, self.data.arrays
         self.family = family = self.options.pop("family", None)
-        given = {name: self.options.pop(name) for name in _PER_STEP if name in self.options}
-        self.x = Covariates(self.options.pop("x"), batch) if "x" in self.options else None
         self.has_totals = False
-        if family is None or is_ets(family):
-            self.per_step = {name: batch.per_step(x, name) for name, x in given.items()}
-        else:
+        if not (family is None or is_ets(family)):
+            given = {name: Aligned(array) for name, array in sizes.items()}
             data = Observations(batch, family_of(family), round_unit, **given)
             Problem(data, Request.read(data.family))  # checks every value before any work
             self.family, self.has_totals = data.family, data.family.has_totals
-            self.per_step = {k: data.times if k == "times" else data.arrays[k] for k in given}
-        self.dense = {k: batch.dense(x) for k, x in (batch.implied() | self.per_step).items()}
+            sizes = {name: data.times if name == "times" else data.arrays[name] for name in sizes}
+        self.dense = {name: batch.dense(x) for name, x in (batch.implied() | sizes).items()}
         if "times" in self.dense:  # padding is tied to the time before it, or to the earliest
             times = self.dense["times"]
             self.dense["times"] = np.fmax(np.fmax.accumulate(times), np.fmin.reduce(times, None))
@@ -89,12 +87,15 @@ class Fitted:
         self.by_period = is_seasonal or (family is None and _is_regular(batch))
 
     def trial(self, timeline: Timeline, window: Window, asked: Question) -> Trial:
-        batch, span = timeline.batch, (window.origin, window.start)
-        known: Any = {k: batch.cut(Aligned(x), k, *span) for k, x in self.per_step.items()}
-        past, (actual, planned) = batch.steps(*span), self._ahead(timeline, window)
-        if self.x:
-            known["x"], planned["x"] = self.x.split(timeline, window, past, ~np.isnan(actual))
-        fitted = fit(past, self.family, progress=False, **self.options, **known)
+        past, known = self.data.part(window.start, window.origin)
+        past = past.replaced(calendar=timeline.calendar_of(window))
+        actual, planned = self._ahead(timeline, window)
+        if "x" in known:
+            planned["x"] = {
+                name: planned_values(whole, timeline, window, ~np.isnan(actual))
+                for name, whole in self.data.variables.items()
+            }
+        fitted = fit(past, self.family, progress=False, **known)
         options = {name: getattr(asked, name) for name in ("cumulative", "n_paths", "seed")}
         law = fitted.forecast(len(actual), **options, **planned).source
         with np.errstate(all="ignore"):  # limits on the edge of the mean space are infinite
@@ -108,7 +109,7 @@ class Fitted:
                 _came(outcome, asked),
                 None if asked.cumulative else log_score,
                 # A copy lacks the data, which in a long table would be held once for each origin.
-                fitted if batch.grid.offsets is None else copy.copy(fitted),
+                fitted if past.grid.offsets is None else copy.copy(fitted),
             )
 
     def _ahead(self, timeline: Timeline, window: Window) -> tuple[np.ndarray, Arrays]:
@@ -143,6 +144,8 @@ class Rule:
         self.period, self.by_period = 1, name == "seasonal_naive"
         if self.by_period:
             period = options["period"] if "period" in options else _season(batch, usual)
+            if period is None:
+                raise InputError("y's times show no season, so seasonal_naive needs a {period}")
             self.period = checks.whole(period, "period", 1)
         self.rule = partial(rules.seasonal_naive, period=self.period)
         if name == "moving_mean":
@@ -174,15 +177,13 @@ class Rule:
         return steps - steps.min(), np.where(ahead < 0, ahead % self.period, ahead)
 
 
-def _season(batch: Batch, usual: Any) -> int:
+def _season(batch: Batch, usual: Any) -> int | None:
     """The shortest of the `usual` periods, or else of the calendar's."""
     named = {}
     if batch.calendar and _is_regular(batch):
         named = load_seasons().usual_seasons(batch.calendar)
     lengths = [named.get(period, period) for period in _listed(usual)] or named.values()
-    if not (known := [length for length in lengths if not isinstance(length, str)]):
-        raise InputError("y's times show no season, so seasonal_naive needs a {period}")
-    return round(min(known))
+    return min((round(length) for length in lengths if not isinstance(length, str)), default=None)
 
 
 def _listed(period: Any) -> list[Any]:
@@ -235,14 +236,14 @@ def read_rivals(rivals: Any, batch: Batch, main: Fitted, horizon: int) -> dict[s
     for name, rival in rivals.items():
         if not isinstance(name, str):
             raise TypeError(f"a rival's name must be text, not {name!r}")
-        options = rival if isinstance(rival, Mapping) else {"family": rival}
+        options = rival if isinstance(rival, Mapping) else _named(rival, batch, main)
         family = options.get("family")
         is_rule = isinstance(family, str) and family in RULES
         try:
             kind = kind_of(None if is_rule or callable(rival) else family)
         except ValueError as error:
             raise ValueError(
-                f"the rival {name!r} is none of {RULES} or 'ets', and {error}"
+                f"the rival {name!r} is none of {RULES} 'auto' or 'ets', and {error}"
             ) from None
         if kind != (wanted := kind_of(main.family)):
             raise ValueError(f"the rival {name!r} forecasts {kind}, and the model {wanted}")
@@ -251,6 +252,13 @@ def read_rivals(rivals: Any, batch: Batch, main: Fitted, horizon: int) -> dict[s
         else:
             models[name] = Function(name, rival) if callable(rival) else Fitted(batch, options)
     return models
+
+
+def _named(rival: Any, batch: Batch, main: Fitted) -> dict[str, Any]:
+    """ETS gets the season, without which it would be no fair rival."""
+    if is_ets(rival) and (period := _season(batch, main.options.get("period"))):
+        return {"family": rival, "period": period}
+    return {} if isinstance(rival, str) and rival == "auto" else {"family": rival}
 
 
 def kind_of(family: Any) -> str:

@@ -37,6 +37,11 @@ class Timeline:
         """As (rows, *series, inputs)."""
         return self.batch.dense()
 
+    def calendar_of(self, window: Window) -> Any:
+        """With the frequency of all the data, so that every forecast is of the same periods."""
+        calendar = self.batch.calendar
+        return calendar and calendar.at(calendar.times[window.start : window.origin])
+
     def ahead(self, dense: np.ndarray, window: Window) -> np.ndarray:
         """The window's steps ahead of an array with a row for each of the data's."""
         found = dense[window.rows].astype(np.float64)

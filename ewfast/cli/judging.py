@@ -1,0 +1,49 @@
+"""The commands `backtest` and `alarms`."""
+
+from argparse import Namespace
+from functools import partial
+from typing import Any
+
+import ewfast as ew
+
+from ..results.fit import design_of
+from ..results.stretch import Stretch
+from ..support import checks
+from .data import Data
+from .parser import UsageError, given, refuse
+
+_OF_BACKTEST = "horizon", "step", "window", "rivals", "cumulative", "level", "quantile", "scale_lag"
+
+
+def backtest(options: Namespace, fitting: partial[Any], data: Data) -> tuple[ew.Backtest, Any]:
+    """The result and its table. `fitting` is the call that would fit all the data."""
+    if options.forecasts:
+        refuse(options, ["by"], "groups the scores, which --forecasts does not print")
+    own = given(options, *_OF_BACKTEST, "n_paths", "seed")
+    if options.origins:
+        own["origins"] = _origins(options.origins, data)
+    result = partial(ew.backtest, *fitting.args)(**fitting.keywords, **own)
+    return result, result.to_frame(None if options.forecasts else options.by or "model")
+
+
+def _origins(texts: list[str], data: Data) -> Any:
+    """One number is a count and, before a comma, a position."""
+    if not all(text.removeprefix("-").isdigit() for text in filter(None, texts)):
+        return [data.time(text) for text in texts if text]
+    return int(texts[0]) if len(texts) == 1 else [int(text) for text in texts if text]
+
+
+def alarms(options: Namespace, data: Data, fit: Any, fitting: partial[Any] | None = None) -> Any:
+    """Of a saved `fit` or, with `fitting`, of one that has not seen the last steps."""
+    if fitting is None and not isinstance(fit, ew.Fit):
+        raise UsageError(f"alarms need a fit, and {options.load} holds only a model")
+    y, keywords, count = data.y, data.keywords, data.y.n_periods
+    if fitting or options.last is not None:
+        last = 1 if options.last is None else options.last
+        start = count - checks.whole(last, "last", 1, count - bool(fitting))
+        stretch = Stretch(y, keywords, fit and design_of(fit))
+        if fitting:
+            past, known = stretch.part(0, start)
+            fit = ew.fit(past, *fitting.args[1:], **fitting.keywords | known)
+        y, keywords = stretch.part(start, count)
+    return fit.alarms(y, **given(options, "chance", "side", "patience"), **keywords)
