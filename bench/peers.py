@@ -15,6 +15,9 @@ class Library:
 LIBRARIES = {
     "aeon": Library(parallel=False, isolated=("aeon>=1.6",)),
     "arch": Library(parallel=False),
+    "chronos-forecasting": Library(
+        parallel=True, isolated=("chronos-forecasting>=2.2", "torch==2.13.0")
+    ),
     "coreforecast": Library(parallel=True),
     "dask": Library(parallel=True),
     "ewfast": Library(parallel=True),
