@@ -16,6 +16,7 @@ NOW = 140
 FITS = {
     "poisson": lambda y, **k: ew.fit(y, "poisson", discount=0.7, data_weight=0.9, **k),
     "ets": lambda y, **k: ew.fit(y, "ets", period=7, model="ANA", level_gain=0.2, **k),
+    "pooled": lambda y: ew.fit(y, "negative_binomial", period=7, discount=0.7, data_weight=0.9),
 }
 KINDS = pytest.mark.parametrize("kind", FITS)
 
@@ -179,3 +180,10 @@ def test_a_covariate_explains_what_would_be_an_alarm(cases):
 def test_angles_have_no_tails():
     with pytest.raises(ValueError, match="von_mises"):
         ew.fit(np.linspace(0, 1, 9), "von_mises").alarms([0.5])
+
+
+def test_a_change_that_the_model_cannot_learn_names_the_remedy(cases):
+    cases.iloc[NOW:, 1] += 40
+    fit = ew.fit(cases[:NOW], "poisson", discount=0.7, data_weight=0.0)
+    with pytest.warns(UserWarning, match="'b'.*fit again"):
+        assert fit.alarms(cases[NOW:], side="high")["run"].max() == 50

@@ -81,7 +81,7 @@ def test_a_rolling_window_is_a_fit_of_those_steps(sales, form):
 @pytest.mark.parametrize("form", [pd.DataFrame, long_of])
 @pytest.mark.parametrize("cumulative", [False, True])
 def test_nothing_from_an_origin_on_reaches_any_forecast(sales, form, cumulative):
-    rivals = dict(zip(RULES, RULES, strict=True)) | {"ets": {"family": "ets", "period": 7}}
+    rivals = dict(zip(RULES, RULES, strict=True)) | {"ets": "ets", "auto": "auto"}
     options = {"origins": [49], "rivals": rivals, "cumulative": cumulative, "pool": "all", **QUICK}
     other = sales.copy()
     other.iloc[49:] = 3 * other.iloc[49:] + 1

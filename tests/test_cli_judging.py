@@ -62,3 +62,17 @@ def test_alarms_of_the_last_steps_and_of_a_saved_fit(sales, run):
     run(f"fit past.csv --id id {ETS} --x deal --save fit.ewf")
     assert found.equals(run("alarms long.csv --id id --load fit.ewf --last 7 --side high"))
     assert "already consumed" in run("alarms long.csv --id id --load fit.ewf")
+
+
+def test_an_outbreak_lasts_through_nightly_commands(sales, run):
+    *_, long = sales
+    long[:106].to_csv("past.csv", index=False)
+    long.drop(columns="y").to_csv("plan.csv", index=False)
+    run(f"fit past.csv --id id {ETS} --x deal --save fit.ewf")
+    whole, nights = run("alarms long.csv --load fit.ewf --last 7 --chance 1"), []
+    for row in range(106, 120, 2):
+        long[row : row + 2].drop(columns="deal").to_csv("tonight.csv", index=False)
+        nights.append(run("alarms tonight.csv --load fit.ewf --future plan.csv --chance 1"))
+        run("update tonight.csv --load fit.ewf --future plan.csv")
+    pd.testing.assert_frame_equal(pd.concat(nights, ignore_index=True), whole, check_dtype=False)
+    assert whole["run"].max() == 5

@@ -23,7 +23,7 @@ from .covariates import OF_FUTURE, check_future, wanted_of
 from .data import Data
 from .files.writing import check_destination, write_table
 from .parser import UsageError, given, refuse
-from .saved import NoData, advanced, follows, update
+from .saved import NoData, advanced, follows, new_rows, update
 from .study import MARKUP, report, run_study
 
 _PARAMETERS = "discount", "halflife", "data_weight", "anchor", "time_unit", "steady_start"
@@ -276,9 +276,14 @@ def _backtest(options: Namespace) -> None:
 
 
 def _alarms(options: Namespace) -> None:
-    fit = _loaded(options) if options.load else None
-    fitting, data = (None, Data(options, _family_of(fit), saved=fit)) if fit else _fitting(options)
-    table = import_module(".judging", __package__).alarms(options, data, fit, fitting)
+    if options.load:
+        fit, fitting = _loaded(options), None
+        data, planned = new_rows(options, fit, _family_of(fit))
+    else:
+        refuse(options, ["future"], "needs --load; here the file holds all the covariates")
+        fit, planned, (fitting, data) = None, {}, _fitting(options)
+    judging = import_module(".judging", __package__)
+    table = judging.alarms(options, data.y, data.keywords | planned, fit, fitting)
     write_table(table, options.output, data.monthly)
 
 

@@ -6,11 +6,13 @@ from typing import Any
 
 import ewfast as ew
 
+from ..data import Batch
 from ..results.fit import design_of
 from ..results.stretch import Stretch
 from ..support import checks
+from ..support.types import Arrays
 from .data import Data
-from .parser import UsageError, given, refuse
+from .parser import given, refuse
 
 _OF_BACKTEST = "horizon", "step", "window", "rivals", "cumulative", "level", "quantile", "scale_lag"
 
@@ -33,15 +35,15 @@ def _origins(texts: list[str], data: Data) -> Any:
     return int(texts[0]) if len(texts) == 1 else [int(text) for text in texts if text]
 
 
-def alarms(options: Namespace, data: Data, fit: Any, fitting: partial[Any] | None = None) -> Any:
+def alarms(
+    options: Namespace, y: Batch, keywords: Arrays, fit: Any, fitting: partial[Any] | None
+) -> Any:
     """Of a saved `fit` or, with `fitting`, of one that has not seen the last steps."""
-    if fitting is None and not isinstance(fit, ew.Fit):
-        raise UsageError(f"alarms need a fit, and {options.load} holds only a model")
-    y, keywords, count = data.y, data.keywords, data.y.n_periods
+    count = y.n_periods
     if fitting or options.last is not None:
         last = 1 if options.last is None else options.last
         start = count - checks.whole(last, "last", 1, count - bool(fitting))
-        stretch = Stretch(y, keywords, fit and design_of(fit))
+        stretch = Stretch(y, keywords, design_of(fit))
         if fitting:
             past, known = stretch.part(0, start)
             fit = ew.fit(past, *fitting.args[1:], **fitting.keywords | known)

@@ -161,6 +161,7 @@ def _add_update(parser: argparse.ArgumentParser) -> None:
     covariates = "the columns of covariates; by default those of the fit"
     add("--x", type=_list_of(str), action="extend", metavar="COL,COL", help=covariates)
     add("--future", metavar="FILE", help="take the covariates from this plan, and not the data")
+    add("--patience", type=int, metavar="N", help="of later alarms; with 0 no baseline is kept")
 
 
 def _add_columns(parser: argparse.ArgumentParser) -> None:
@@ -246,6 +247,7 @@ def _add_backtest(parser: argparse.ArgumentParser) -> None:
 def _add_alarms(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("the alarms").add_argument
     add("--last", type=int, metavar="N", help="judge the last N steps: 1, or with --load all")
+    add("--future", metavar="FILE", help="with --load, take the covariates from this plan")
     add("--chance", type=float, metavar="P", help="the limit in each tail; 0.005 by default")
     add("--side", choices=("both", "high", "low"), help="both by default")
     add("--patience", type=int, metavar="N", help="odd values before they are the new normal")

@@ -12,6 +12,7 @@ import ewfast as ew
 
 from ..data import Batch, roster, tables, unwrap
 from ..families import Family
+from ..results.alarms import PATIENCE, has_tails
 from ..results.fit import Fit, form_of
 from .covariates import read_planned, wanted_of
 from .data import Data, ids_of, read_time
@@ -123,7 +124,8 @@ def advanced(fit: Fit[Any], data: Data, options: Namespace, **keywords: Any) -> 
     return later
 
 
-def update(options: Namespace, fit: Any, family: Family | None) -> None:
+def new_rows(options: Namespace, fit: Any, family: Family | None) -> tuple[Data, dict[str, Any]]:
+    """The file and, if the covariates are in --future, the keyword for those."""
     if not isinstance(fit, Fit):
         raise ValueError(
             f"{options.load} holds a model with no state; save a fit with `ewfast fit`"
@@ -131,7 +133,16 @@ def update(options: Namespace, fit: Any, family: Family | None) -> None:
     if options.future and not wanted_of(options, fit):
         raise UsageError("--future holds the values of covariates, and the fit has none")
     data = Data(options, family, saved=fit, with_x=not options.future)
-    keywords = _planned(options, fit, data.style) if options.future else {}
+    return data, _planned(options, fit, data.style) if options.future else {}
+
+
+def update(options: Namespace, fit: Any, family: Family | None) -> None:
+    data, keywords = new_rows(options, fit, family)
+    if options.history:
+        refuse(options, ["patience"], "cannot go with --history")
+    elif options.patience is not None or (has_tails(family) and not fit.watch):
+        # The command `alarms` writes no fit, so this one keeps its baseline in any case.
+        keywords["patience"] = PATIENCE if options.patience is None else options.patience
     y = unwrap(data.y, None, family is not None and family.is_vector)
     ended = _ended(options, fit, y)
     if options.history:

@@ -11,6 +11,7 @@ from ewfast_kernels.pooled.laws import LAW_WIDTH, LOCATION, MEAN, RETURN, SPREAD
 from ..core.blocks import Block
 from ..families.laws import Law
 from ..plots.curves import Chart
+from ..results.alarms import Tails
 from ..results.steps import Column, Steps
 from ..support import checks
 from ..support.types import Values, Y
@@ -100,3 +101,8 @@ class Levels(Steps[Y]):
         if self._kind == RETURN:
             return self._stacked(number, {"standard deviation": np.sqrt(own["variance"])})
         return self._stacked(number, {"data and mean": own["mean"], "level": own["level"]})
+
+
+def tails_of(prediction: Levels[Any]) -> Tails:
+    """Of the data under a predictor."""
+    return Tails.under(prediction.law, prediction._columns["mean"], prediction._batch)

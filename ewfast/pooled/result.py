@@ -18,6 +18,7 @@ from ..effects import Columns, Design
 from ..families import family_of
 from ..model.model import Model
 from ..model.simulation import seed_cell
+from ..results.alarms import Tails
 from ..results.effects import Effects, effects_table
 from ..results.fit import Fit, blank_figures, gathered
 from ..results.forecast import MOST_PATHS, MOST_STEPS, Forecast
@@ -225,6 +226,9 @@ class PooledFit(Fit[Y]):
         form = batch.as_past(self._form, labels or batch.labels)
         own = self._setting, data.columns.design, members, self._new, self._figures
         return type(self)(*own, form, errors)
+
+    def _tails(self, step: Batch, **options: Any) -> Tails:
+        return levels.tails_of(self.predict(step, follows=True, **options))  # type: ignore[arg-type]
 
     def _read(self, batch: Batch, x: Any, exposure: Any, follows: bool) -> Data:
         name, kind = "future_exposure" if batch.ahead else "exposure", self._specification.kind

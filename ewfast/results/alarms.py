@@ -3,6 +3,7 @@ learn from them. See docs/alarms.md.
 """
 
 import copy
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
@@ -11,6 +12,7 @@ import numpy as np
 
 from ..data import Batch, Labels
 from ..families import Family
+from ..families.laws import Law
 from ..support.types import Arrays, Frame
 from .stretch import Stretch
 
@@ -31,6 +33,12 @@ class Tails(NamedTuple):
     expected: np.ndarray
     below: np.ndarray  # P(Y ≤ y)
     above: np.ndarray  # P(Y ≥ y)
+
+    @classmethod
+    def under(cls, law: Law, expected: np.ndarray, step: Batch) -> Self:
+        y = step.values[..., 0].astype(np.float64)
+        with np.errstate(all="ignore"):
+            return cls(expected, law.cdf(y), law.sf(np.nextafter(y, -np.inf)))
 
 
 class Verdicts(NamedTuple):
@@ -94,6 +102,17 @@ class Watch:
             is_apart |= bool(withheld.any())
         watch = replace(self, labels=labels, cells=cells, baseline=baseline if is_apart else None)
         return watch, Verdicts(*found[:, :-1])
+
+    def warn_of_stuck(self) -> None:
+        """A model that hardly learns would raise the same alarm for ever."""
+        stuck = np.flatnonzero(abs(self.cells[:, RUN]) > self.patience + _QUIET).tolist()
+        if stuck:
+            name = self.labels.keys[stuck[0]] if self.labels else stuck[0]
+            warnings.warn(
+                f"{len(stuck):,} series, such as {name!r}, changed long ago and the model has not "
+                "caught up; to end their alarms, fit again",
+                stacklevel=4,
+            )
 
     def __ewfast_save__(self) -> Arrays:
         return vars(self)

@@ -298,10 +298,9 @@ def tails_of(prediction: Estimate[Any]) -> Tails:
         raise ValueError(
             f"alarms need one number a step, in order of size, which {family.name} lacks"
         )
-    y, law = data.batch.values[..., 0].astype(np.float64), prediction._law(False, None)
     with np.errstate(all="ignore"):
         mean = family.mean_at(prediction._point) * data.arrays.get("exposure", np.ones(1))[..., 0]
-        return Tails(mean, law.cdf(y), law.sf(np.nextafter(y, -np.inf)))
+        return Tails.under(prediction._law(False, None), mean, data.batch)
 
 
 def columns_at(point: Point) -> Arrays:

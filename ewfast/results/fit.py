@@ -240,7 +240,8 @@ class Fit(ABC, Generic[Y]):
         )
         self._admitting(batch, groups)._updated(batch, **options)  # checks every value first
         watch = self._watching(patience)
-        batch, _, verdicts = self._judged(watch, batch, {"groups": groups, **options})
+        batch, later, verdicts = self._judged(watch, batch, {"groups": groups, **options})
+        later.warn_of_stuck()
         self.watch = watch
         return alarm_table(batch, verdicts, least, side)
 

@@ -27,8 +27,8 @@ class Stretch:
         self.arrays = {name: batch.per_step(self.options.pop(name), name) for name in given}
         self.variables: dict[Any, Variable] = {}
         if "x" in self.options:
-            wanted = design and {one.name: one.levels is not None for one in design.covariates}
-            self.variables = read_variables(self.options.pop("x"), batch, wanted or None)[0]
+            wanted = design.wanted if design and design.covariates else None
+            self.variables = read_variables(self.options.pop("x"), batch, wanted)[0]
 
     def _keywords(self, take: Any, periods: slice) -> Arrays:
         found = self.options | {name: Aligned(take(x)) for name, x in self.arrays.items()}

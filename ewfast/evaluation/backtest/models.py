@@ -17,6 +17,7 @@ from ...fitting.fit import fit, is_ets
 from ...fitting.problem import Problem
 from ...fitting.request import Request
 from ...fitting.units import round_unit
+from ...pooled import is_count_model
 from ...results.fit import Fit
 from ...results.forecast import Forecast
 from ...results.stretch import Stretch
@@ -73,7 +74,7 @@ class Fitted:
         self.options, sizes = self.data.options, self.data.arrays
         self.family = family = self.options.pop("family", None)
         self.has_totals = False
-        if not (family is None or is_ets(family)):
+        if _is_family(family):
             given = {name: Aligned(array) for name, array in sizes.items()}
             data = Observations(batch, family_of(family), round_unit, **given)
             Problem(data, Request.read(data.family))  # checks every value before any work
@@ -261,9 +262,13 @@ def _named(rival: Any, batch: Batch, main: Fitted) -> dict[str, Any]:
     return {} if isinstance(rival, str) and rival == "auto" else {"family": rival}
 
 
+def _is_family(family: Any) -> bool:
+    return not (family is None or is_ets(family) or is_count_model(family))
+
+
 def kind_of(family: Any) -> str:
     """What it forecasts. Only numbers have a scale, and suit the rules."""
-    if family is None or is_ets(family):
+    if not _is_family(family):
         return "numbers"
     own = family_of(family)
     special = {"angle": "angles", "share": "labels"}
