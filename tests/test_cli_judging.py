@@ -76,3 +76,12 @@ def test_an_outbreak_lasts_through_nightly_commands(sales, run):
         run("update tonight.csv --load fit.ewf --future plan.csv")
     pd.testing.assert_frame_equal(pd.concat(nights, ignore_index=True), whole, check_dtype=False)
     assert whole["run"].max() == 5
+
+
+def test_with_no_family_the_model_is_chosen(sales, run):
+    wide, *_ = sales
+    scores = run("backtest wide.csv --horizon 4 --origins 1")
+    close(scores["mase"], ew.backtest(wide, horizon=4, origins=1).mase)
+    close(
+        run("alarms wide.csv --last 5")["expected"], ew.fit(wide[:55]).alarms(wide[55:])["expected"]
+    )
