@@ -83,5 +83,6 @@ def test_with_no_family_the_model_is_chosen(sales, run):
     scores = run("backtest wide.csv --horizon 4 --origins 1")
     close(scores["mase"], ew.backtest(wide, horizon=4, origins=1).mase)
     close(
-        run("alarms wide.csv --last 5")["expected"], ew.fit(wide[:55]).alarms(wide[55:])["expected"]
+        run("alarms wide.csv --last 5 --chance 1")["expected"],
+        ew.fit(wide[:55]).alarms(wide[55:], chance=1)["expected"],
     )

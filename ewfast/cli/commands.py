@@ -4,6 +4,7 @@ import os
 import stat
 import warnings
 from argparse import Namespace
+from collections.abc import Callable
 from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
@@ -128,8 +129,8 @@ def _family_of(owner: Any) -> ew.Family | None:
     return owner.model.family if design_of(owner) is None else None
 
 
-def _fitting(options: Namespace) -> tuple[partial[Any], Data]:
-    """The data, and the call that fits them."""
+def _settings(options: Namespace) -> tuple[dict[str, Any], Data]:
+    """The arguments of `ew.fit` that say what the model is, and the data."""
     if options.family == "ets":
         others = *_PARAMETERS, *_OF_FAMILY, *_OF_FIT, "exposure", "weights"
         refuse(options, others, "has no meaning for ets")
@@ -138,9 +139,15 @@ def _fitting(options: Namespace) -> tuple[partial[Any], Data]:
     family = None if options.family in (None, *_MODELS) else _family(options)
     data = Data(options, family)
     settings: Any = given(options, *_PARAMETERS, *_OF_FIT, "period", *_OF_ETS) | data.groups
+    return settings | {"family": family or options.family}, data
+
+
+def _fitting(options: Namespace) -> tuple[Callable[[], Any], Data]:
+    """The call that fits the data, and the data."""
+    settings, data = _settings(options)
 
     def fitted() -> Any:
-        fit: Any = ew.fit(data.y, family or options.family, **settings, **data.keywords)
+        fit: Any = ew.fit(data.y, **settings, **data.keywords)
         if options.family is None:
             warnings.warn(fit.summary().footer, stacklevel=1)  # what was chosen, and why
         return fit
@@ -269,21 +276,21 @@ def _future(options: Namespace, data: Data | NoData) -> dict[str, Any]:
 
 
 def _backtest(options: Namespace) -> None:
-    fitting, data = _fitting(options)
-    result, table = import_module(".judging", __package__).backtest(options, fitting, data)
+    settings, data = _settings(options)
+    result, table = import_module(".judging", __package__).backtest(options, settings, data)
     _draw(options, result)
     write_table(table, options.output, data.monthly)
 
 
 def _alarms(options: Namespace) -> None:
     if options.load:
-        fit, fitting = _loaded(options), None
+        fit, settings = _loaded(options), None
         data, planned = new_rows(options, fit, _family_of(fit))
     else:
         refuse(options, ["future"], "needs --load; here the file holds all the covariates")
-        fit, planned, (fitting, data) = None, {}, _fitting(options)
+        fit, planned, (settings, data) = None, {}, _settings(options)
     judging = import_module(".judging", __package__)
-    table = judging.alarms(options, data.y, data.keywords | planned, fit, fitting)
+    table = judging.alarms(options, data.y, data.keywords | planned, fit, settings)
     write_table(table, options.output, data.monthly)
 
 

@@ -1,7 +1,6 @@
 """The commands `backtest` and `alarms`."""
 
 from argparse import Namespace
-from functools import partial
 from typing import Any
 
 import ewfast as ew
@@ -17,14 +16,14 @@ from .parser import given, refuse
 _OF_BACKTEST = "horizon", "step", "window", "rivals", "cumulative", "level", "quantile", "scale_lag"
 
 
-def backtest(options: Namespace, fitting: partial[Any], data: Data) -> tuple[ew.Backtest, Any]:
-    """The result and its table. `fitting` is the call that would fit all the data."""
+def backtest(options: Namespace, settings: Arrays, data: Data) -> tuple[ew.Backtest, Any]:
+    """The result and its table. `settings` are the arguments of `ew.fit`."""
     if options.forecasts:
         refuse(options, ["by"], "groups the scores, which --forecasts does not print")
     own = given(options, *_OF_BACKTEST, "n_paths", "seed")
     if options.origins:
         own["origins"] = _origins(options.origins, data)
-    result = partial(ew.backtest, *fitting.args)(**fitting.keywords, **own)
+    result = ew.backtest(data.y, **settings, **data.keywords, **own)
     return result, result.to_frame(None if options.forecasts else options.by or "model")
 
 
@@ -36,16 +35,16 @@ def _origins(texts: list[str], data: Data) -> Any:
 
 
 def alarms(
-    options: Namespace, y: Batch, keywords: Arrays, fit: Any, fitting: partial[Any] | None
+    options: Namespace, y: Batch, keywords: Arrays, fit: Any, settings: Arrays | None
 ) -> Any:
-    """Of a saved `fit` or, with `fitting`, of one that has not seen the last steps."""
+    """Of a saved `fit` or, with `settings`, of one that has not seen the last steps."""
     count = y.n_periods
-    if fitting or options.last is not None:
+    if settings or options.last is not None:
         last = 1 if options.last is None else options.last
-        start = count - checks.whole(last, "last", 1, count - bool(fitting))
+        start = count - checks.whole(last, "last", 1, count - bool(settings))
         stretch = Stretch(y, keywords, design_of(fit))
-        if fitting:
+        if settings:
             past, known = stretch.part(0, start)
-            fit = ew.fit(past, *fitting.args[1:], **fitting.keywords | known)
+            fit = ew.fit(past, **settings, **known)
         y, keywords = stretch.part(start, count)
     return fit.alarms(y, **given(options, "chance", "side", "patience"), **keywords)

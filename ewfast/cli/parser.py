@@ -304,7 +304,7 @@ def _parser() -> argparse.ArgumentParser:
             kinds = "CSV, Excel, Parquet or a folder of it; - is stdin"
             command.add_argument("file", nargs="?" if name == "forecast" else None, help=kinds)
             _add_columns(command)
-            _add_style(command, name in ("forecast", "update"))
+            _add_style(command, name in ("forecast", "update", "alarms"))
     return parser
 
 
