@@ -19,10 +19,15 @@ class Labels:
     last two keep their dtypes in results.
     """
 
+    _last_found: tuple[Any, Any] = None, None  # among which labels these were, and where
+
     def __init__(
         self, source: Any, names: Sequence[Hashable] = (None,), library: str | None = None
     ) -> None:
         self.source, self.names, self.library = source, tuple(names), library
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: x for name, x in vars(self).items() if name != "_last_found"}
 
     @classmethod
     def of_index(cls, index: Any) -> "Labels":
@@ -67,8 +72,12 @@ class Labels:
             keys = list(map(itemgetter(*map(wanted.names.index, self.names)), keys))
         if keys == self.keys:
             return np.arange(len(self))
-        found = map(self._positions.get, keys, itertools.repeat(-1))
-        return np.fromiter(found, np.intp, len(keys))
+        among, found = wanted._last_found  # an update asks the same thing at every layer
+        if among != (self.names, self.keys):
+            places = map(self._positions.get, keys, itertools.repeat(-1))
+            found = np.fromiter(places, np.intp, len(keys))
+            wanted._last_found = (self.names, self.keys), found
+        return found.copy()
 
     def require(self, wanted: "Labels", name: str) -> np.ndarray:
         """The position of each wanted label in the argument called `name`."""
@@ -85,7 +94,9 @@ class Labels:
 
     def take(self, positions: np.ndarray) -> "Labels":
         if isinstance(self.source, list):
-            return Labels([self.source[i] for i in positions.tolist()], self.names, self.library)
+            return Labels(
+                [*map(self.source.__getitem__, positions.tolist())], self.names, self.library
+            )
         return Labels(self.source[positions], self.names, self.library)
 
     def joined(self, more: "Labels") -> "Labels":

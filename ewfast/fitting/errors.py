@@ -83,8 +83,11 @@ def _parts(data: Observations, count: int) -> tuple[Any, tuple[Grid, Arrays]]:
         }
         return Grid(int(own.max(initial=0)), own.shape, np.append(0, own.cumsum())), joined
 
-    blocks = runs(lengths, _BLOCK_ROWS) if (middles > offsets[:-1]).any() else ()
-    heads = ((*rows(offsets[:-1][some], middles[some]), some) for some in blocks)
+    if (middles == offsets[:-1]).all():  # as in a night's update
+        return (), (grid, {name: x.copy() for name, x in arrays.items()})
+    heads = (
+        (*rows(offsets[:-1][some], middles[some]), some) for some in runs(lengths, _BLOCK_ROWS)
+    )
     return heads, rows(middles, offsets[1:])
 
 

@@ -170,7 +170,8 @@ class State:
             operands = own.operands(past if known else batch) | {"state": self.cells.copy("K")}
             return Chunk(own, data, operands, past.labels if known else batch.labels)
 
-        labels.check_distinct()
+        if batch.behind is None:  # a panel's are distinct already
+            labels.check_distinct()
         everyone = known.joined(labels) if len(batch.grid.shape) == 1 else known
         states = np.zeros((len(everyone), width))
         states[: len(known)] = self.cells.reshape(-1, width)

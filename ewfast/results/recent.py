@@ -102,4 +102,5 @@ def _gathered(parts: list[RecentErrors], places: Any) -> np.ndarray:
         own, first = values[:, first : first + array.shape[1]], first + array.shape[1]
         own[: longest - len(array)], own[longest - len(array) :] = np.nan, array
     places = np.arange(count)[places] if isinstance(places, slice) else np.minimum(places, count)
-    return values.take(places, axis=1)
+    in_order = np.array_equal(places, np.arange(count))  # as when new series are added
+    return values[:, :count] if in_order else values.take(places, axis=1)
