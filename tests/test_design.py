@@ -115,6 +115,7 @@ def test_every_form_of_x_gives_the_same_columns():
         (y, indexed.astype({"event": "category"})),
         (y, dict(indexed.items())),
         (y, wide),
+        (ew.Panel.from_long(both[both.ds < DAYS[30]].assign(y=1), id="item"), wide),
         (y, indexed[:30].to_numpy()),
         (y.rename_axis(columns="item"), both),
         (y.to_numpy(), indexed[:30]),
@@ -126,6 +127,28 @@ def test_every_form_of_x_gives_the_same_columns():
     expected = np.c_[(price - price.mean()) / price.std(ddof=0), event == "fair", event == "xmas"]
     for data, form in forms:
         np.testing.assert_allclose(Design.with_columns(unwrap(data), 1, form).matrix(1), expected)
+
+
+def test_a_frame_like_y_is_one_covariate():
+    y, x = dated(DAYS[:30]), dated(DAYS).cumsum()[["b", "a"]] * [2, 1]
+    batch = unwrap(y)
+    design = Design.read(batch, None, x)
+    assert design.names == ["x"] and design.centres.tolist() == [[15.5], [31]]
+    cube = unwrap(y.rename_axis(columns="item").stack().to_xarray())
+    for form, planned, place in [
+        (batch, x[:-1], "'a'.*2024-01-28"),
+        (batch, {"x": x[["a"]]}, "'b'.*2024-01-19"),
+        (batch, {"x": x.a[:-1]}, "'a'.*2024-01-28"),
+        (cube, {"x": x[:-1].rename_axis(columns="item").stack().to_xarray()}, "'a'.*2024-01-28"),
+    ]:
+        with pytest.raises(ValueError, match=rf"x\['x'\] is missing at series {place}"):
+            design.columns(form.future(10), planned)
+
+
+def test_absent_days_leave_a_forecast_its_dates():
+    batch, x = unwrap(dated(DAYS[:30].delete([3, 11]))), {"day": pd.Series(range(40), DAYS)}
+    design = Design.read(batch, None, x)
+    np.testing.assert_array_equal(design.future(batch, 10).calendar.times, DAYS[30:])
 
 
 def test_a_new_series_centres_on_its_first_value():

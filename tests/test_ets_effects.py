@@ -183,3 +183,12 @@ def test_squared_error_is_minimised(rng):
     close(squares(point), optimize.minimize(squares, [0.5, 50], method="Nelder-Mead").fun, 1e-5)
     assert fit.model == "MNN" and fit.loglik < usual.loglik
     close(fit.loglik, ets.fit(y, model="MNN", level_gain=point[0], initial_level=point[1]).loglik)
+
+
+def test_the_seat_belt_law_has_the_effect_that_a_kalman_filter_finds(real_data):
+    structural = pytest.importorskip("statsmodels.tsa.statespace.structural")
+    data = real_data("seatbelts")
+    y, x = np.log(data[:, 1]), np.c_[data[:, -1], np.log(data[:, -3])]
+    peer = structural.UnobservedComponents(y, "llevel", seasonal=12, exog=x).fit(disp=False)
+    found = ets.fit(y, 12, "ANA", x=x).effects
+    assert (abs(found["effect"] - peer.params[-2:]) < 0.3 * found["error"]).all()

@@ -101,6 +101,8 @@ class Columns:
         """Of parts that each know the state at the end of a column."""
         horizon = checks.whole(arguments.get("horizon", 1), "horizon", 1, MOST_STEPS)
         future = self.batch.future(horizon, arguments.get("future_times"))
+        if design := design_of(parts.sample):
+            future = design.future(self.batch, horizon)
         tiling = Tiling(future, ((horizon,), *self.chunks[1:]))
         forecasts = on_pieces(parts, "forecast", arguments, tiling).shared("forecast")
         return Lazy(forecasts, Columns(future, tiling.chunks))

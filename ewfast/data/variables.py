@@ -7,19 +7,21 @@ from typing import Any
 import narwhals as nw
 import numpy as np
 
+from ..support import checks
 from ..support.libraries import library_of
 from . import tables
 from .batch import Batch
 from .calendar import Calendar, holds_times
+from .labelled import by_label
 from .labels import Labels
 from .variable import ABSENT, Variable, codes_of, spans_of
-from .wide import calendar_of, check_comparable
+from .wide import Wide, calendar_of, check_comparable
 
 _ROWS_AT_ONCE = 1 << 20  # of a long table, so that matching it needs little memory
 Wanted = Mapping[Any, bool] | None  # the names to read, and whether each is text
 
 
-def read(x: Any, batch: Batch, wanted: Wanted) -> tuple[dict[Any, Variable], Any]:
+def read(x: Any, batch: Batch, wanted: Wanted, by_series: bool) -> tuple[dict[Any, Variable], Any]:
     """The variables by name, and the name of their dimension."""
     dimension = None
     if isinstance(x, Mapping):
@@ -31,6 +33,8 @@ def read(x: Any, batch: Batch, wanted: Wanted) -> tuple[dict[Any, Variable], Any
         parts = {name: x}
     elif getattr(x.columns, "nlevels", 1) > 1:  # the series, and then the variable
         parts = {name: x.xs(name, axis=1, level=-1) for name in x.columns.unique(-1)}
+    elif by_series and _is_like_y(x, batch, wanted):
+        parts = {"x": x}
     else:
         return _from_table(x, batch, wanted), None
     return {
@@ -38,6 +42,15 @@ def read(x: Any, batch: Batch, wanted: Wanted) -> tuple[dict[Any, Variable], Any
         for name, part in parts.items()
         if wanted is None or name in wanted
     }, dimension
+
+
+def _is_like_y(x: Any, batch: Batch, wanted: Wanted) -> bool:
+    """Whether a table's columns are y's series, and so hold one variable. Positions do not tell."""
+    names = set(tables.frame_of(x, "x").columns)
+    if wanted is not None:
+        return list(wanted) == ["x"] and "x" not in names
+    keys = batch.labels.keys if batch.labels and batch.grid.shape else []
+    return len(keys) > 1 and names.issuperset(keys) and keys != list(range(len(keys)))
 
 
 def split_cube(x: Any, dims: Any) -> tuple[dict[Any, Any], Any]:
@@ -62,10 +75,58 @@ def _one(value: Any, batch: Batch, name: str, is_text: bool | None) -> Variable:
     if isinstance(value, Variable):  # it has been matched already
         return value
     value, levels = _coded(value, batch, name, is_text)
-    values = batch.per_step(value, name)
+    values = _by_date(value, batch)
+    values = batch.per_step(value, name) if values is None else values
     if levels is None:
         return Variable.of_array(values, name, False)
     return Variable(np.nan_to_num(values, nan=ABSENT).astype(np.int32), levels)
+
+
+def _by_date(value: Any, batch: Batch) -> np.ndarray | None:
+    """A dated column, frame or DataArray on the batch's steps, with NaN for what it lacks.
+
+    None if `batch.per_step` is to do it, which reads in place, but refuses what is incomplete.
+    """
+    calendar, library, labels = batch.calendar, library_of(value), None
+    if not calendar or not _rises(calendar):
+        return None
+    if library == "xarray" and (dims := getattr(batch, "dims", None)):
+        if dims[0] not in value.indexes or value.ndim > 2 or not set(value.dims) <= set(dims):
+            return None
+        value = value.transpose(dims[0], ...)
+        if value.ndim == 2 and (len(dims) > 2 or dims[1] not in value.indexes):
+            return None
+        stamps, values = calendar_of(value.indexes[dims[0]]), value.values
+        labels = Labels.of_dimensions(value, dims[1:]) if value.ndim == 2 else None
+    elif library == "pandas" and value.ndim == 1 and hasattr(value, "index"):
+        is_by_id = value.index.name in getattr(batch.labels, "names", ()) and value.index.name
+        stamps, values = None if is_by_id else calendar_of(value.index), by_label(value)[1]
+    elif library in tables.LIBRARIES and hasattr(type(value), "columns") and not batch.axis:
+        if not (batch.labels and set(tables.frame_of(value, "x").columns) & set(batch.labels.keys)):
+            return None
+        wide = Wide.of(value, library, 0, False, ordered=False)
+        stamps, values, labels = wide.calendar, wide.values[..., 0], wide.labels
+    else:
+        return None
+    if not (stamps and stamps.is_like(calendar)) or (labels and not batch.labels):
+        return None
+    rows = _rows_by_time(stamps, batch)
+    places = labels.find(batch.labels) if labels else np.zeros(1, np.intp)  # type: ignore[arg-type]
+    is_staggered = hasattr(batch, "coordinates")
+    if min(rows.min(), places.min(initial=0)) >= 0 and not (is_staggered and labels):
+        return None
+    if is_staggered:
+        series, periods = batch.coordinates()  # type: ignore[attr-defined]
+        rows, places = rows[periods], places[series] if labels else places
+    else:
+        rows = rows.reshape(-1, *(1,) * len(batch.grid.shape))
+        places = places.reshape(batch.grid.shape) if labels else places
+    found = checks.real_array(values, "x").reshape(len(stamps), -1)[rows, places]
+    return np.where((rows < 0) | (places < 0), np.nan, found)[..., None]
+
+
+def _rises(calendar: Calendar) -> bool:
+    return bool((calendar.times[1:] > calendar.times[:-1]).all())
 
 
 def _coded(value: Any, batch: Batch, name: str, is_text: bool | None) -> tuple[Any, Any]:
@@ -155,7 +216,7 @@ def _from_table(x: Any, batch: Batch, wanted: Wanted) -> dict[Any, Variable]:
     names = [name for name in others if name not in times and (wanted is None or name in wanted)]
 
     stamps, calendar = None, batch.calendar
-    if calendar is not None and (calendar.times[1:] > calendar.times[:-1]).all():
+    if calendar is not None and _rises(calendar):
         if times:
             stamps = Calendar.of_column(frame.get_column(times[0]), times[0], calendar.library)
         elif index is not None:

@@ -3,7 +3,7 @@
 design = Design.read(batch, period, x)           # which columns there are
 columns = design.columns(batch, x)               # their values on a history
 design.columns(batch, x, follows=True).design    # on later steps; the design after them
-design.columns(batch.future(h), planned)         # on a forecast's steps
+design.columns(design.future(form, h), planned)  # on a forecast's steps
 columns.of(block)                                # for `ewfast_kernels.effects.fill`
 columns.effect(block, coefficients)              # xᵀβ at each row
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -9,6 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from ..data import Batch, Labels
+from ..data.form import load_seasons
 from ..data.variable import Variable, spans_of
 from ..support.errors import InputError
 from . import covariates, seasons
@@ -134,6 +136,15 @@ class Design:
         Dated steps are placed by their dates, so only undated ones need `follows`.
         """
         return self._placed(batch, self._variables(batch, x), follows or batch.ahead)
+
+    def future(self, form: Batch, horizon: int) -> Batch:
+        """`form.future`. Effects need its dates, so here absent periods do not leave it undated."""
+        batch = form.future(horizon)
+        if self and form.calendar and batch.calendar is None:
+            with suppress(InputError):  # the times keep to no calendar
+                calendar = load_seasons().with_frequency(form.calendar)
+                return form.replaced(calendar=calendar).future(horizon)
+        return batch
 
     def recentred(self, batch: Batch, x: Any = None) -> Columns:
         """On the history of other series, which are centred as if they had been in the fit."""

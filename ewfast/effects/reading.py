@@ -15,11 +15,12 @@ MOST_COVARIATES = 100
 
 
 def read_variables(
-    x: Any, batch: Batch, wanted: Mapping[Any, bool] | None = None
+    x: Any, batch: Batch, wanted: Mapping[Any, bool] | None = None, by_series: bool = True
 ) -> tuple[dict[Any, Variable], Labels | None]:
     """The variables by name, and their labels unless they go by position.
 
-    `wanted` names those to read, and says which of them are text. By default all are read.
+    `wanted` names those to read, and says which of them are text. By default all are read. With
+    `by_series`, a table whose columns are the series of y is one variable, called "x".
     """
     names: Labels | None
     if isinstance(x, Batch | Handle):
@@ -29,7 +30,9 @@ def read_variables(
             return _by_cell(batch.matched(panel, "x"), names.keys if names else None, wanted), names
         x = panel.step_table(dict(zip(names.keys, panel.values.T, strict=True)))  # type: ignore[union-attr]
     if isinstance(x, Mapping) or library_of(x):
-        variables, dimension = import_module("..data.variables", __package__).read(x, batch, wanted)
+        variables, dimension = import_module("..data.variables", __package__).read(
+            x, batch, wanted, by_series
+        )
         if wanted is None:
             check_count(len(variables))
         return variables, Labels(list(variables), (dimension,))

@@ -166,7 +166,7 @@ class Regressors:
         """From the `products`: eliminate the states, add the prior, and solve."""
         n_effects = self._shape[1]
         own = np.arange(n_effects)
-        sums = sums + np.triu(sums, 1).swapaxes(1, 2)
+        sums = sums + np.tril(sums, -1).swapaxes(1, 2)
         least = _COLLINEAR * np.diagonal(sums, axis1=1, axis2=2)
         priors = _PRIOR**2 * self._spreads[multiplying(structures).astype(int), series, None]
         priors = priors / self._variances[series]

@@ -210,7 +210,7 @@ class EtsFit(Fit[Y]):
         """
         checks.choice(intervals, "intervals", ("analytic", "simulated"))
         fit = self._living()
-        batch = fit._form.future(checks.whole(horizon, "horizon", 1, MOST_STEPS))
+        batch = fit._design.future(fit._form, checks.whole(horizon, "horizon", 1, MOST_STEPS))
         n_paths = checks.whole(n_paths, "n_paths", 1, MOST_PATHS)
         options = checks.flag(cumulative, "cumulative"), intervals == "analytic", n_paths, seed
         steps = steps_ahead(fit._form, batch, self._spacing)

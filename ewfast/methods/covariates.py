@@ -24,7 +24,7 @@ def read_covariates(x: Any, data: Observations) -> tuple[np.ndarray, Labels | No
     if isinstance(x, np.ndarray) and x.ndim > 1 and batch.grid.offsets is None:  # needs no copy
         check_count(x.shape[-1])
         return by_position(checks.real_array(x, "x"), batch), None
-    variables, names = read_variables(x, batch)
+    variables, names = read_variables(x, batch, by_series=False)
     for name, variable in variables.items():
         if variable.levels is not None:
             raise TypeError(f"x[{name!r}] must hold numbers; turn categories into dummies")

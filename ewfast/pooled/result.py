@@ -163,7 +163,7 @@ class PooledFit(Fit[Y]):
         it. Means are exact, and quantiles come from `n_paths` simulated paths.
         """
         fit, name = self._living(), self._setting.model
-        batch = fit._form.future(checks.whole(horizon, "horizon", 1, MOST_STEPS))
+        batch = fit._design.future(fit._form, checks.whole(horizon, "horizon", 1, MOST_STEPS))
         data = fit._read(batch, x, future_exposure, True)
         family = family_of("negative_binomial" if name == COUNTS else name)
         options = (

@@ -11,7 +11,7 @@ A multiplicative model is treated so in logarithms, with its own errors log(y / 
 import numpy as np
 
 from ..effects import Compact, effect_at, fill
-from ..jit import kernel
+from ..jit import inline, kernel
 from .recursion import (
     ALPHA,
     BETA,
@@ -26,6 +26,8 @@ from .recursion import (
     predict,
     structure_of,
 )
+
+_HELD = 8  # rows of Z whose products are added together, which saves most loads and stores
 
 
 @kernel
@@ -59,6 +61,17 @@ def variances(columns: Compact, observed: np.ndarray, dense: np.ndarray, out: np
                     out[series, k] += (move * move * (count - 1) / count - out[series, k]) / count
 
 
+@inline
+def _add_products(rows: np.ndarray, count: int, sums: np.ndarray) -> None:
+    """To the lower triangle."""
+    for i in range(count):
+        for k in range(i + 1):
+            total = sums[i, k]
+            for t in range(_HELD):
+                total += rows[t, i] * rows[t, k]
+            sums[i, k] = total
+
+
 @kernel
 def products(
     values: np.ndarray,
@@ -74,18 +87,19 @@ def products(
     dense: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    """Add the upper triangle of Z'Z to `out[job]`, for Z = [F X, e + F X β, S].
+    """Add the lower triangle of Z'Z to `out[job]`, for Z = [F X, e + F X β, S].
 
     A job's `values` are y without the effects of its `coefficients`, and `rows_at` has the step of
     `columns` that each is from. S has a column for each place of its row that is `free`.
     """
     n_effects, width = coefficients.shape[1], rows.shape[1]
     state, states, z = np.empty(width), np.empty((width, out.shape[1])), np.empty(out.shape[1])
+    held = np.empty((_HELD, len(z)))
     for job in range(len(series)):
         structure, row, sums = structure_of(structures[job]), rows[job], out[job]
         if job == 0 or series[job] != series[job - 1]:
             fill(columns, series[job], dense)
-        count = n_effects + 1
+        count, n_held = n_effects + 1, 0
         for place in range(width):
             state[place] = row[place]
             for k in range(len(z)):
@@ -127,11 +141,16 @@ def products(
             for k in range(n_effects):
                 error += z[k] * coefficients[job, k]
             z[n_effects] = error
-            for i in range(count):
-                if z[i] != 0.0:
-                    own, rest, factor = sums[i, i:count], z[i:count], z[i]
-                    for k in range(len(own)):
-                        own[k] += factor * rest[k]
+            for k in range(count):
+                held[n_held, k] = z[k]
+            n_held += 1
+            if n_held == _HELD:
+                _add_products(held, count, sums)
+                n_held = 0
+        for i in range(n_held, _HELD):
+            for k in range(count):
+                held[i, k] = 0.0
+        _add_products(held, count, sums)
 
 
 @kernel
