@@ -81,6 +81,22 @@ def test_one_short_series_gets_a_sensible_forecast(y):
     np.testing.assert_allclose(ahead.mean, np.nanmean(y), rtol=0.5, atol=0.5)
 
 
+@pytest.mark.parametrize("mean", [1e6, 1e9])
+def test_huge_counts_keep_their_precision(mean, rng):
+    ahead = ew.fit(rng.poisson(mean, (100, 3)), "counts").forecast()
+    np.testing.assert_allclose(ahead.upper[95] - ahead.lower[95], 3.92 * mean**0.5, rtol=0.35)
+
+
+def test_one_wild_value_in_an_update_is_soon_forgotten(rng):
+    later = ew.fit(rng.poisson(3, (200, 3))).update([[10**6, 3, 3], [3, 3, 3], [3, 3, 3]])
+    assert later.forecast().mean[0, 0] < 8
+
+
+def test_no_data_give_no_forecast():
+    assert np.isnan(ew.fit(np.full((9, 2), np.nan)).forecast(2).upper[95]).all()
+    assert ew.fit(np.zeros((9, 0))).forecast(2).mean.shape == (2, 0)
+
+
 def test_new_and_empty_series_start_from_the_panel(rng):
     y = dated(rng.poisson(rng.gamma(8, 0.5, 60), (60, 60)).astype(float))
     y["s0"] = np.nan

@@ -27,6 +27,7 @@ _HALFLIFE, _HALFLIFE_CYCLES = 240, 0.65
 # The gain in log-likelihood at which a series' search stops. The count model's ridges are long and
 # flat, and its forecasts are the same along them.
 _TOLERANCE, _COUNTS_TOLERANCE = 1e-4, 0.5
+_SMALL_PANEL = 30_000  # steps, in which a closer search costs little
 
 
 class Request(NamedTuple):
@@ -57,8 +58,8 @@ def estimate(
 
     summary, is_estimated = starts.summary, np.diag(prior.doubt) > 0
     status = np.select(
-        [summary.count == 0, modes.failed, ~modes.converged, summary.variance == 0],
-        [Status.EMPTY, Status.FAILED, Status.UNCONVERGED, Status.CONSTANT],
+        [summary.count == 0, modes.failed, summary.variance == 0, ~modes.converged],
+        [Status.EMPTY, Status.FAILED, Status.CONSTANT, Status.UNCONVERGED],
         Status.CONVERGED,
     )
     n_parameters = modes.information @ own.variance + is_estimated.sum() / max(len(status), 1)
@@ -86,6 +87,8 @@ class _Search:
         if whole.name == COUNTS:  # habits drift
             halflife = max([_HALFLIFE, *(_HALFLIFE_CYCLES * one.period for one in design.seasons)])
             fading, self._tolerance = 0.5 ** (1 / halflife), _COUNTS_TOLERANCE
+            if request.pool == "none" or data.lengths.sum() < _SMALL_PANEL:
+                self._tolerance /= 20
         objective = Objective(whole._replace(parameters=free), len(design.names), fading)
         self.starts = Starts(data, objective, request.pool, whole, request.fixed)
 

@@ -26,6 +26,8 @@ def fitted_members(starts: Starts, prior: Prior, modes: Modes) -> Members:
         models[:, laws.LUMP] += (1 + models[:, laws.LUMP]) * (factor - 1)
     models[:, laws.SPREAD] *= factor
     _loosen_anchors(starts, models, prior.variance + np.diag(prior.doubt), summary.size)
+    if starts.pool in ("none", "dynamics") or not summary.count.any():  # nothing is lent
+        models[summary.count == 0, : laws.LAW_WIDTH] = np.nan
     return Members(models, psi, np.sqrt(modes.variance), starts.units, models).before_data()
 
 

@@ -81,7 +81,7 @@ class PriorSearch:
         for number in range(_ROUNDS[1]):
             gain = self._round()
             advance()
-            if number + 1 >= _ROUNDS[0] and gain < tolerance * (len(self._fixed) + 10):
+            if number + 1 >= _ROUNDS[0] and gain < tolerance * len(self._fixed):
                 break
         for term in doubtful:
             if not self._is_called_for(term):
@@ -133,7 +133,7 @@ class PriorSearch:
         """So does a series."""
         turned = (times(information, step) * self._step).sum(axis=1) < 0
         self._reach = np.where(turned, 0.6 * self._reach, np.minimum(1.3 * self._reach, 1))
-        self._step = step * (self._reach / np.maximum(abs(step).max(axis=1), 1))[:, None]
+        self._step = step * (self._reach / np.maximum(abs(step).max(axis=1, initial=0), 1))[:, None]
         self.deviations = self.deviations + self._step
 
     def _shrink_effects(self) -> None:

@@ -88,7 +88,10 @@ def _count(
     )
     idle, ordinary, spike = parts / parts.sum()
     careful = ordinary * (y / usual - 1) + spike * (3 - 4 * (b + 3) / (b + y + 4)) * (b + 4) / b
-    error = spike_weight * (1 - idle) * (y - mean) + (1 - spike_weight) * mean * careful
+    cut = 10 * (b + 4)
+    lost = b * (b + 1) * (b + 2) / (2 * (b + cut + 1) * (b + cut + 2))  # E max(Y − cut, 0)
+    whole = ordinary * (y - mean) + spike * (min(y, cut) + lost - mean)
+    error = spike_weight * whole + (1 - spike_weight) * mean * careful
     return np.log(parts.sum()), mean + error, idle
 
 

@@ -68,7 +68,7 @@ class Starts:
 
     def _scale(self, seen: np.ndarray, whole: Specification) -> None:
         """Anchors are about the panel's mean or, if nothing ties them to it, each series' own."""
-        _, size, total, *_ = self.summary
+        _, size, total, _, roughness = self.summary
         if self._data.kind == COUNT:  # half an event keeps them off the edge
             own = np.log((total + 0.5) / np.where(seen, size, 1))
         else:
@@ -79,7 +79,13 @@ class Starts:
             usual = np.log(np.exp(own[seen]).mean())
         self._anchors = 0 * own if alone else np.where(seen, own - usual, 0.0)
         self._offset("anchor", own if alone else usual)
-        self._offset("anchor_size", -own if alone else -usual)
+        # The anchor is worth as many events as the shape of a gamma law of the series' means.
+        excess = 0.0 if alone else usual - own[seen].mean()
+        self._offset("anchor_size", -own if alone else -usual - np.log(max(1.5 * excess, 1)))
+        if self._data.kind == COUNT:  # huge, smooth counts have far less spread than is usual
+            mean = (total + 0.5) / self.summary.count.clip(1)
+            less = np.minimum(np.log(np.maximum(roughness, mean) / mean**2) + 5, 0)
+            self._offset("spread", less if alone else np.median(less[seen]))
 
     def beliefs(self) -> Beliefs:
         parameters, pool = self.objective.specification.parameters, self.pool

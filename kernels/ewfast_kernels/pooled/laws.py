@@ -31,7 +31,7 @@ from ..simd import (
     sqrt,
     where,
 )
-from ..special import log_rising, log_rising_excess
+from ..special import LOG_2PI, lgamma, log_rising
 
 COUNT, DURATION, RETURN, LOCATION = range(4)
 MEAN, STOPPED, SPREAD, LUMP, SPIKE, SPIKE_SIZE, SPIKE_WEIGHT, LAW_WIDTH = range(8)
@@ -51,14 +51,35 @@ def _ordinary(law: Cells) -> tuple[Real, Real]:
 def _cleaned(y: Real, law: Cells, mean: Real, ordinary: Real, spike: Real) -> Real:
     """What the level learns from a count that is ordinary or a spike with these chances.
 
-    The share SPIKE_WEIGHT of an error is taken whole. In the rest, a spike counts by the bounded
-    (3y − b)/(b + y + 4), which has mean 0. So the result has the mean MEAN, whatever the count is.
+    The share SPIKE_WEIGHT of an error is taken whole, though a spike is cut off at c = 10 (b + 4)
+    and given the mean of what that loses. In the rest, a spike counts by the bounded
+    (3y − b)/(b + y + 4), which has mean 0. So the result has the mean MEAN.
     """
     expected, b = law[MEAN], 2.0 * law[SPIKE_SIZE] * mean
     bounded = (3.0 * y - b) * (b + 4.0) / ((b + y + 4.0) * b)
     careful = expected * (ordinary * (y / mean - 1.0) + spike * bounded)
-    whole = (ordinary + spike) * (y - expected)
+    cut = 10.0 * (b + 4.0)
+    lost = 0.5 * b * (b + 1.0) * (b + 2.0) / ((b + cut + 1.0) * (b + cut + 2.0))
+    whole = ordinary * (y - expected) + spike * (minimum(y, cut) + lost - expected)
     return maximum(expected + careful + law[SPIKE_WEIGHT] * (whole - careful), 0.0)
+
+
+@inline
+def _stirling_error(x: Real) -> Real:
+    """log Γ(x), less Stirling's approximation."""
+    error = (1 / 12 - (1 / 360 - 1 / (1260 * x * x)) / (x * x)) / x
+    if any_of(x < _BY_PRODUCT):
+        error = where(x < _BY_PRODUCT, lgamma(x) - (x - 0.5) * log(x) + x - 0.5 * LOG_2PI, error)
+    return error
+
+
+@inline
+def _log_mass(y: float, mean: Real, size: Real) -> Real:
+    """The negative binomial's, for y > 0, by its deviance: huge counts then keep their digits."""
+    error, both = y - mean, size + y
+    deviance = y * log1p(error * size / (mean * both)) - size * log1p(error / (size + mean))
+    rest = _stirling_error(both) - _stirling_error(size) - _stirling_error(spread(y, mean))
+    return rest - deviance - 0.5 * (LOG_2PI + log(y * both / size))
 
 
 @inline
@@ -68,14 +89,12 @@ def observe_count(kind: int, y: float, law: Cells) -> tuple[Real, Real, Real, Re
     """
     mean, excess = _ordinary(law)
     size, odds = mean / excess, 1.0 / (1.0 + excess)
-    log_mass = -size * log1p(excess)
     if y <= _BY_PRODUCT and y == math.floor(y):
-        factor = spread(1.0, mean)
+        factor, log_mass = spread(1.0, mean), -size * log1p(excess)
         for k in range(int(y)):
             factor *= (mean + k * excess) * odds * (1.0 / (k + 1))
     else:
-        factor, rising = spread(1.0, mean), log_rising_excess(size, spread(y, mean))
-        log_mass += rising + y * log(mean * odds) - math.lgamma(y + 1.0)
+        factor, log_mass = spread(1.0, mean), _log_mass(y, mean, size)
     b, running = 2.0 * law[SPIKE_SIZE] * mean, 1.0 - law[STOPPED]
     z = b + y
     spike = 3.0 * b * (b + 1.0) * (b + 2.0) / (z * (z + 1.0) * (z + 2.0) * (z + 3.0))
