@@ -87,6 +87,20 @@ def test_huge_counts_keep_their_precision(mean, rng):
     np.testing.assert_allclose(ahead.upper[95] - ahead.lower[95], 3.92 * mean**0.5, rtol=0.35)
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_tiny_and_huge_series_share_a_panel(seed):
+    rates = np.array([0.01, 0.1, 1, 3, 1e3, 1e6])
+    ahead = ew.fit(np.random.default_rng(seed).poisson(rates, (200, 6))).forecast(3)
+    np.testing.assert_allclose(ahead.mean[-1], rates, rtol=0.2, atol=0.05)
+    assert (ahead.lower[95][-1, 4:] > 0.9 * rates[4:]).all()
+
+
+def test_a_smooth_rising_series_among_sparse_ones_keeps_its_level(rng):
+    y = np.c_[rng.poisson(1, (400, 9)), rng.poisson(1000 + 20 * np.arange(400))]
+    ahead = ew.fit(y).forecast()
+    assert 8000 < ahead.lower[95][0, -1] < 9000 < ahead.upper[95][0, -1] < 10_000
+
+
 def test_one_wild_value_in_an_update_is_soon_forgotten(rng):
     later = ew.fit(rng.poisson(3, (200, 3))).update([[10**6, 3, 3], [3, 3, 3], [3, 3, 3]])
     assert later.forecast().mean[0, 0] < 8

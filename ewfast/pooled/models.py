@@ -10,6 +10,7 @@ from ewfast_kernels.pooled.laws import COUNT, DURATION, LOCATION, RETURN
 from ..support.errors import InputError
 
 COUNTS = "counts"  # the model that has every part
+RARE_IF_SMOOTH = [laws.SPIKE, level.STOP, laws.STOPPED]  # chances that a smooth series has less of
 FIXED_ANCHOR = 1e30  # an anchor with the size of so many steps never moves
 
 

@@ -31,10 +31,10 @@ class Objective(NamedTuple):
     fading: float  # the weight of a step, relative to the next
 
     def models(self, fixed: np.ndarray, psi: np.ndarray) -> np.ndarray:
-        """The kernels' models. `fixed` has the cells that are not estimated."""
+        """The kernels' models. `fixed` has the cells that are given, and factors of the others."""
         cells = fixed.copy()
         for k, parameter in enumerate(self.specification.parameters, self.n_effects):
-            cells[:, parameter.cell] = parameter.natural(psi[:, k])
+            cells[:, parameter.cell] *= parameter.natural(psi[:, k])
         return cells
 
     def at(
@@ -54,7 +54,8 @@ class Objective(NamedTuple):
         coefficients[:, :n_effects] = psi[:, :n_effects]
         for lane, k in enumerate(places[n_effects:], n_effects):
             parameter = self.specification.parameters[k - n_effects]
-            lanes[:, parameter.cell, lane] = parameter.natural(psi[:, k] + NUDGE)
+            nudged = parameter.natural(psi[:, k] + NUDGE)
+            lanes[:, parameter.cell, lane] = fixed[:, parameter.cell] * nudged
             by_score[0, lane] = parameter.shapes_law
         vectors = lanes.reshape(count, MODEL_WIDTH, -1, LANES).swapaxes(1, 2).copy()
         models = vectors.reshape(count, -1, MODEL_WIDTH * LANES)

@@ -1,4 +1,4 @@
-"""The forecast of a `PooledFit`: exact means, and paths for the rest."""
+"""The forecast of a `PooledFit`: means from the recursion, and paths for the rest."""
 
 from collections.abc import Sequence
 from functools import cached_property

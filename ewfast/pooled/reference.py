@@ -36,18 +36,16 @@ def predict(
     effects = np.broadcast_to(effect, values.shape).astype(float)
     counts, adds = family in ("counts", "poisson", "negative_binomial"), family == "gaussian_mean"
     sizes = np.exp(effects) if counts else np.ones(len(values))
-    totals, means, densities = np.full((3, len(values)), np.nan)
+    means, densities = np.full((2, len(values)), np.nan)
+    # What each step adds to H and N: of the running mean, and of the discounted scales.
+    seen, felt = np.zeros((2, len(values), 2))
     stopped = stopped_at_first
     for t, value in enumerate(values):
-        seen = np.flatnonzero(~np.isnan(values[:t]))
-        whole, size = anchor * anchor_size + totals[seen].sum(), anchor_size + sizes[seen].sum()
+        whole, size = seen.sum(axis=0) + anchor_size * np.array([anchor, 1])
         level = whole / size
         for rate, weight in (slow_discount, slow_weight), (discount, data_weight):
-            decay, start = (
-                rate ** (t - np.arange(t)),
-                rate ** (t + 1) / (1 / anchor_size + 1 - rate),
-            )
-            h, n = decay @ totals[:t] + start * anchor, decay @ sizes[:t] + start
+            start = rate ** (t + 1) / (1 / anchor_size + 1 - rate)
+            h, n = rate ** (t - np.arange(t)) @ felt[:t] + start * np.array([anchor, 1])
             level += weight * (h - level * n) / (n + (1 - weight) * sizes[t])
         mean = statistic = level + effects[t] if adds else level * np.exp(effects[t])
         stopped = stopped * (1 - resume_chance) + (1 - stopped) * stop_chance
@@ -57,7 +55,10 @@ def predict(
         elif not np.isnan(value):
             densities[t] = _real(family, value, mean, 1 / size, **shape)
             statistic = value**2 if family == "gaussian_variance" else value
-        totals[t] = statistic - effects[t] if adds else statistic * sizes[t] / np.exp(effects[t])
+        total = statistic - effects[t] if adds else statistic * sizes[t] / np.exp(effects[t])
+        unseen = (1.0 if np.isnan(value) else stopped) * sizes[t] * np.array([level, 1])
+        seen[t] = [total, sizes[t]] - unseen
+        felt[t] = seen[t] + unseen * size / (size + sizes[t])
     return Prediction(means, densities)
 
 

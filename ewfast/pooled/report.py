@@ -13,7 +13,7 @@ from ..model.model import Model
 from ..results.table import Table
 from ..support.types import Arrays
 from .members import Members
-from .models import COUNTS, specification_of
+from .models import COUNTS, RARE_IF_SMOOTH, specification_of
 from .setting import Setting
 
 _POOLS = {
@@ -35,6 +35,9 @@ def estimates(setting: Setting, members: Members) -> tuple[Arrays, Arrays]:
             value = one.natural(members.estimates[:, place])
             slope = {"logit": value * (1 - value / one.top), "log": value, "plain": 1.0}[one.scale]
             error = slope * members.errors[:, place]
+            if one.cell in RARE_IF_SMOOTH:  # the model's has a factor of its series
+                factor = members.models[:, one.cell] / value
+                value, error = factor * value, factor * error
         name, unit = one.name, 1.0
         if specification.kind == LOCATION and name in ("anchor", "variance"):
             unit = scale if name == "anchor" else scale**2
@@ -85,6 +88,8 @@ def in_words(setting: Setting, design: Design, members: Members) -> list[str]:
         for one in kept
     )
     lines.append(f"Seasons: {seasons or 'none'}.")
+    if not design.seasons:
+        lines[-1] += " One that the dates do not show needs a period."
     lines += [f"The data show no season over the {name}." for name in setting.absent]
     if design.covariates:
         lines.append(f"Covariates: {', '.join(str(one.name) for one in design.covariates)}.")

@@ -160,7 +160,7 @@ class PooledFit(Fit[Y]):
         """The law of the `horizon` steps after the data, with intervals at each `level` percent.
 
         `x` holds the covariates of those steps. With `cumulative`, each step is the total up to
-        it. Means are exact, and quantiles come from `n_paths` simulated paths.
+        it. Quantiles come from `n_paths` simulated paths.
         """
         fit, name = self._living(), self._setting.model
         batch = fit._design.future(fit._form, checks.whole(horizon, "horizon", 1, MOST_STEPS))

@@ -4,13 +4,14 @@ import numpy as np
 
 from ewfast_kernels.pooled.laws import COUNT, LOCATION
 
-from .models import COUNTS, Specification
+from .models import COUNTS, RARE_IF_SMOOTH, Specification
 from .objective import Objective
 from .prior import Beliefs
 from .series import Data, Series
 
 _DYNAMICS = "discount", "data_weight", "slow_discount", "slow_weight"
 _DOUBT = 4.0  # of the prior's mean, on the unbounded scales
+_SMOOTH = 0.04  # a squared coefficient of variation
 _WEAK = 25.0  # the variance of an effect's prior, where none is estimated
 
 
@@ -44,6 +45,14 @@ class Starts:
                 elif parameter.name == "variance":
                     value = value / self.units[:, 1] ** 2
                 self.fixed[:, parameter.cell] = value
+            else:
+                self.fixed[:, parameter.cell] = 1.0
+        if whole.name == COUNTS:
+            # Spikes set ordinary counts off from the level. A smooth series would invent them to
+            # follow its trend, and the slightest chance of a stop would shift its mean.
+            noise = summary.roughness / ((summary.total + 0.5) / summary.count.clip(1)) ** 2
+            noise += summary.count.clip(1) / (summary.total + 0.5)
+            self.fixed[:, RARE_IF_SMOOTH] = (noise / (noise + _SMOOTH))[:, None]
 
     def _offset(self, name: str, values: np.ndarray | float) -> None:
         if name in self.places:

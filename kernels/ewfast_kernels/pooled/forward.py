@@ -56,7 +56,7 @@ def follow_kernel(counts: bool) -> Callable[..., None]:
                 trace[EXPECTED, t], trace[VARIANCE, t] = laws.moments(kind, law)
                 if y == y:
                     trace[DENSITY, t], statistic, stopped, _ = observe(kind, y, law)
-                    learn(kind, state, effect, statistic, stopped)
+                    learn(kind, state, effect, law, statistic, stopped)
                     state[GAP] = state[GAP_EFFECT] = 0.0
                 else:
                     trace[DENSITY, t], statistic = np.nan, law[MEAN]
@@ -150,6 +150,6 @@ def paths_kernel(counts: bool, scores: bool) -> Callable[..., None]:
                     drawn[v], statistic, stopped = draw(kind, key, law)
                     if scores and t >= 0:
                         drawn[v] = observe(kind, actual[series, t], law)[0]
-                    learn(kind, state[v], effect, statistic, stopped)
+                    learn(kind, state[v], effect, law, statistic, stopped)
 
     return paths

@@ -11,8 +11,10 @@ SLOW_WEIGHT, this is the predictor of `ewfast_kernels.recursion` from its steady
 An effect is a count's size. It divides the statistic of a scale, and is taken from a location's.
 """
 
+import numpy as np
+
 from ..jit import inline
-from ..simd import Cells, Real, spread
+from ..simd import Cells, Real, maximum, spread
 from .laws import COUNT, LAW_WIDTH, LOCATION, MEAN, SPREAD, STOPPED
 
 # A model is a law whose first two cells are the anchor and the chance of starting stopped, then:
@@ -74,17 +76,32 @@ def unaffected(kind: int, statistic: Real, effect: Real) -> tuple[Real, Real]:
 
 
 @inline
-def learn(kind: int, state: Cells, effect: Real, statistic: Real, stopped: Real) -> None:
+def _add(kind: int, state: Cells, effect: Real, law: Cells, statistic: Real, unseen: Real) -> None:
+    """The share `unseen` of a step shows nothing of the level, and its statistic is the prediction.
+
+    That share follows the process in the two discounted scales, once the running mean has some
+    weight, and is left out of the running mean.
+    """
     total, size = unaffected(kind, statistic, effect)
+    predicted = unaffected(kind, law[MEAN], effect)[0]
+    early = unseen * size / (size + state[WHOLE + 1])
     for k in range(FAST, IS_STOPPED, 2):
-        state[k] += total + _TINY
-        state[k + 1] += size + _TINY
+        left_out = unseen if k == WHOLE else early
+        state[k] += (
+            maximum(total - left_out * predicted, -np.inf if kind == LOCATION else 0.0) + _TINY
+        )
+        state[k + 1] += size - left_out * size + _TINY
+
+
+@inline
+def learn(
+    kind: int, state: Cells, effect: Real, law: Cells, statistic: Real, stopped: Real
+) -> None:
+    _add(kind, state, effect, law, statistic, stopped)
     state[IS_STOPPED] = stopped
 
 
 @inline
 def pass_over(kind: int, state: Cells, effect: Real, law: Cells) -> None:
-    """A missing step follows the process: it counts as its prediction, but for the anchor."""
-    total, size = state[WHOLE], state[WHOLE + 1]
-    learn(kind, state, effect, law[MEAN], law[STOPPED])
-    state[WHOLE], state[WHOLE + 1] = total, size
+    """A missing step."""
+    _add(kind, state, effect, law, law[MEAN], spread(1.0, effect))

@@ -149,7 +149,7 @@ def likelihood_kernel(counts: bool) -> Callable[..., None]:
                 for v in range(n_vectors):
                     score, statistic, stopped = _changes(law[v], cells, slopes)
                     statistic, stopped = statistic + results[1, last], stopped + results[2, last]
-                    learn(kind, state[v], plain + nudge * row[t][v], statistic, stopped)
+                    learn(kind, state[v], plain + nudge * row[t][v], law[v], statistic, stopped)
                     gradient[v] += (weight / NUDGE) * score
                     fisher = information * (law[v][MEAN] - cells[MEAN])
                     row[n_scored][v] = root * (fisher + scored[v] * (score - fisher))
