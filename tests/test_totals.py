@@ -12,6 +12,7 @@ import xarray as xr
 from numpy.testing import assert_allclose, assert_array_equal
 
 import ewfast as ew
+from ewfast.cli import main
 from ewfast.results.recent import WINDOW
 
 NAMES = list("fedcba")
@@ -231,3 +232,31 @@ def test_dask_refuses_a_total_until_the_fit_is_computed():
         lazy.forecast(2).total()
     found, wanted = (fit.forecast(2).total() for fit in (lazy.compute(), ew.fit(y, "poisson")))
     assert_array_equal(found.paths, wanted.paths)
+
+
+def test_the_command_gives_the_totals_and_lead_times_of_the_library(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    y, prices = counts()[:40].sort_index(axis=1), dict(zip(NAMES, [1, 2, 3] * 2, strict=True))
+    table = y.melt(ignore_index=False, var_name="item", value_name="y").reset_index()
+    table.assign(Store=table["item"].map(STORES), price=table["item"].map(prices)).to_csv(
+        "sales.csv", index=False
+    )
+    ahead = ew.fit(y, "poisson").forecast(3)
+    read = "sales.csv --id item --value y --family poisson"
+    assert main(f"fit {read} --save fit.ewf -o fit.csv".split()) == 0
+    for options, wanted in [
+        (f"{read} --total-by store", ahead.total(STORES)),
+        ("--load fit.ewf --total-by store --plot fan.png", ahead.total(STORES)),
+        ("--load fit.ewf --total --total-weights price", ahead.total(weights=prices)),
+        ("--load fit.ewf --lead-time price", ahead.at(prices)),
+    ]:
+        assert main(f"forecast {options} --horizon 3 --shortfall 0.9 -o out.csv".split()) == 0
+        found, table = pd.read_csv("out.csv"), wanted.to_frame(shortfall=0.9)
+        assert_allclose(found.loc[:, "mean":], table.loc[:, "mean":], rtol=1e-6)
+    for options, message in [
+        (f"{read} --total-by region", "'region', which is no id"),
+        (f"{read} --discount 0.9 --total", "needs a fit"),
+        (f"{read} --total --total-weights store", "needs a column of numbers"),
+    ]:
+        assert main(f"forecast {options}".split()) != 0
+        assert message in capsys.readouterr().err

@@ -8,6 +8,7 @@ from typing import NamedTuple, Self
 from .files import Table
 from .parser import given, refuse
 from .timing import check_caption, find_time, is_index
+from .totals import named_columns
 
 
 class Columns(NamedTuple):
@@ -22,6 +23,7 @@ class Columns(NamedTuple):
     others: list[int]  # of text, which are left out
     covariates: list[int]
     groups: list[int]  # which may be ids too
+    unused: list[int]  # some may describe the series, as its store does
 
     @classmethod
     def of(cls, table: Table, options: Namespace, covariates: Iterable[str] = ()) -> Self:
@@ -54,7 +56,11 @@ class Columns(NamedTuple):
         if named and not ids:
             raise ValueError("--groups names a column of a long table; give --id too")
         groups = [k if k in ids or k in x else take(name, "groups") for name, k in named.items()]
-        kinds = table.kinds([i for i in range(len(table.names)) if i not in taken])
+        free = [i for i in range(len(table.names)) if i not in taken]
+        traits = {name.casefold() for name in named_columns(options)}
+        kinds = table.kinds(
+            [i for i in free if not traits or table.title(i).casefold() not in traits]
+        )
         if options.no_time:
             refuse(options, ["time"], "cannot go with --no-time")
         elif not time:
@@ -74,7 +80,8 @@ class Columns(NamedTuple):
         if caption is not None:
             check_caption(table, options.no_time)
         _check_names(table, [*ids, *values, *sizes.values(), *x])
-        return cls(ids, time, caption, values, sizes, bounds, others, x, groups)
+        unused = sorted({*free, *x} - {*time, *values}) if ids else []
+        return cls(ids, time, caption, values, sizes, bounds, others, x, groups, unused)
 
 
 def _find_values(table: Table, kinds: Mapping[int, str]) -> list[int]:

@@ -26,6 +26,7 @@ from .files.writing import check_destination, write_table
 from .parser import UsageError, given, refuse
 from .saved import NoData, advanced, follows, new_rows, update
 from .study import MARKUP, report, run_study
+from .totals import check_totals, totalled
 
 _PARAMETERS = "discount", "halflife", "data_weight", "anchor", "time_unit", "steady_start"
 _OF_FAMILY = "constant", "categories"
@@ -221,6 +222,7 @@ def _forecast(options: Namespace) -> None:
         owner = _stated_model(options)
     else:
         owner = None
+    check_totals(options, not isinstance(owner, ew.Model))
     check_future(options, list(wanted_of(options, owner)))
     if options.load:
         _check_future_steps(options, owner)
@@ -240,7 +242,8 @@ def _forecast(options: Namespace) -> None:
         if options.load and options.file:
             owner = advanced(owner, data, options)
         forecast = owner.forecast(**ahead)
-    table = forecast.to_frame(quantile=options.quantile or ())
+    forecast = totalled(forecast, options)
+    table = forecast.to_frame(**given(options, "quantile", "shortfall"))
     _draw(options, forecast)
     if options.save:
         ew.save(owner, options.save)

@@ -21,13 +21,15 @@ from ..support.errors import RepeatedRow
 from .columns import Columns
 from .covariates import read_covariate, read_planned, wanted_of
 from .files import Style, Table, read_table, read_times
-from .files.table import TEXT
+from .files.table import TEXT, tidy
 from .files.times import optional_times
 from .files.writing import Result
 from .files.zones import in_zone
 from .parser import given
 from .timing import check_first, check_not_a_part
+from .totals import named_columns
 
+_MOST_TRAITS = 100_000  # distinct values in a column that describes the series
 _TELL_APART = (
     ". Repeat {id} or {time} if a column tells them apart; give {zone} if clocks went back"
 )
@@ -200,6 +202,10 @@ class Data:
         for column in columns.groups:
             labels, codes = table.labels(column, "group")
             long.setdefault(title(column), labels.take(codes))
+        is_kept = given(options, "save") or named_columns(options) or options.command == "update"
+        for column in columns.unused if is_kept else ():
+            if title(column) not in long and (trait := _trait(table, column)) is not None:
+                long[title(column)] = trait
         keywords = given(options, "absent", "freq", "start", "end")
         if options.freq:
             keywords["freq"] = _number_or_text(options.freq)
@@ -279,6 +285,18 @@ def read_time(text: str, is_date: bool, date_format: str | None) -> Any:
     except BadDate:
         times, zone, _ = parse_dates([text], "the option")
     return times[0].astype("M8[us]").item().replace(tzinfo=datetime.UTC) if zone else times[0]
+
+
+def _trait(table: Table, column: int) -> pa.Array | None:
+    """A column that may describe the series, with its text as tidy as that of ids."""
+    cells = table.cells([column])
+    if cells.type != TEXT:
+        return None if pa.types.is_nested(cells.type) else cells
+    coded = cells.dictionary_encode()
+    if len(coded.dictionary) > _MOST_TRAITS:
+        return None
+    texts = [tidy(text) or None for text in coded.dictionary.to_pylist()]
+    return pa.array(texts, TEXT).take(coded.indices)
 
 
 def _number_or_text(text: str) -> Any:
