@@ -5,6 +5,7 @@ import pytest
 from scipy import stats
 
 import ewfast as ew
+from ewfast.families import incomplete
 
 CHANCES = 0.025, 0.5, 0.9
 
@@ -144,3 +145,12 @@ def test_quantiles_invert_the_tails_at_every_scale(family, rng):
         assert (estimate.cdf(count) >= q * (1 - 1e-9)).all() and (estimate.cdf(count - 1) < q).all()
     lower, upper = estimate.interval(95)
     assert (lower <= upper).all()
+
+
+@pytest.mark.parametrize("q", [0, 1e-200, 1e-9, 0.025, 0.5, 0.975, 1 - 1e-12, 1])
+@pytest.mark.parametrize("side", [1, -1])
+def test_gamma_quantiles_from_the_table_are_scipys(q, side, rng):
+    shapes = np.r_[10 ** rng.uniform(-5, 4.99, 2000), 2.0 ** np.arange(-11, 17), np.nan]
+    wanted = (stats.gamma.ppf if side > 0 else stats.gamma.isf)(q, shapes)
+    found = incomplete.gamma_quantile(shapes, q, side)
+    np.testing.assert_allclose(found, wanted, rtol=2e-11, atol=1e-300)

@@ -18,7 +18,7 @@ from . import incomplete
 from .arrays import diagonal, stacked
 from .base import Family
 from .definition import Params, Point
-from .laws import Law, normal, of_logarithm, scipy_law, total_of
+from .laws import Law, normal, of_logarithm, student, total_of
 from .spreads import Spread, Student
 
 
@@ -113,7 +113,7 @@ class GaussianVariance(Family):
     def law_at(self, point: Point, n: np.ndarray, size: np.ndarray | None) -> Law:
         if size is None:
             return normal(0.0, point[0])
-        return scipy_law("t", size + 2, scale=np.sqrt(total_of(point[0], size)) / np.sqrt(size + 2))
+        return student(size + 2, 0.0, np.sqrt(total_of(point[0], size)) / np.sqrt(size + 2))
 
     def band_at(self, point: Point, size: np.ndarray, q: float) -> np.ndarray:
         return total_of(point[0], size) / 2 / incomplete.gamma_quantile(size / 2 + 1, q, -1)

@@ -4,9 +4,13 @@ SciPy's serve for moderate shapes only: its gamma series stops early beyond a sh
 inverse beta is far off at some shapes, such as 1,000. A share x comes with its `rest`, 1 − x.
 """
 
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
+from numpy.polynomial.chebyshev import cheb2poly, chebpts1, chebvander
+
+from ewfast_kernels import pieces
 
 from .laws import Law, special, threaded
 from .roots import piecewise, where_tail_is
@@ -54,20 +58,51 @@ def gamma_above(a: Any, x: Any) -> np.ndarray:
     return piecewise([large], special().gammaincc, a, x)
 
 
-def gamma_quantile(a: Any, q: Any, side: int = 1) -> np.ndarray:
-    """The x with the chance q below it or, if `side` is −1, above it. Gamma(0) is 0."""
-
+def _searched_quantile(side: int, a: Any, q: Any) -> np.ndarray:
     def large(a: Any, q: Any) -> np.ndarray:
         return np.maximum(a + a * _distance_at(side * special().ndtri(q), a, 0.0), 0)
 
+    # The quantile is at most q^(1/a) for a ≤ 1, and that of a long run of zeros underflows.
+    is_zero = (a < 1e-300) | (np.log(q if side > 0 else 1 - q) < -746 * a) & (a <= 1)
     moderate = special().gammaincinv if side > 0 else special().gammainccinv
-    return threaded(
-        lambda a, q: piecewise(
-            [(a >= _LARGE, large), (a < 1e-300, lambda a, q: 0 * a)], moderate, a, q
-        ),
-        a,
-        q,
-    )
+    return piecewise([(a >= _LARGE, large), (is_zero, lambda a, q: 0 * a)], moderate, a, q)
+
+
+@lru_cache(64)
+def _quantile_table(q: float, side: int) -> np.ndarray:
+    """log(quantile / a) by Chebyshev's interpolation. A piece that has not converged is NaN."""
+    nodes, (octave, quarter) = chebpts1(pieces.DEGREE + 1), divmod(np.arange(pieces.N_PIECES), 4)
+    a = np.ldexp(1 + (quarter + (nodes[:, None] + 1) / 2) / 4, octave + pieces.LEAST_OCTAVE)
+    with np.errstate(all="ignore"):
+        x = _searched_quantile(side, a, np.float64(q))
+        logs = np.log(np.where(x > 1e-300, x, np.nan) / a)
+        terms = np.linalg.inv(chebvander(nodes, pieces.DEGREE)) @ logs
+    is_exact = abs(terms[-2:]).max(axis=0) < 2e-13 * np.maximum(abs(terms[0]), 1)
+    powers = [
+        np.pad(cheb2poly(row[: k + 1]), (0, len(row) - k - 1))
+        for k, row in enumerate(np.eye(len(nodes)))
+    ]
+    return np.where(is_exact[:, None], terms.T @ powers, np.nan)
+
+
+def gamma_quantile(a: Any, q: Any, side: int = 1) -> np.ndarray:
+    """The x with the chance q below it or, if `side` is −1, above it. Gamma(0) is 0.
+
+    For one q, it is a smooth function of a, and is read from a table wherever that is exact.
+    """
+    if np.ndim(q):
+        return threaded(partial(_searched_quantile, side), a, q)
+    table = _quantile_table(float(q), side)
+
+    def read(a: np.ndarray) -> np.ndarray:
+        flat, x = np.array(a, ndmin=1).ravel(), np.empty(a.size)
+        pieces.evaluate(table, flat, x)
+        x = flat * np.exp(x)
+        if (rest := np.flatnonzero(np.isnan(x) & (flat == flat))).size:
+            x[rest] = _searched_quantile(side, flat[rest], np.float64(q))
+        return x.reshape(a.shape)
+
+    return threaded(read, a)
 
 
 def gamma(shape: Any, scale: Any) -> Law:

@@ -146,6 +146,35 @@ def normal(mean: Any, variance: Any) -> Law:
     return or_point(law, variance == 0, mean)
 
 
+def student(df: Any, mean: Any, scale: Any) -> Law:
+    def quantile(q: Any) -> np.ndarray:
+        t = threaded(special().stdtrit, df, q)
+        return mean + scale * np.where((q > 0) & (q < 1), t, (q - 0.5) * np.inf + 0 * df)
+
+    return Law(
+        lambda y: threaded(special().stdtr, df, (y - mean) / scale),
+        lambda y: threaded(special().stdtr, df, (mean - y) / scale),
+        quantile,
+    )
+
+
+def _by_hazard(hazard: Function, inverse: Function) -> Law:
+    """A law on the values of 0 or more, whose chance above y is exp(−hazard(y))."""
+    return Law(
+        lambda y: -np.expm1(-hazard(np.maximum(y, 0, dtype=np.float64))),
+        lambda y: np.exp(-hazard(np.maximum(y, 0, dtype=np.float64))),
+        lambda q: inverse(-np.log1p(-np.float64(q))),
+    )
+
+
+def exponential(scale: Any) -> Law:
+    return or_point(_by_hazard(lambda y: y / scale, lambda h: h * scale), scale == 0, 0.0)
+
+
+def lomax(shape: Any, scale: Any) -> Law:
+    return _by_hazard(lambda y: shape * np.log1p(y / scale), lambda h: scale * np.expm1(h / shape))
+
+
 def of_logarithm(law: Law, scale: Any = 1.0) -> Law:
     """The law of Y, if `law` is that of log(Y / scale)."""
     return Law(

@@ -6,11 +6,11 @@ import numpy as np
 
 from ewfast_kernels.families import exponential, gamma, pareto, spreads
 
-from . import incomplete
+from . import incomplete, laws
 from .arrays import matrix, stacked
 from .base import Family
 from .definition import Params, Point
-from .laws import Law, of_logarithm, or_point, scipy_law, special, total_of
+from .laws import Law, of_logarithm, or_point, special, total_of
 from .spreads import Lomax, Loosened, Spread
 
 
@@ -44,8 +44,8 @@ class Exponential(Family):
 
     def law_at(self, point: Point, n: np.ndarray, size: np.ndarray | None) -> Law:
         if size is None:
-            return or_point(scipy_law("expon", scale=point[0]), point[0] == 0, 0.0)
-        return scipy_law("lomax", size + 1, scale=total_of(point[0], size))
+            return laws.exponential(point[0])
+        return laws.lomax(size + 1, total_of(point[0], size))
 
     def errors_at(self, point: Point, y: np.ndarray, n: np.ndarray) -> np.ndarray:
         """Those of the statistic, as the variance of a fit's law may be infinite."""

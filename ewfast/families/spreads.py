@@ -25,7 +25,7 @@ from ewfast_kernels.families.spreads import (
 )
 
 from . import count_laws, elementwise
-from .laws import Law, of_logarithm, scipy_law, special
+from .laws import Law, lomax, of_logarithm, student
 
 _HEAVIEST, _LIGHTEST = 1 / 3, 1e-7  # of 1/ν
 _STILL = 0.1  # the squared coefficient of variation of a mean that has hardly moved
@@ -160,12 +160,7 @@ class Student(Spread):
         if self._of_logs:
             mean, variance = point[0], point[1]
         factor, tail = (_like(point.spread[..., k], mean, point) for k in (FACTOR, TAIL))
-        df, scale = 1 / tail, np.sqrt(variance * factor * (1 - 2 * tail))
-        law = Law(
-            lambda y: special().stdtr(df, (y - mean) / scale),
-            lambda y: special().stdtr(df, (mean - y) / scale),
-            lambda q: mean + scale * special().stdtrit(df, q),
-        )
+        law = student(1 / tail, mean, np.sqrt(variance * factor * (1 - 2 * tail)))
         return of_logarithm(law) if self._of_logs else law
 
 
@@ -182,7 +177,7 @@ class Lomax(Student):
 
     def law(self, point: Any, n: np.ndarray) -> Law:
         shape = 0.5 / point.spread[..., TAIL]
-        law = scipy_law("lomax", shape, scale=point[0] * (shape - 1))
+        law = lomax(shape, point[0] * (shape - 1))
         return of_logarithm(law, point.constant) if self._of_logs else law
 
     def variance(self, point: Any) -> Any:
