@@ -154,3 +154,19 @@ def test_gamma_quantiles_from_the_table_are_scipys(q, side, rng):
     wanted = (stats.gamma.ppf if side > 0 else stats.gamma.isf)(q, shapes)
     found = incomplete.gamma_quantile(shapes, q, side)
     np.testing.assert_allclose(found, wanted, rtol=2e-11, atol=1e-300)
+
+
+@pytest.mark.parametrize("family", [ew.Poisson(), ew.NegativeBinomial(r=1.5)])
+@pytest.mark.parametrize("data_weight", [0.8, 1.0])
+def test_later_quantiles_from_the_grid_are_those_of_many_paths(family, data_weight, rng):
+    """With sparse, large and huge counts, a short history, a gap, and a series with no data."""
+    anchor = np.array([0.05, 1.0, 6.0, 40.0, 5000.0, 3.0, 3.0, 3.0])
+    y = rng.poisson(anchor, (40, 8)).astype(float)
+    y[:-2, 5] = y[-4:, 6] = y[:, 7] = np.nan
+    model = ew.Model(family, discount=0.8, data_weight=data_weight, anchor=anchor)
+    paths = model.forecast(y, 8, n_paths=30_000, seed=1).paths
+    chances = 0.01, 0.2, 0.5, 0.9, 0.99
+    for q, x in zip(chances, model.forecast(y, 8).quantile(chances), strict=True):
+        slack = 4 * np.sqrt(q * (1 - q) / np.where(np.isin(np.arange(8), [4, 7]), 1800, 25_000))
+        assert ((paths < x).mean(axis=0) < q + slack).all()
+        assert ((paths <= x).mean(axis=0) > q - slack).all()

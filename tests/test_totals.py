@@ -260,3 +260,5 @@ def test_the_command_gives_the_totals_and_lead_times_of_the_library(tmp_path, mo
     ]:
         assert main(f"forecast {options}".split()) != 0
         assert message in capsys.readouterr().err
+        assert main(f"forecast {options}".split()) != 0
+        assert message in capsys.readouterr().err

@@ -28,6 +28,7 @@ from ..results.source import (
 )
 from ..support.errors import InputError
 from ..support.types import Arrays
+from . import counts
 from .gaps import Gaps
 from .simulation import seed_cell, simulator_for
 
@@ -143,7 +144,17 @@ class Predictive(Source):
             return empirical_quantiles(paths, chances)
 
         exact = np.stack([law.quantile(np.float64(q)) for q in chances])
-        return self._after(exact, summary, chances)
+        is_chain = counts.takes(self.family, self.operands) and self.n_paths <= counts.MOST_PATHS
+        if self.cumulative or not is_chain or (self.horizon == 1 and not self.in_gap.any()):
+            return self._after(exact, summary, chances)
+        check_tails(chances, self.n_paths)  # which series need paths is not the caller's concern
+        found = counts.quantiles(self._by_series, self.gaps.lengths, self.horizon, chances)
+        rest = np.flatnonzero(np.isnan(found).any(axis=(0, 1)))
+        found = found.reshape(*found.shape[:2], *self.in_gap.shape)
+        if len(rest):
+            found = np.where(np.isnan(found), self.summarise(len(chances), summary, rest), found)
+        found[:, 0, ~self.in_gap] = exact[:, 0, ~self.in_gap]
+        return found
 
     def shortfall(self, chance: float) -> np.ndarray:
         law, family = self._first_law(), self.family
