@@ -75,7 +75,7 @@ def _quantile_table(q: float, side: int) -> np.ndarray:
     a = np.ldexp(1 + (quarter + (nodes[:, None] + 1) / 2) / 4, octave + pieces.LEAST_OCTAVE)
     with np.errstate(all="ignore"):
         x = _searched_quantile(side, a, np.float64(q))
-        logs = np.log(np.where(x > 1e-300, x, np.nan) / a)
+        logs = np.log(np.where((x > 1e-300) & (x < np.inf), x, np.nan) / a)
         terms = np.linalg.inv(chebvander(nodes, pieces.DEGREE)) @ logs
     is_exact = abs(terms[-2:]).max(axis=0) < 2e-13 * np.maximum(abs(terms[0]), 1)
     powers = [

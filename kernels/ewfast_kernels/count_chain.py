@@ -113,7 +113,7 @@ def _fill(own: np.ndarray, laws: np.ndarray, pull: float, share: float, matrix: 
 
 @kernel
 def quantiles(series: np.ndarray, chances: np.ndarray, out: np.ndarray) -> None:
-    """Fill `out[step, series, chance]`, but stop at a series' first step that a grid cannot tell."""
+    """Fill `out[step, series, chance]`, up to each series' first step that no grid can tell."""
     laws, matrix = np.empty((5, N_NODES)), np.empty((N_NODES, N_NODES + 1))
     cdfs, now, ahead = np.empty((LONGEST, N_NODES)), np.empty(N_NODES + 1), np.empty(N_NODES + 1)
     counts = np.empty(len(chances), np.int64)
