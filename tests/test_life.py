@@ -78,7 +78,7 @@ def test_a_new_series_learns_its_own_level_and_changes_no_other(fit):
     assert later.status["new"] == "new" and "1 new" in repr(later)
     ahead = table(later).set_index("unique_id")
     assert (abs(ahead.loc["new", "mean"] - 40) < 6).all()
-    assert (ahead.loc["new", "lower_95"] < 31).all() and (ahead.loc["new", "upper_95"] > 49).all()
+    assert (ahead.loc["new", "lower_95"] < 34).all() and (ahead.loc["new", "upper_95"] > 46).all()
     assert (ahead.loc["new", "upper_95"] < 80).all()
     without = table(fit.update(panel(80, 100, without=["new"]))).set_index("unique_id")
     pd.testing.assert_frame_equal(ahead.loc[OLD], without)

@@ -160,3 +160,18 @@ for count in 2, 1:
 def test_threads_of_a_study_may_race_on_first_use():
     racing, alone = printed(python("-c", STUDY)).split()
     assert racing == alone
+
+
+POOLED = """
+import numpy as np, ewfast as ew
+y = np.random.default_rng(0).poisson(5, (60, 4)).astype(float)
+print(ew.fit(y, "counts").forecast(3, n_paths=200).paths.sum(axis=0).tolist())
+"""
+
+
+def test_no_kernel_reads_memory_that_it_has_freed(capsys):
+    """With these settings, glibc overwrites whatever is freed."""
+    exec(POOLED, {})
+    spoiling = "glibc.malloc.tcache_count=0:glibc.malloc.perturb=165"
+    found = printed(python("-c", POOLED, GLIBC_TUNABLES=spoiling))
+    assert found.strip() == capsys.readouterr().out.strip()

@@ -11,6 +11,7 @@ from ..ets.vectors import vectors
 from ..jit import inline, kernel
 from ..simd import LANES, Word, spread
 from ..simd.lanes import to_bits
+from ..simd.lifetime import keep_alive
 from . import laws, level
 from .laws import COUNT, LAW_WIDTH, MEAN
 from .level import MODEL_WIDTH, STATE_WIDTH, begin, learn, level_of, pass_over, predict
@@ -128,6 +129,7 @@ def paths_kernel(counts: bool, scores: bool) -> Callable[..., None]:
         model, law = vectors(cells)[0], vectors(cells)[1]
         state, path = vectors(states), vectors(numbers)[0]
         for series in range(len(models)):
+            keep_alive((numbers, cells, states))
             memory, like = memories[series], path[0]
             gap = int(min(memory[GAP], LONGEST_GAP)) if memory[GAP] > 0.0 else 0
             for k in range(STATE_WIDTH):

@@ -18,6 +18,7 @@ from ..effects import Compact, fill
 from ..ets.vectors import vectors
 from ..jit import inline, kernel
 from ..simd import LANES, Cells, Real, exp, spread
+from ..simd.lifetime import keep_alive
 from . import laws
 from .laws import COUNT, LAW_WIDTH, LOCATION, MEAN
 from .level import STATE_WIDTH, begin, learn, pass_over, predict
@@ -104,6 +105,7 @@ def likelihood_kernel(counts: bool) -> Callable[..., None]:
         scored, cells, additive = vectors(by_score)[0], base[0], 1.0 * (kind == LOCATION)
 
         for number, series in enumerate(chosen):
+            keep_alive((states, predicted, results, slopes, nearby, units))
             first = columns.offsets[series]
             n_steps = columns.offsets[series + 1] - first
             model, gradient = vectors(models[number]), vectors(gradients)[number]
