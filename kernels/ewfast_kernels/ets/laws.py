@@ -231,19 +231,27 @@ def _beyond(
     return chance, density, by_score / density / laws[0, SCALE]
 
 
+@inline
+def _quantile(law: Law, score: float) -> float:
+    x = law.centre + (law.scale * _bent(law.bend, law.norm, score) if law.scale else 0.0)
+    return law.floor if x <= law.floor else value_at(law, x)
+
+
 @kernel
 def quantiles(weights: np.ndarray, laws: np.ndarray, score: float, out: np.ndarray) -> None:
     """Fill `out[series, step]` with the quantile of each mixture at a standard `score`."""
     side = -1.0 if score > 0.0 else 1.0  # work in the nearer tail, where chances keep their digits
     wanted = 0.5 * math.erfc(abs(score) / _ROOT_2)
     for series in range(len(out)):
+        if weights.shape[1] == 1:  # the usual case needs no search
+            for t in range(out.shape[1]):
+                out[series, t] = _quantile(law_in(laws[series, t, 0]), score)
+            continue
         used = weights[series, : np.count_nonzero(weights[series])]
         for t in range(out.shape[1]):
             members, low, high, y = laws[series, t], np.inf, -np.inf, 0.0
             for member in range(len(used)):
-                law = law_in(members[member])
-                reach = law.scale * _bent(law.bend, law.norm, score) if law.scale else 0.0
-                own = value_at(law, law.centre + reach)
+                own = _quantile(law_in(members[member]), score)
                 low, high, y = min(low, own), max(high, own), y + used[member] * own
             at_floor = low < high and low == members[0, FLOOR]
             if at_floor and side * (_beyond(used, members, low, side)[0] - wanted) >= 0.0:
