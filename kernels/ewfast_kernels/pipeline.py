@@ -5,9 +5,9 @@ of its callers. Here a callee is only simplified, and the outermost function doe
 """
 
 import copy
-import operator
 from collections.abc import Callable
 from functools import cache
+from types import BuiltinFunctionType
 from typing import Any
 
 from numba import types
@@ -15,6 +15,9 @@ from numba.core import codegen, compiler, compiler_machinery, registry
 from numba.core import typed_passes as typed
 from numba.core import untyped_passes as untyped
 from numba.core.typing import templates
+from numba.extending import models, register_model
+
+from .light import TEMPLATES
 
 CALLEE = "_as_callee"  # the attribute of our functions that holds their options when called
 
@@ -56,6 +59,7 @@ class Pipeline(compiler.CompilerBase):
         state.library = kind(state.targetctx.codegen(), state.func_id.func_qualname)
         state.library.enable_object_caching()
         state.typingctx = _typing_context()
+        state.targetctx = state.targetctx.subtarget(typing_context=state.typingctx)
         if flags.nrt:
             return [compiler.DefaultPassBuilder.define_nopython_pipeline(state)]
         manager = compiler_machinery.PassManager("nopython")
@@ -65,29 +69,46 @@ class Pipeline(compiler.CompilerBase):
         return [manager]
 
 
+class _Operator(types.Function):
+    """Numba tries dozens of templates for an operator, at each use and in several passes."""
+
+    def __init__(self, usual: Any) -> None:
+        super().__init__(usual.templates)
+        typed, context = super().get_call_type, registry.cpu_target.typing_context
+        self._typed = cache(lambda *operands: typed(context, operands, {}))
+
+    def get_call_type(self, context: Any, args: Any, keywords: Any) -> Any:
+        return self._typed(*args)
+
+
 @cache
 def _typing_context() -> Any:
-    """Numba's, but it knows our callees, and it types an operator once for given operands."""
+    """Numba's, with our own types for callees, operators and a few built-in functions."""
     usual = registry.cpu_target.typing_context
+    operator_for = cache(_Operator)
+
+    def is_operator(value: Any) -> bool:
+        return isinstance(value, BuiltinFunctionType) and value.__module__ == "_operator"
 
     def resolve_value_type(value: Any) -> Any:
-        function = getattr(value, "py_func", value)
-        return _callee(function) if hasattr(function, CALLEE) else usual.resolve_value_type(value)
-
-    @cache
-    def of_operator(function: Any, *operands: Any) -> Any:
-        return usual.resolve_function_type(function, operands, {})
+        if hasattr(function := getattr(value, "py_func", value), CALLEE):
+            return _callee(function)
+        kind = usual.resolve_value_type(value)
+        if light := TEMPLATES.get(getattr(kind, "typing_key", None)):
+            return types.Function((light, *kind.templates))
+        return operator_for(kind) if is_operator(value) else kind
 
     def resolve_function_type(function: Any, args: Any, keywords: Any) -> Any:
-        key = getattr(function, "typing_key", function)
-        if getattr(key, "__module__", None) == operator.add.__module__:
-            return of_operator(function, *args)
-        return usual.resolve_function_type(function, args, keywords)
+        kind = resolve_value_type(function) if is_operator(function) else function
+        return usual.resolve_function_type(kind, args, keywords)
 
     context = copy.copy(usual)
     context.resolve_value_type = resolve_value_type
     context.resolve_function_type = resolve_function_type
     return context
+
+
+register_model(_Operator)(models.OpaqueModel)
 
 
 @cache

@@ -6,12 +6,14 @@ Indices are checked only under NUMBA_BOUNDSCHECK=1.
 """
 
 import operator
+from collections.abc import Callable
 from typing import Any, TypeAlias
 
 import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils, config
+from numba.core.imputils import lower_builtin
 from numba.extending import models, register_model
 
 from ..jit import inline
@@ -102,6 +104,20 @@ register(
     _emit_set,
     (View, types.Integer, types.Any),
 )
+
+
+def _with_constant_index(emit: Callable[..., Any]) -> Callable[..., Any]:
+    """Numba looks for this form first, and is slow to find that there is none."""
+
+    def static(context: Any, builder: Any, sig: Any, args: Any) -> Any:
+        plain = sig.replace(args=(sig.args[0], types.int64, *sig.args[2:]))
+        return emit(context, builder, plain, [args[0], ir.IntType(64)(args[1]), *args[2:]])
+
+    return static
+
+
+lower_builtin("static_getitem", View, types.Integer)(_with_constant_index(_emit_get))
+lower_builtin("static_setitem", View, types.Integer, types.Any)(_with_constant_index(_emit_set))
 register(len, lambda view: types.int64, lambda c, b, s, args: b.extract_value(args[0], 1), (View,))
 
 
