@@ -17,7 +17,7 @@ from numba.core import ccallback, compiler_lock
 from numba.extending import overload
 
 from .cache import FOREIGN, SafeCache, digest
-from .pipeline import CALLEE, Pipeline
+from .pipeline import CALLEE, COMPACT, Pipeline
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -85,6 +85,12 @@ def kernel(function: F) -> F:
     compiled._cache = SafeCache(function)
     compiled.compile = _no_collections()(compiled.compile)
     return compiled
+
+
+def compact_kernel(function: F) -> F:
+    """A large kernel of many short loops, which would take twice as long to compile unrolled."""
+    setattr(function, COMPACT, True)
+    return kernel(function)
 
 
 def callback(function: Callable[..., Any], signature: Any) -> Any:

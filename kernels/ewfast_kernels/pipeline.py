@@ -10,8 +10,9 @@ from functools import cache
 from types import BuiltinFunctionType
 from typing import Any
 
+from llvmlite import binding
 from numba import types
-from numba.core import codegen, compiler, compiler_machinery, registry
+from numba.core import codegen, compiler, compiler_machinery, config, registry
 from numba.core import typed_passes as typed
 from numba.core import untyped_passes as untyped
 from numba.core.typing import templates
@@ -20,6 +21,7 @@ from numba.extending import models, register_model
 from .light import TEMPLATES
 
 CALLEE = "_as_callee"  # the attribute of our functions that holds their options when called
+COMPACT = "_is_compact"  # the attribute of a kernel whose loops are not to be unrolled
 
 # All that a function needs if it allocates nothing, and has no closure, `with` or `isinstance`.
 _FEW_PASSES = (
@@ -44,6 +46,16 @@ class _Outermost(codegen.JITCodeLibrary):
                 manager.run(function, builder)
 
 
+class _Compact(_Outermost):
+    def _optimize_final_module(self) -> None:
+        options = binding.create_pipeline_tuning_options(speed_level=int(config.OPT))
+        options.loop_unrolling = options.loop_interleaving = options.slp_vectorization = False
+        builder = binding.create_pass_builder(self._codegen._tm, options)
+        manager = builder.getModulePassManager()
+        manager.add_refprune_pass()
+        manager.run(self._final_module, builder)
+
+
 class _Callee(_Outermost):
     def _optimize_final_module(self) -> None:
         pass
@@ -55,7 +67,8 @@ class _Callee(_Outermost):
 class Pipeline(compiler.CompilerBase):
     def define_pipelines(self) -> list[Any]:
         state, flags = self.state, self.state.flags
-        kind = _Callee if flags.no_cpython_wrapper and flags.no_cfunc_wrapper else _Outermost
+        kind = _Compact if hasattr(state.func_id.func, COMPACT) else _Outermost
+        kind = _Callee if flags.no_cpython_wrapper and flags.no_cfunc_wrapper else kind
         state.library = kind(state.targetctx.codegen(), state.func_id.func_qualname)
         state.library.enable_object_caching()
         state.typingctx = _typing_context()

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..jit import inline, kernel
+from ..jit import compact_kernel, inline
 from ..simd import LANES
 from .heuristic import guess_line, guess_season
 from .likelihood import CHUNK, TAPE_WIDTH, linearise, loss
@@ -248,7 +248,7 @@ def _search(
     return value, variance, passes
 
 
-@kernel
+@compact_kernel
 def estimate(
     values: np.ndarray,
     spans: np.ndarray,
