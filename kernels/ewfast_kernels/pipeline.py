@@ -18,10 +18,12 @@ from numba.core import untyped_passes as untyped
 from numba.core.typing import templates
 from numba.extending import models, register_model
 
+from .cache import FOREIGN
 from .light import TEMPLATES
 
 CALLEE = "_as_callee"  # the attribute of our functions that holds their options when called
 COMPACT = "_is_compact"  # the attribute of a kernel whose loops are not to be unrolled
+_VARIANTS: dict[tuple[Any, str], Callable[..., Any]] = {}
 
 # All that a function needs if it allocates nothing, and has no closure, `with` or `isinstance`.
 _FEW_PASSES = (
@@ -105,7 +107,7 @@ def _typing_context() -> Any:
 
     def resolve_value_type(value: Any) -> Any:
         if hasattr(function := getattr(value, "py_func", value), CALLEE):
-            return _callee(function)
+            return _callee(_first_of_its_name(function))
         kind = usual.resolve_value_type(value)
         if light := TEMPLATES.get(getattr(kind, "typing_key", None)):
             return types.Function((light, *kind.templates))
@@ -122,6 +124,14 @@ def _typing_context() -> Any:
 
 
 register_model(_Operator)(models.OpaqueModel)
+
+
+def _first_of_its_name(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Factories often make the same variant again. Its name says so, unless it is foreign."""
+    name = function.__qualname__
+    return (
+        function if FOREIGN in name else _VARIANTS.setdefault((function.__code__, name), function)
+    )
 
 
 @cache
