@@ -14,6 +14,7 @@ HEADLINES = {
     "fit/negative_binomial/2000x1000": "fit 1,000 series of counts",
     "monte_carlo/two_step/2000x10000": "a Monte Carlo study of 10,000 fits",
     "ets/peers/m3": "automatic ETS on M3's 1,428 monthly series",
+    "automatic/statsforecast": "`ew.fit(y)` and 28-day quantiles of M5 sales",
     "regression/gaussian/2000x1000": "1,000 moving regressions",
     "startup/warm": "a new process's first filter",
     "startup/empty/filter": "the same, when nothing has been compiled yet",

@@ -18,6 +18,7 @@ def autoets(series: list[np.ndarray], period: int, horizon: int) -> Callable[[],
         found = AutoETS(season_length=period).forecast(np.nan_to_num(y), horizon, level=LEVELS)
         return [found[name] for name in names]
 
+    one(series[0])  # the call's first run is timed
     return lambda: np.stack([one(y) for y in series], axis=-1).clip(0)
 
 

@@ -126,7 +126,7 @@ def accuracy(case: Case) -> Iterator[Contest]:
             by_window = results[peer.name].reshape(len(DECILES), case.horizon, case.n_windows, -1)
             sampled[peer.name] = np.moveaxis(by_window, 2, 0)
         return found + [
-            Fact(f"quantile loss of {name} on the sample", quantile_loss(x, actual[..., chosen]))
+            Fact("the sample's quantile loss", quantile_loss(x, actual[..., chosen]), of=name)
             for name, x in sampled.items()
         ]
 
