@@ -91,6 +91,7 @@ def test_groups_and_exposure(shop):
     y = shop.y.chunk(ds=30, unique_id=3)
     lazy, fit = ew.fit(y, **options), ew.fit(shop.y, **options)
     same(lazy.params, fit.params, TOLERANCE)
+    np.testing.assert_allclose(lazy.model.discount, fit.model.discount, TOLERANCE)
     found, expected = (one.predict(z, exposure=shop.price) for one, z in ((lazy, y), (fit, shop.y)))
     same([found.level, found.sf(y)], [expected.level, expected.sf(shop.y)], TOLERANCE)
 

@@ -7,6 +7,7 @@ from operator import attrgetter
 from typing import Any, NoReturn, Protocol
 
 from ..model.model import Model
+from ..pooled import PooledFit
 from ..results.fit import Fit
 from ..results.forecast import Forecast
 from ..results.steps import Steps
@@ -15,6 +16,7 @@ from .graph import Parts
 
 RESULTS = Steps, Forecast, Fit, Model
 _NEED_ALL_SERIES = (
+    "law",
     "weights",
     "labels",
     "alarms",
@@ -61,8 +63,8 @@ class Lazy:
             raise AttributeError(
                 f"{name} needs all the series; compute() the fit, or use to_frame()"
             )
-        if name == "effects":
-            return self.compute().effects
+        if name == "effects" or (name == "model" and isinstance(sample, PooledFit)):
+            return getattr(self.compute(), name)
         if isinstance(getattr(sample, name), Model):
             return Lazy(self.parts.map(attrgetter(name)), self.layout, self)
         vars(self)[name] = found = self.layout.read(self, name)

@@ -111,7 +111,7 @@ def fit_chosen(y: Any, progress: bool | None, axis: Any, options: dict[str, Any]
     name, reason, options = choice.choose(shards.dated, options, survey, latest)
     fit: Any
     if name == "ets":
-        fit = ets.fit(y, axis=axis, **options)
+        fit = ets.fit(y, axis=axis, progress=progress, **options)
     else:
         fit = fit_pooled(shards, name, progress, **options)
     return Lazy(fit.parts.map(partial(_noted, reason)), fit.layout)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..data import Aligned, Batch, unwrap
+from ..support.libraries import is_chunked
 from .columns import Columns
 from .covariates import for_partitions, for_pieces
 from .forms import unwrap_lazily
@@ -88,7 +89,7 @@ class _OfTable(Shards):
         self.numbers = np.split(np.arange(sum(counts)), np.cumsum(counts)[:-1])
 
     def x(self, x: Any) -> Parts:
-        return for_partitions(x, self._panel)
+        return _kept(for_partitions(x, self._panel), is_chunked(x))
 
     def exposure(self, exposure: Any) -> Parts:
         by_label_only({"exposure": exposure})
