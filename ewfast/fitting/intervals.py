@@ -76,12 +76,9 @@ def intervals_of(
             ends["persistence"] = np.nan_to_num(limits.persistence, nan=1).clip(0, 1)
 
         # An estimate is biased, and L is not, so it can lie outside. No user expects that.
-        ends = {
-            name: np.stack([np.fmin(low, estimates[name]), np.fmax(high, estimates[name])])[
-                :, series
-            ]
-            for name, (low, high) in ends.items()
-        }
+        for name, (low, high) in ends.items():
+            pair = np.fmin(low, estimates[name]), np.fmax(high, estimates[name])
+            ends[name] = np.stack(pair)[:, series]
         ends["halflife"] = Dynamics(ends["discount"], None).halflife
         step = np.reshape(problem.typical_gap * np.ones(problem.shape), (-1, 1))
         weight = estimates["data_weight"]
@@ -145,7 +142,7 @@ class _Search:
 
     def __init__(self, problem: Problem, parts: list[Part], found: Estimates, level: float) -> None:
         self._problem, self._level, request = problem, level, problem.request
-        self._parts, self._pooled = parts, bool(problem.shared[:2].any())
+        self._pooled = bool(problem.shared[:2].any())
         self._sources: Sequence[Source] = [Shared(parts)] if request.pool == "all" else parts
         self._series = np.concatenate([part.series for part in parts])
         loglik = found.figures["loglik"]

@@ -37,6 +37,7 @@ from ..simd import (
     where,
 )
 from ..traversal.stage import Kind, Role, Stage, stage
+from .logarithms import SUM_WIDTH, begin_sum, kernel_summer
 from .objective import SETUP_CONSTANTS, SIZE, STEADY, X, fitted_constants, objective
 from .search import fit_roles
 from .tangents import ANCHOR_SHARE, PREDICTION, differentiated, start_steady, state_width
@@ -127,7 +128,8 @@ def surface_stage(family: Family, timed: bool, n_directions: int) -> Stage:
         PREDICTION + 3 * width,
         X + width,
     )
-    n_basis = max(n_directions * width, 1)
+    n_basis, (add_kernel, value_of) = max(n_directions * width, 1), kernel_summer(family)
+    by_average = width == 1 and not family.chances  # its kernel takes any mean in place of an x
 
     @inline
     def add(
@@ -204,7 +206,8 @@ def surface_stage(family: Family, timed: bool, n_directions: int) -> Stage:
             start(anchor, state)
             fill(sums, zero, n_sums)
             fill(average, zero, width)
-            total = zero
+            total, kernels = zero, local(y, SUM_WIDTH)
+            begin_sum(zero, kernels)
             for t in range(len(y)):
                 row, decay = rows[t], rate
                 x, size = skip(row, X), maximum(row[SIZE], 0.0)
@@ -216,23 +219,29 @@ def surface_stage(family: Family, timed: bool, n_directions: int) -> Stage:
                 step = abs(row[SIZE]), known, decay, zero
                 advance(step, x, alpha, anchor, state, note, (False, True))
                 solve(mean, c, p)
-                sums[VALUE] += where(size > 0.0, size * log_kernel(x, mean, c, p), 0.0)
+                add_kernel(size, x, mean, c, p, kernels)
                 difference(mean, x, error)
                 share, model = zero + 1.0 if measuring else note[ANCHOR_SHARE], (anchor, mean, c, p)
                 add(size, share, error, model, directions, term, sums)
                 if measuring:
                     measure(row, where(n > 0.0, n, 1.0), model, term, measures[0])
 
-                sums[PRIOR] += where(size > 0.0, size * log_kernel(x, anchor, c, p_at_anchor), 0.0)
+                if not by_average:
+                    static_value = size * log_kernel(x, anchor, c, p_at_anchor)
+                    sums[PRIOR] += where(size > 0.0, static_value, 0.0)
                 difference(anchor, x, error)
                 total += size
                 for k in range(width):
                     average[k] += size * error[k]
 
             fraction = maximum(prior[0][0], 0.0)
-            sums[BASE], sums[PRIOR] = base, where(fraction > 0.0, fraction * sums[PRIOR], 0.0)
             for k in range(width):
                 average[k] /= total
+            if by_average:
+                error[0] = anchor[0] + average[0]
+                sums[PRIOR] = total * log_kernel(error, anchor, c, p_at_anchor)
+            sums[VALUE], sums[BASE] = value_of(kernels), base
+            sums[PRIOR] = where(fraction > 0.0, fraction * sums[PRIOR], 0.0)
             static = anchor, anchor, c, p_at_anchor
             add(fraction * total, zero + 1.0, average, static, directions, term, sums)
             for j in range(n_directions):
