@@ -113,6 +113,12 @@ def test_pooled_intervals_are_shared_and_hold_despite_bias(pool):
         assert fit.model.data_weight + 3 * fit.stderr["data_weight"] < 0.85
 
 
+def test_a_pooled_anchor_at_fixed_dynamics():
+    y = COUNTS.simulate(200, 6, seed=0)
+    fit = ew.fit(y, "poisson", pool="all", discount=0.7, data_weight=0.7)
+    close(np.diff(fit.interval()["anchor"]), 2 * 1.96 * fit.stderr["anchor"], rtol=0.1)
+
+
 def test_fixed_parameters_and_series_that_say_nothing():
     y = np.c_[COUNTS.simulate(200, seed=0), np.full(200, 2), np.full(200, np.nan)]
     fit = ew.fit(y, "poisson")

@@ -23,6 +23,12 @@ def span(inside: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return inside.argmax(axis=-1), inside.shape[-1] - 1 - inside[..., ::-1].argmax(axis=-1)
 
 
+def around_top(values: np.ndarray, drop: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The places just outside all that is within `drop` of each row's top, or else its ends."""
+    first, last = span(values >= (values.max(axis=-1) - drop)[..., None])
+    return np.maximum(first - 1, 0), np.minimum(last + 1, values.shape[-1] - 1)
+
+
 class Curves(NamedTuple):
     """Values at rising nodes, on the last axis."""
 
@@ -46,9 +52,7 @@ class Curves(NamedTuple):
         for _ in range(_MOST_ZOOMS):
             nodes = between(low, high, np.linspace(0, 1, count))
             values[live] = function(np.where(live[..., None], nodes, np.nan))[live]
-            top = values.max(axis=-1)
-            first, last = span(values >= (top - drop)[..., None])
-            first, last = np.maximum(first - 1, 0), np.minimum(last + 1, count - 1)
+            first, last = around_top(values, drop)
             live &= last - first < count // 2
             if not live.any():
                 break

@@ -26,8 +26,8 @@ class Dispersion(NamedTuple):
     @property
     def dynamics(self) -> np.ndarray:
         """Pearson's ratio is steady. The score's own is noisy, but right if the ratio varies."""
-        pearson, information, squares = self.sums.T
-        ratio = np.fmax(pearson / self.n_observed, squares / information)
+        count, pearson, information, squares = self.sums.T
+        ratio = np.fmax(pearson / count, squares / information)
         return np.where(ratio > 0, ratio, 1)
 
     @classmethod
@@ -57,7 +57,7 @@ def dispersion_of(source: Source, loglik: np.ndarray) -> Dispersion:
         measures[:, surface.PER_CONSTANT : places.squares].reshape(shape), -1, 0
     )
     freedom = 1 / (noise / (2 * squares**2) + 1 / count[:, None])
-    first = measures[:, : surface.PER_CONSTANT] / [family.rank, 1, 1]
+    first = measures[:, : surface.PER_CONSTANT] / [1, family.rank, 1, 1]
     value = sums[:, surface.VALUE] + sums[:, surface.BASE]
     return Dispersion(
         count, value, first, anchor, np.nan_to_num(squares / information, nan=1), freedom

@@ -23,7 +23,7 @@ from ..core.per_series import taken
 from ..core.status import Status
 from ..families.laws import special
 from ..support.types import Arrays
-from .curves import Curves, at, between, span
+from .curves import Curves, around_top, at, between, span
 from .dispersion import Dispersion, dispersion_of
 from .estimates import Estimates
 from .pooling import find_common
@@ -142,7 +142,7 @@ class _Search:
 
     def __init__(self, problem: Problem, parts: list[Part], found: Estimates, level: float) -> None:
         self._problem, self._level, request = problem, level, problem.request
-        self._pooled = bool(problem.shared[:2].any())
+        self._pooled = bool(problem.shared[:2].any()) or request.pool == "all"
         self._sources: Sequence[Source] = [Shared(parts)] if request.pool == "all" else parts
         self._series = np.concatenate([part.series for part in parts])
         loglik = found.figures["loglik"]
@@ -155,6 +155,7 @@ class _Search:
         self._pace = np.concatenate([part.pace for part in parts])
         if self._pooled:
             self._steps, self._pace = self._steps.max(keepdims=True), self._pace[:1]
+        self._range = np.zeros(len(self._steps)), np.ones(len(self._steps))  # of v, so far
 
     def _discount(self, u: np.ndarray) -> np.ndarray:
         n = self._steps[:, None]
@@ -190,11 +191,22 @@ class _Search:
         return total / self._whole.dynamics[:, None, None]
 
     def _rows(self, u: np.ndarray) -> Curves:
-        """L along the data weight, at each of these discounts."""
+        """L along the data weight, at each of these discounts. Later rows lie between the best of
+        these, so they are scanned only where those were high.
+        """
         discount, zero = self._discount(u), np.zeros(u.shape)
         count = surface.N_NODES if self._problem.free[1] else 1
         drop = self._drop[:, None]
-        return Curves.scan(lambda v: self._value(discount, v), zero, zero + 1, count, drop)
+        low, high = (zero + x[:, None] for x in self._range)
+        rows = Curves.scan(lambda v: self._value(discount, v), low, high, count, drop)
+        first, last = around_top(rows.peak(), self._drop)
+        near = (np.arange(u.shape[1]) >= first[:, None]) & (np.arange(u.shape[1]) <= last[:, None])
+        low, high = (at(rows.nodes, x) for x in around_top(rows.values, drop))
+        near &= rows.values.max(axis=-1) > -np.inf  # the units that are done have no values
+        moves = near.any(axis=-1)
+        self._range[0][moves] = low.min(axis=-1, where=near, initial=1)[moves]
+        self._range[1][moves] = high.max(axis=-1, where=near, initial=0)[moves]
+        return rows
 
     def ends(self) -> dict[str, tuple[np.ndarray | slice, np.ndarray]]:
         """For each estimated parameter, the series that it is found for, and its two ends."""
@@ -232,9 +244,10 @@ class _Search:
     def _dynamics(self, discount: np.ndarray, data_weight: np.ndarray) -> Arrays:
         free, per_unit = self._problem.free, discount ** (1 / self._pace[:, None])
         persistence = Dynamics(per_unit[..., None].clip(1e-300), data_weight).persistence
+        persistence = persistence.clip(0, 1) * (persistence > 2 * LEAST_DISCOUNT)
         nodes = {"discount": (per_unit * (discount > LEAST_DISCOUNT))[..., None]} if free[0] else {}
         nodes |= {"data_weight": data_weight} if free[1] else {}
-        nodes |= {"persistence": persistence.clip(0, 1)} if free[:2].all() else {}
+        nodes |= {"persistence": persistence} if free[:2].all() else {}
         return {name: _extremes(x, x) for name, x in nodes.items()}
 
     def _anchor(self, discount: np.ndarray, data_weight: np.ndarray) -> np.ndarray:

@@ -102,6 +102,7 @@ class Part:
                 f"the series that starts at {where} is not the one that was fitted, or has changed "
                 "since; pass the fitted y, with the same exposure, weights and times, or fit again"
             )
+        measures[..., surface.COUNT] = (measures[..., surface.COUNT] - surface.N_FIRST).clip(0)
         return sums[:, 0, 0], measures[:, 0]
 
     def sums(self, *nodes: np.ndarray, constants: Arrays | None = None) -> np.ndarray:

@@ -45,9 +45,11 @@ from .tangents import ANCHOR_SHARE, PREDICTION, differentiated, start_steady, st
 N_NODES = 10  # data weights in one call, which share the reading of the data
 # A node's sums start with these. GRADIENT has `width` cells, and is Σ n s r for a wide anchor.
 VALUE, BASE, PRIOR, SHARES, GRADIENT = range(5)
-# The measures of a fitted model start with Σ n rᵀV⁻¹r, then the information and the squared
-# score of moving each prediction away from the anchor.
-PEARSON, DYNAMIC_INFORMATION, DYNAMIC_SQUARES, PER_CONSTANT = range(4)
+# The measures of a fitted model start with a count, Σ n rᵀV⁻¹r, and the information and the
+# squared score of moving each prediction away from the anchor. The first errors are left out of
+# the last three: a variance that rests on one observation can be wrong by any factor.
+COUNT, PEARSON, DYNAMIC_INFORMATION, DYNAMIC_SQUARES, PER_CONSTANT = range(5)
+N_FIRST = 3
 
 
 class Places(NamedTuple):
@@ -88,11 +90,13 @@ def _measurer(family: Family, n_directions: int) -> Callable[..., None]:
         difference(mean, skip(row, X), error)
         difference(mean, anchor, away)
         precision(error, mean, c, p, scaled)
-        out[PEARSON] += where(size > 0.0, size * dot(scaled, error, width), 0.0)
-        score = where(size > 0.0, size * dot(scaled, away, width), 0.0)
+        out[COUNT] += where(size > 0.0, 1.0, 0.0)
+        late = (size > 0.0) & (out[COUNT] > N_FIRST)
+        out[PEARSON] += where(late, size * dot(scaled, error, width), 0.0)
+        score = where(late, size * dot(scaled, away, width), 0.0)
         out[DYNAMIC_SQUARES] += score * score
         precision(away, mean, c, p, scaled)
-        out[DYNAMIC_INFORMATION] += where(size > 0.0, size * dot(scaled, away, width), 0.0)
+        out[DYNAMIC_INFORMATION] += where(late, size * dot(scaled, away, width), 0.0)
         for i in range(width):
             if n_directions == 0:
                 out[squares_at + i] += where(size > 0.0, size * error[i] * error[i], 0.0)
