@@ -179,11 +179,12 @@ def test_bad_input_is_refused(y, options, message):
         reference.filter(y, "poisson", **{"discount": 0.5, **options})
 
 
-@pytest.mark.parametrize("discount", [0.5, 0.93])
-def test_long_gap(discount):
-    y = np.r_[1, np.full(12_000, nan), 5]
-    assert_array_equal(means(reference.filter, y, discount), np.r_[np.ones(12_001), 5])
-    lead = 2 * np.arange(12_002) - 12_001
+@pytest.mark.parametrize("discount, gap", [(0.5, 2400), (0.8, 3600)])
+def test_long_gap(discount, gap):
+    assert discount**gap == 0
+    y = np.r_[1, np.full(gap, nan), 5]
+    assert_array_equal(means(reference.filter, y, discount), np.r_[np.ones(gap + 1), 5])
+    lead = 2 * np.arange(gap + 2) - (gap + 1)
     expected = 1 + 4 * special.expit(-lead * np.log(discount))
     assert_allclose(means(reference.smooth, y, discount), expected, rtol=1e-12)
 
