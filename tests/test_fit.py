@@ -10,6 +10,7 @@ import pytest
 from scipy import optimize
 
 import ewfast as ew
+from ewfast_kernels.traversal import cpu
 
 from .cases import BY_NAME, CASES
 
@@ -357,6 +358,15 @@ def test_one_long_series_fits_as_in_a_panel():
         [alone.model.discount, alone.loglik], [panel.model.discount[0], panel.loglik[0]], rtol=1e-10
     )
     close(alone.stderr["anchor"], panel.stderr["anchor"][0], rtol=1e-8)
+
+
+def test_a_long_filter_from_a_heavy_start_runs_its_blocks_together(monkeypatch):
+    model = ew.Model("poisson", discount=0.93, data_weight=0.7, anchor=3.0, steady_start=True)
+    y, scan, grids = COUNTS.simulate(40_000, seed=1), cpu.scan, []
+    in_panel = model.filter(np.broadcast_to(y[:, None], (len(y), 16))).mean[:, 0]
+    monkeypatch.setattr(cpu, "scan", lambda *given: grids.append(given[1]) or scan(*given))
+    equal(model.filter(y).mean, in_panel)
+    assert len(grids) == 4  # the guesses, the head, all blocks, the tail
 
 
 def counts(anchor=3.0):

@@ -236,7 +236,7 @@ def objective(
         sums, kernels = local(y, n_sums), local(y, SUM_WIDTH)
         by_sums, wanted = is_regular & ~cancels(law, anchor), (by_discount, follows_anchor)
         if follows_anchor:  # the sums do not tell the anchor's share of a steady start
-            by_sums &= setup[STEADY] == 0.0
+            by_sums &= ~(setup[STEADY] > 0.0)
         start(anchor, state)
         begin_sum(zero, kernels)
         fill(sums, zero, n_sums)

@@ -73,8 +73,10 @@ def scan(stage: Stage, grid: Grid, arrays: dict[str, np.ndarray], warm: int) -> 
         return run(edges[first], edges[first + 1] - edges[first], stop - first, own, False)
 
     guesses = {name: np.zeros_like(rows[name]) for name in carried}
+    # Rounded, a weight has several fixed points. Guesses that set out from the given state settle
+    # on the same one as the first block. From zero they might not, and every block would run again.
     for name in set(carried) & set(arrays):
-        guesses[name][0 if name in forward else -1] = arrays[name]
+        guesses[name][slice(None) if name in forward else -1] = arrays[name]
     if not run(0, warm, count + 1, {name: guesses[name][1:] for name in forward}, True):
         return False
     if backward:
