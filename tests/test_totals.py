@@ -110,6 +110,26 @@ def test_every_container_gives_the_same_labelled_totals():
     assert ew.fit(cube.T, "poisson").forecast(3).total("store").mean.dims == ("store", "date")
 
 
+def test_groups_that_are_not_text_name_the_columns_of_polars():
+    ahead = ew.fit(pl.from_pandas(counts().reset_index()), "poisson").forecast(1)
+    assert ahead.total([2, 2, 2, 10, 10, 10]).mean.columns == ["date", "2", "10"]
+
+
+def test_irregular_series_have_the_mean_of_their_total():
+    ahead = ew.fit(long(counts(), absent="irregular"), "poisson").forecast(1, future_times=["2025"])
+    assert_allclose(ahead.total().mean, ahead.mean.sum())
+    with pytest.raises(ValueError, match="only its mean is known"):
+        ahead.total().quantile(0.5)
+
+
+@pytest.mark.parametrize("form", [pd.DataFrame, long])
+def test_the_plot_of_a_total_shows_the_past_totals(form):
+    y = counts()
+    figure = ew.fit(form(y), "poisson").forecast(2).total(STORES).plot("y", past=9)
+    wanted = list(y[["d", "c", "b"]].sum(axis=1)[-9:])
+    assert any(list(line.get_ydata()) == wanted for line in figure.axes[0].lines)
+
+
 def test_a_total_of_totals_is_that_of_the_series():
     ahead = ew.fit(counts(), "poisson").forecast(3, cumulative=True)
     prices, rates = dict(zip(NAMES, range(1, 7), strict=True)), {"z": 2, "x": 1, "y": -1}
@@ -162,7 +182,7 @@ def test_a_long_table_of_unequal_series_has_the_state_and_the_errors_of_each_alo
         assert_allclose(fit.forecast(1).mean[name], alone.forecast(1).mean[name])
         wanted = pd.Series(errors_of(alone)[:, 0], y[name].dropna().index[-WINDOW:])
         assert_array_equal(errors_of(fit)[:, place], wanted.reindex(DATES[-WINDOW:]))
-    with pytest.raises(ValueError, match="series 'd' stops before the others"):
+    with pytest.raises(ValueError, match="series 'e' has other dates"):
         fit.forecast(1).total()
 
 

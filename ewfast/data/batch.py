@@ -321,7 +321,7 @@ class Batch(Form):
             values=values,
             grid=Grid(self.grid.n_steps, shape),
             axis=min(self.axis, len(shape)),
-            labels=labels or Labels(["total"], library=self.library),
+            labels=Labels(["total"], library=self.library) if labels is None else labels,
             traits=None,
         )
 

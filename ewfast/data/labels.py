@@ -99,6 +99,13 @@ class Labels:
             )
         return Labels(self.source[positions], self.names, self.library)
 
+    def as_text(self) -> "Labels":
+        """With the parts of each label, and their names, joined by underscores."""
+        keys = [
+            "_".join(map(str, key)) if isinstance(key, tuple) else str(key) for key in self.keys
+        ]
+        return Labels(keys, ["_".join(map(str, self.names))], self.library)
+
     def joined(self, more: "Labels") -> "Labels":
         """These labels, then those of `more` that are new."""
         new = np.flatnonzero(self.find(more) < 0)

@@ -168,15 +168,17 @@ class Horizon(Staggered):
 
     def of_totals(self, labels: Labels | None, added: np.ndarray) -> Batch:
         """A grand total is a panel without ids."""
-        first = self.first[added] if added.any() else np.array([self.first.max(initial=0)])
+        series = np.flatnonzero(added)
+        first = self.first[series] if len(series) else np.array([self.first.max(initial=0)])
         if self.calendar is not None and first.min() < first.max():
-            key = self.labels.keys[np.where(added, self.first, first.max()).argmin()]
-            raise InputError(
-                "series {key!r} stops before the others, so its forecast has other dates and "
-                "cannot be added to theirs; say what its later rows mean with {absent}",
-                key=key,
-            )
-        labels = labels or Labels([()], (), self.library)
+            times = self.calendar.times[first + np.arange(self.grid.n_steps)[:, None]]
+            if (differs := (times != times.max(axis=1, keepdims=True)).any(axis=0)).any():
+                raise InputError(
+                    "the forecast of series {key!r} has other dates than the rest, so it cannot "
+                    "be added to them; if it stops early, give {absent} or {end}",
+                    key=self.labels.keys[series[differs.argmax()]],
+                )
+        labels = Labels([()], (), self.library) if labels is None else labels
         own = super().of_totals(labels, added)
         return own.replaced(first=np.broadcast_to(first.max(), len(labels)))
 

@@ -249,6 +249,12 @@ class Wide(Batch):
     def future(self, horizon: int, times: Any = None) -> Batch:
         return super().future(horizon, times).replaced(index=None, dates=None)
 
+    def of_totals(self, labels: Labels | None, added: np.ndarray) -> Batch:
+        """Only pandas has columns that are not named by text."""
+        if labels is not None and self.library != "pandas":
+            labels = labels.as_text()
+        return super().of_totals(labels, added)
+
     def after(self, form: Batch) -> Self:
         is_lone = not (self.grid.shape or form.grid.shape)
         if is_lone and self.labels and form.labels and self.labels.keys != form.labels.keys:

@@ -147,13 +147,8 @@ class XarrayBatch(Batch):
         """The groups take the place of the dimensions of series, as one dimension."""
         series, dims = self._series_dims, []
         if labels is not None:
-            dims = ["_".join(map(str, labels.names))]
-            keys = (
-                labels.keys
-                if len(labels.names) == 1
-                else ["_".join(map(str, x)) for x in labels.keys]
-            )
-            labels = Labels(keys, dims, self.library)
+            labels = labels if len(labels.names) == 1 else labels.as_text()
+            dims = list(labels.names)
         return (
             super()
             .of_totals(labels, added)

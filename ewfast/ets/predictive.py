@@ -104,6 +104,8 @@ class Predictive(Source):
                 return values
 
             out[:] = exact(quantile)
+            if self._analytic and not unknown.any():
+                return
             wanted = (unknown > _NEGLIGIBLE * tails) | (not self._analytic)
             wanted &= tails > 0  # the ends of the support are known
             for some in self._groups(series, np.logical_or.reduce(wanted)):

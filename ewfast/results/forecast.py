@@ -27,7 +27,7 @@ from ..support.types import Arrays, Frame, Levels, Values, Y
 from .source import Source
 from .steps import draw
 from .table import preview
-from .total import total_of
+from .total import Total, total_of
 
 MOST_STEPS = 10**6
 MOST_PATHS = 10**7
@@ -62,8 +62,7 @@ class Forecast(Generic[Y]):
         )
 
     def _repr_html_(self) -> str | None:
-        n_draws = self.source.n_series * self.horizon * self.source.n_paths
-        is_quick = n_draws <= _QUICK_DRAWS or "_bounds" in vars(self)
+        is_quick = self.source.n_draws <= _QUICK_DRAWS or "_bounds" in vars(self)
         try:
             table = self.to_frame() if is_quick else self._table({"mean": self._mean})
         except (ImportError, ValueError):  # no library of tables, or no intervals; asking says why
@@ -168,7 +167,7 @@ class Forecast(Generic[Y]):
         """
         self._check_additive("a total")
         total = total_of(self.source, by, weights)
-        return Forecast(total.batch, total, self.level)
+        return Forecast(total.batch, total, self.level, self._history)
 
     def at(self, lead_time: Values) -> "Forecast[Any]":
         """Each series at its own step, counted from 1. Results have one value per series.
@@ -219,6 +218,8 @@ class Forecast(Generic[Y]):
             history = unwrap(y, axis, family is not None and family.is_vector)
             history = history.with_components(batch.components) if batch.components else history
         n_past = max(5 * self.horizon, 50) if past is None else checks.whole(past, "past")
+        if isinstance(self.source, Total) and history is not None and y is None:
+            history = self.source.past(history, max(n_past, 1))
         centre, middle = "mean", self._mean
         if family is not None and family.picture == "tail":  # whose mean can be infinite
             centre, middle = "median", self._compute(self.source.quantiles, [0.5])[0]

@@ -146,6 +146,11 @@ class Source(ABC):
         """These values of single steps or, if the forecast is cumulative, their running totals."""
         return steps.cumsum(axis=0) if self.cumulative else steps
 
+    @property
+    def n_draws(self) -> int:
+        """That its intervals may take."""
+        return self.n_series * self.horizon * self.n_paths
+
     def has_forecast(self, means: np.ndarray) -> np.ndarray:
         """For each series in C order, whether any of its means is known."""
         shape = (

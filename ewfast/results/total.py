@@ -65,6 +65,10 @@ class Total(Source):
         self._edges = codes[order].searchsorted(np.arange(self.n_series + 1))
         self._order, self._kept = order, dict[int, np.ndarray]()
 
+    @property
+    def n_draws(self) -> int:
+        return self.parts.n_draws
+
     def _members(self, group: int) -> np.ndarray:
         return self._order[self._edges[group] : self._edges[group + 1]]
 
@@ -73,14 +77,25 @@ class Total(Source):
         members, filled = self._order[self._edges[0] :], np.diff(self._edges) > 0
         values, starts = values[:, members], self._edges[:-1][filled] - self._edges[0]
         weights = self.weights[members].reshape(-1, *(1,) * len(self.components))
-        sums = np.full((self.horizon, self.n_series, *self.components), np.nan)
+        sums = np.full((len(values), self.n_series, *self.components), np.nan)
         if len(members):
             known = ~np.isnan(values)
             found = np.add.reduceat(
                 np.where(known & (weights != 0), weights * values, 0), starts, 1
             )
             sums[:, filled] = np.where(np.logical_or.reduceat(known, starts, 1), found, np.nan)
-        return sums.reshape(self.horizon, *self.batch.grid.shape, *self.components)
+        return sums.reshape(len(values), *self.batch.grid.shape, *self.components)
+
+    def past(self, history: Batch, count: int) -> Batch:
+        """The totals of the last `count` periods of the series' data, for a plot."""
+        values = history.last_periods(history.values.astype(np.float64, copy=False), count)
+        values = values.reshape(len(values), -1, *self.components)
+        known, wanted = history.labels, self.parts.batch.labels
+        sums = self._added(values[:, known.require(wanted, "y")] if known and wanted else values)
+        calendar = history.calendar if history.shares_periods else None
+        return Batch.of_array(sums, 0, bool(self.components)).replaced(
+            labels=self.batch.labels, calendar=calendar and calendar.at(calendar.times[-count:])
+        )
 
     def step_means(self) -> np.ndarray:
         return self._added(self.part_means)
