@@ -116,7 +116,9 @@ def test_groups_that_are_not_text_name_the_columns_of_polars():
 
 
 def test_irregular_series_have_the_mean_of_their_total():
-    ahead = ew.fit(long(counts(), absent="irregular"), "poisson").forecast(1, future_times=["2025"])
+    ahead = ew.fit(long(counts(), absent="irregular"), "poisson").forecast(
+        1, future_times=pd.to_datetime(["2025"])
+    )
     assert_allclose(ahead.total().mean, ahead.mean.sum())
     with pytest.raises(ValueError, match="only its mean is known"):
         ahead.total().quantile(0.5)
