@@ -192,3 +192,25 @@ def test_the_seat_belt_law_has_the_effect_that_a_kalman_filter_finds(real_data):
     peer = structural.UnobservedComponents(y, "llevel", seasonal=12, exog=x).fit(disp=False)
     found = ets.fit(y, 12, "ANA", x=x).effects
     assert (abs(found["effect"] - peer.params[-2:]) < 0.3 * found["error"]).all()
+
+
+@pytest.mark.parametrize(
+    ("period", "rings", "waves"),
+    [
+        (np.int64(4), (4,), []),
+        (np.array([24.5, 4]), (4,), [24.5]),
+        ((6, 4), (4,), [6]),
+        ((7, 364), (7,), [364]),
+        ((96, 672), (96, 672), []),
+        ("week", (7,), []),
+        ({12: 2}, (), [12]),
+    ],
+)
+def test_short_nested_periods_are_rings_and_the_others_waves(period, rings, waves, rng):
+    y = pd.Series(rng.normal(size=30), DAYS[:30])
+    fit = ets.fit(y, period)
+    assert fit.periods == rings and list(fit.filter(y).seasons) == [*rings, *waves]
+
+
+def test_a_candidate_with_a_season_keeps_a_long_ring(rng):
+    assert ets.fit(rng.normal(size=30), 365, candidates=["ANN", "ANA"]).periods == (365,)

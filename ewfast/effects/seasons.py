@@ -47,6 +47,7 @@ def listed(period: Any) -> dict[str | float, int | None]:
     if isinstance(period, Mapping):
         counts = dict(period)
     elif period is None or isinstance(period, str) or not np.iterable(period):
+        period = period[()] if isinstance(period, np.ndarray) else period
         counts = {1 if period is None else period: None}
     else:
         counts = dict.fromkeys(period)
@@ -61,7 +62,7 @@ def listed(period: Any) -> dict[str | float, int | None]:
             )
         if count is not None:
             checks.whole(count, "the number of harmonics", 1, MOST_HARMONICS)
-    return {one: count for one, count in counts.items() if one != 1}
+    return {np.asarray(one).item(): count for one, count in counts.items() if one != 1}
 
 
 def origin_of(batch: Batch) -> "Calendar | None":

@@ -180,7 +180,10 @@ class Request:
         of_rings = [
             name for name in ("season_gain", "initial_season") if fixed.get(name) is not None
         ]
-        has_season = isinstance(model, str) and model[-1:] in ("A", "M")
+        if isinstance(candidates, Iterable) and not isinstance(candidates, str):
+            candidates = list(candidates)
+        names = [model, *(candidates if isinstance(candidates, list) else [candidates])]
+        has_season = any(isinstance(name, str) and name.endswith(("A", "M")) for name in names)
         insist = self.guessed or has_season or bool(of_rings)
         self.periods, self.waves = read_periods(period, batch, insist)
         order = [one for one in seasons.listed(period) if one in self.periods]
