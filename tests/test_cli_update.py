@@ -1,6 +1,7 @@
 """`ewfast update`, and the commands that go on from a saved fit."""
 
 import os
+import re
 import shlex
 from pathlib import Path
 
@@ -11,7 +12,7 @@ import pytest
 import ewfast as ew
 from ewfast.cli import main
 
-from .test_cli import _files, run  # noqa: F401
+from .test_cli import ROOT, _files, run  # noqa: F401
 from .test_life import DAYS, OLD, WIDE, rows
 
 MODELS = pytest.mark.parametrize(
@@ -216,3 +217,20 @@ def test_an_update_that_is_killed_as_it_writes_leaves_the_fit_whole(fitted):
     assert os.waitpid(child, 0)[1] == 9 and Path("fit.ewf").read_bytes() == before
     command("update night.csv --load fit.ewf")
     assert ew.load("fit.ewf").n_steps == 81
+
+
+def test_the_planners_week_is_the_same_in_python_and_on_the_command_line(run):  # noqa: F811
+    page, names = (ROOT / "docs" / "nightly.md").read_text("utf-8"), {}
+    exec("\n".join(re.findall(r"```python\n(.*?)```", page, re.S)), names)
+    printed = []
+    for command in re.search(r"```sh\n(.*?)```", page, re.S)[1].splitlines():
+        run(command.removeprefix("ewfast "))
+        printed.append(run.out)
+    assert re.search(r"```text\n(.*?)```", page, re.S)[1] in printed
+    for name in "orders", "stores", "alarms":
+        found, expected = pd.read_csv(f"{name}.csv"), names[name]
+        assert list(found) == list(expected)
+        np.testing.assert_allclose(*(x.select_dtypes("number") for x in (found, expected)), 1e-6)
+    orders = names["orders"].set_index(["store", "item"])
+    assert orders["mean"]["north", "cocoa"] == pytest.approx(3 * 12, rel=0.25)
+    assert orders["mean"]["north", "jam"] == pytest.approx(3 * 4, rel=0.25)
