@@ -219,10 +219,10 @@ def test_an_update_that_is_killed_as_it_writes_leaves_the_fit_whole(fitted):
     assert ew.load("fit.ewf").n_steps == 81
 
 
-def test_the_planners_week_is_the_same_in_python_and_on_the_command_line(run):  # noqa: F811
+def test_the_planners_week_is_the_same_in_python_and_on_the_command_line(run, capsys):  # noqa: F811
     page, names = (ROOT / "docs" / "nightly.md").read_text("utf-8"), {}
     exec("\n".join(re.findall(r"```python\n(.*?)```", page, re.S)), names)
-    printed = []
+    printed = [capsys.readouterr().out]
     for command in re.search(r"```sh\n(.*?)```", page, re.S)[1].splitlines():
         run(command.removeprefix("ewfast "))
         printed.append(run.out)
@@ -234,3 +234,13 @@ def test_the_planners_week_is_the_same_in_python_and_on_the_command_line(run):  
     orders = names["orders"].set_index(["store", "item"])
     assert orders["mean"]["north", "cocoa"] == pytest.approx(3 * 12, rel=0.25)
     assert orders["mean"]["north", "jam"] == pytest.approx(3 * 4, rel=0.25)
+
+
+def test_a_skipped_night_needs_a_meaning(run, refused):  # noqa: F811
+    table = WIDE[OLD].stack().rename("y").reset_index()
+    table[table.ds < DAYS[80]].to_csv("past.csv", index=False)
+    table[table.ds == DAYS[81]].to_csv("night.csv", index=False)
+    run("fit past.csv --family poisson --save fit.ewf")
+    assert "but 2024-03-21 was due" in refused("update night.csv --load fit.ewf")
+    run("update night.csv --load fit.ewf --absent missing")
+    assert "82 steps" in run.out and "count as missing" in run.notes

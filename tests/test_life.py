@@ -161,6 +161,13 @@ def test_covariates_are_needed_for_new_series_and_not_for_ended_ones(family):
     fit = ew.fit(sold(0, 80), family, x=x).update(sold(80, 82), x=x, ended="c")
     x = x[x.unique_id != "c"]
     fit = fit.update(sold(82, 97, ["c"]), x=x)
+    history = sold(0, 97).to_frame().query("unique_id != 'c' or ds < @DAYS[82]")
+    known = plan.query("unique_id != 'c' or ds < @DAYS[82]").drop(columns="y")
+    watched = fit.update(sold(97, 98, ["c"]), x=x, patience=26)
+    for absent in "zero", None:
+        y = ew.Panel.from_long(history, absent=absent)
+        close = table(watched.apply(y, x=known), x=x)["mean"].sum()
+        assert close == pytest.approx(table(fit, x=x)["mean"].sum(), rel=1e-3)
     on, off = (table(fit, x=x.assign(offer=k)).set_index("unique_id")["mean"] for k in (1.0, 0.0))
     assert set(on.index) == {*"abdef", "new"}
     np.testing.assert_allclose(off["new"], 40, rtol=0.2)

@@ -115,12 +115,16 @@ def advanced(fit: Fit[Any], data: Data, options: Namespace, **keywords: Any) -> 
     if is_wide and (form.labels.find(y.labels) < 0).all():  # type: ignore[union-attr, arg-type]
         raise ValueError(f"the file has the series {y.labels}, but the fit has {form.labels}")
     later = fit.update(y, **data.keywords | keywords)
-    if y.behind is not None:
-        if (skipped := later.n_steps - fit.n_steps - len(y.calendar or ())) > 0:
-            meaning = "zeros" if getattr(form_of(later), "absent", None) == "zero" else "missing"
-            _note(f"the {skipped:,} period(s) between the fit and the file count as {meaning}")
-    elif y.calendar and (due := form.future(1).calendar) and due.times[0] != y.calendar.times[0]:
-        _note(f"the file starts at {y.calendar.show(0)}, and {due.show(0)} was due")
+    if not (y.calendar and form.calendar):
+        return later
+    if (skipped := later.n_steps - fit.n_steps - len(y.calendar)) > 0:
+        meaning = "zeros" if getattr(form_of(later), "absent", None) == "zero" else "missing"
+        _note(f"the {skipped:,} period(s) between the fit and the file count as {meaning}")
+    elif (due := form.calendar.extended(1)) and due.times[-1] < y.calendar.times[0]:
+        late = f"the file starts at {y.calendar.show(0)}, but {due.show(-1)} was due"
+        if getattr(form_of(later), "absent", "") is None:  # a long table must say what that means
+            raise ValueError(f"{late}; give those rows too, or else --absent zero or missing")
+        _note(late)
     return later
 
 

@@ -52,6 +52,16 @@ def taken(array: np.ndarray, shape: tuple[int, ...], places: Any) -> np.ndarray:
 
 def for_each_series(value: Any, name: str, batch: Batch, needed: np.ndarray) -> np.ndarray:
     """A finite number for each `needed` series, in C order. Others that have none get 0."""
+    if isinstance(value, str):  # a column of the long table
+        if (column := batch.trait(value)) is None:
+            raise InputError(
+                "{name} names {given!r}, which is no column that holds one value for each series; "
+                "those are {known}",
+                name=Option(name),
+                given=value,
+                known=batch.trait_names(),
+            )
+        value = np.reshape([np.nan if x is None else x for x in column], batch.grid.shape)
     labels, values = by_label(value)
     values = checks.floats(values, name)
     if labels is None:

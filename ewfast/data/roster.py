@@ -145,9 +145,21 @@ def with_ends(history: "Batch", form: "Batch", places: np.ndarray) -> "Batch":
     """A whole history that knows the ends of its series, which are at `places` in `form`."""
     assert form.ends is not None and form.labels is not None
     if (history.calendar is None) == (form.calendar is None):
-        return history.replaced(ends=form.ends[places])
+        history = history.replaced(ends=form.ends[places])
+        return _blanked(history) if getattr(history, "absent", None) == "zero" else history
     ended = places[have_ended(form)[places]]  # their times cannot be compared
     return history.replaced(closed=form.labels.take(ended))
+
+
+def _blanked(panel: Any) -> "Batch":
+    """The zeros after a series' end become missing, as in its updates, and need no covariates."""
+    gone, times = np.flatnonzero(have_ended(panel)), _numbers(panel.calendar.times)
+    gone = gone[_last_active(panel, gone, 0) <= panel.ends[gone]]
+    kept = (times.searchsorted(panel.ends[gone], "right") - panel.first[gone]).clip(0)
+    values = panel.values.astype(panel.dtype)
+    for start, stop in zip(panel.offsets[gone] + kept, panel.offsets[gone + 1], strict=True):
+        values[start:stop] = np.nan
+    return panel.replaced(values=values)
 
 
 def with_values(chunk: "Batch", form: "Batch", series: np.ndarray) -> np.ndarray:

@@ -185,7 +185,9 @@ class Fit(ABC, Generic[Y]):
         if self.watch or patience is not None:
             watch = self._watching(patience)
             if watch.patience:
-                fit.watch = self._judged(watch, batch, {"groups": groups, **options})[1]
+                fit.watch = self._judged(
+                    watch, batch.after(self._form), {"groups": groups, **options}
+                )[1]
             else:
                 fit.watch = fit._new_watch(0)
         return fit
@@ -240,7 +242,9 @@ class Fit(ABC, Generic[Y]):
         )
         self._admitting(batch, groups)._updated(batch, **options)  # checks every value first
         watch = self._watching(patience)
-        batch, later, verdicts = self._judged(watch, batch, {"groups": groups, **options})
+        batch, later, verdicts = self._judged(
+            watch, batch.after(self._form), {"groups": groups, **options}
+        )
         later.warn_of_stuck()
         self.watch = watch
         return alarm_table(batch, verdicts, least, side)
@@ -256,13 +260,13 @@ class Fit(ABC, Generic[Y]):
         return Watch.starting(patience, self._form, self._empty())
 
     def _judged(self, watch: Watch, batch: Batch, options: Arrays) -> tuple[Batch, Watch, Verdicts]:
-        """The batch with its absent rows, the watch after it, and what that found in it."""
+        """The batch, which has its absent rows, the watch after it, and what that found in it."""
 
         def judge(baseline: Self, step: Batch, keywords: Arrays) -> Tails:
             own = dict(keywords)
             return baseline._admitting(step, own.pop("groups", None))._tails(step, **own)
 
-        stretch: Stretch = Stretch(batch.after(self._form), options, self._design)
+        stretch: Stretch = Stretch(batch, options, self._design)
         return stretch.batch, *watch.through(self, stretch, judge, roster.have_ended(self._form))
 
     def _replayed(self, patience: int, history: Batch, options: Arrays) -> Watch:
