@@ -41,7 +41,7 @@ if TYPE_CHECKING:
     from .evaluation.studies.study import Study
     from .fitting.fit import fit
     from .fitting.result import FamilyFit
-    from .methods.outliers import Outliers
+    from .methods.outliers import Outliers, SharedOutliers
     from .methods.regression import Regression
     from .methods.robust import Huber, MEstimator, PseudoHuber, Quantile
     from .pooled import PooledFit
@@ -58,6 +58,7 @@ _LAZY = {
     "PseudoHuber": "methods.robust",
     "Quantile": "methods.robust",
     "Regression": "methods.regression",
+    "SharedOutliers": "methods.outliers",
     "baselines": "baselines",
     "chunked": "chunked",
     "Backtest": "evaluation.backtest",
@@ -110,6 +111,7 @@ __all__ = [
     "Quantile",
     "Regression",
     "Score",
+    "SharedOutliers",
     "Stream",
     "Study",
     "VonMises",

@@ -20,7 +20,7 @@ _THREADED_NS, _TASK_NS = 200e3, 50e6
 MOST_VISITS = 10**11  # of a step to the rows that count in it, over one series
 
 
-def _in_tasks(count: int, duration: float, task: Callable[[int, int], object]) -> None:
+def in_tasks(count: int, duration: float, task: Callable[[int, int], object]) -> None:
     """Run `task(first, stop)` on parts of `count` items, which take about `duration` ns in all."""
     n_tasks = max(min(duration / _THREADED_NS, 4 * threads.get_num_threads()), duration / _TASK_NS)
     n_tasks = max(min(int(n_tasks), count), 1)
@@ -49,7 +49,7 @@ class Rows(Block):
 
     def each_series(self, cost: float, task: Callable[[int, int], object]) -> None:
         """Run `task(first, stop)` over the series, at about `cost` ns per row."""
-        _in_tasks(self.n_series, cost * self.n_rows, task)
+        in_tasks(self.n_series, cost * self.n_rows, task)
 
 
 class Windows:
@@ -82,7 +82,7 @@ class Windows:
             [series, starts, np.minimum(starts + length, rows.offsets[series + 1])]
         )
         arrays = rows.cells, self._table, self._bounds, rows.rates, *more
-        _in_tasks(len(pieces), duration, lambda first, stop: kernel(pieces[first:stop], *arrays))
+        in_tasks(len(pieces), duration, lambda first, stop: kernel(pieces[first:stop], *arrays))
 
     def visits(self) -> int:
         """The total width of the windows, for kernels that read all of each."""

@@ -19,7 +19,7 @@ from .state import State
 from .stream import Stream
 
 if TYPE_CHECKING:
-    from ..methods.outliers import Outliers
+    from ..methods.outliers import Outliers, SharedOutliers
 
 
 class Model(Discounted):
@@ -198,19 +198,23 @@ class Model(Discounted):
         self,
         y: Y,
         *,
+        across: bool | None = None,
         threshold: float | None = None,
         kinds: str | Sequence[str] | None = None,
         decay: float = 0.7,
         max_outliers: int | None = None,
         refit: bool = True,
         **options: Unpack[DataOptions],
-    ) -> "Outliers[Y]":
+    ) -> "Outliers[Y] | SharedOutliers[Y]":
         """Find, classify and remove outliers, with their sizes estimated jointly with the model.
 
         A series that the model cannot describe is left as it is, and its `status` says why.
 
         Parameters
         ----------
+        across
+            Whether to look for shocks that the series of a `gaussian_mean` panel share, in
+            projections of them. The components of a `multivariate_gaussian` are always searched so.
         threshold
             The least |t| that counts. By default it grows with the length, from 3.17 for 100
             steps, and a series' strongest outlier must pass a test that 5% of clean series pass.
@@ -225,7 +229,7 @@ class Model(Discounted):
             `data_weight` of 0 stays, as does the lack of an anchor. An anchor becomes their mean.
         """
         find = import_module("ewfast.methods.outliers").find_outliers  # it fits, a layer above
-        return find(self, y, threshold, kinds, decay, max_outliers, refit, options)
+        return find(self, y, across, threshold, kinds, decay, max_outliers, refit, options)
 
     def stream(self) -> Stream:
         """A filter that takes the data chunk by chunk."""

@@ -1,6 +1,7 @@
-"""Finding, classifying and removing outliers, after Chen and Liu (1993)."""
+"""Finding, classifying and removing outliers, in each series or across them."""
 
-from .procedure import find_outliers
+from .call import find_outliers
 from .result import Outliers
+from .shared import SharedOutliers
 
-__all__ = ["Outliers", "find_outliers"]
+__all__ = ["Outliers", "SharedOutliers", "find_outliers"]

@@ -27,6 +27,7 @@ class Options(NamedTuple):
     allowed: np.ndarray  # for each of KINDS
     decay: float
     most: int
+    false_alarms: float = 0.05  # the share of clean series in which the default finds anything
 
 
 def default_threshold(n: np.ndarray) -> np.ndarray:
@@ -76,7 +77,7 @@ class Findings:
         return place.astype(np.int64) * len(self.reports) + self.series
 
     def _search_block(self, rows: Rows, operands: Arrays, chosen: np.ndarray) -> tuple[Any, Any]:
-        data, (threshold, *options) = self.data, self.options
+        data, (threshold, *options, _) = self.data, self.options
         seen = rows.reduce(np.add, rows.cells[SIZE] > 0, 0)
         thresholds = threshold or default_threshold(seen)
         settings = _settings(rows, data, operands, np.where(chosen, thresholds, np.inf))

@@ -1,7 +1,5 @@
-"""The steps of `Model.outliers`: search, fit the cleaned data, search again, and judge."""
+"""`Model.outliers`, a series at a time: search, fit the cleaned data, search again, and judge."""
 
-import math
-import sys
 from typing import Any
 
 import numpy as np
@@ -19,7 +17,6 @@ from ...data import Aligned, Batch
 from ...fitting.family import estimates_of
 from ...fitting.request import Request
 from ...model.model import Model
-from ...support import checks
 from ...support.types import Arrays, DataOptions
 from .findings import Findings, Options
 from .result import Outliers
@@ -28,17 +25,9 @@ from .verdict import is_chance, statuses
 _REFITS = 3
 
 
-def find_outliers(
-    model: Model,
-    y: Any,
-    threshold: float | None,
-    kinds: Any,
-    decay: float,
-    max_outliers: int | None,
-    refit: bool,
-    options: DataOptions,
+def search_each(
+    model: Model, y: Any, settings: Options, refit: bool, options: DataOptions
 ) -> Outliers[Any]:
-    """See `Model.outliers`."""
     family, parameters = model.family, model.parameters
     if model.steady_start:
         raise ValueError("outliers has a start of its own, so give it a model without steady_start")
@@ -46,17 +35,9 @@ def find_outliers(
     if not (is_scalar and family.variance_terms(np.ones(len(family.constants)))):
         raise ValueError(
             "outliers needs a family with a scalar statistic whose variance is at most quadratic "
-            f"in its mean, such as gaussian_mean or poisson, and not {family.name}"
+            "in its mean, such as gaussian_mean or poisson, or multivariate_gaussian, "
+            f"and not {family.name}"
         )
-    kinds = KINDS if kinds is None else kinds
-    kinds = list(kinds) if np.iterable(kinds) and not isinstance(kinds, str) else [kinds]
-    for kind in kinds or [""]:
-        checks.choice(kind, "each of kinds", KINDS)
-    if threshold is not None:
-        threshold = _number(threshold, "threshold", 0, math.inf)
-    most = sys.maxsize if max_outliers is None else checks.whole(max_outliers, "max_outliers", 1)
-    settings = Options(threshold, np.isin(KINDS, kinds), _number(decay, "decay", 0, 1), most)
-    refit = checks.flag(refit, "refit")
 
     data = parameters.observe(y, options)
     given = parameters.operands(data.batch)
@@ -67,20 +48,13 @@ def find_outliers(
         if not moved.any():
             break
         unsettled = found.search(operands, moved)
-    if threshold is None and found.count.any():
+    if settings.threshold is None and found.count.any():
         found.withdraw(is_chance(found, *_without_outliers(found, operands, refit)))
     status = statuses(found, refit)
     found.withdraw(status != WORDS[Status.CONVERGED])
     if found.count.any():
         model = Model.of(_after_cleaning(parameters, given, operands, found))
     return Outliers(found, status, model)
-
-
-def _number(value: Any, name: str, low: float, high: float) -> float:
-    array = checks.floats(value, name)
-    if array.ndim or not low < array < high:
-        raise ValueError(f"{name} must be one number above {low} and below {high}, not {value}")
-    return float(array)
 
 
 def _refit(

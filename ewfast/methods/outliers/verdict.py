@@ -10,7 +10,6 @@ from ...core.status import WORDS, Status
 from ...families.laws import special
 from .findings import Findings, default_threshold
 
-_FALSE_ALARMS = 0.05  # the share of clean series in which the default search reports anything
 # The next three are set by simulation. A step's candidates act as so many independent one-sided
 # tests where the scale is estimated, and as fewer where the family's own variance is a floor to it.
 _TESTS, _TESTS_AT_FLOOR = 7.0, 1.5
@@ -43,7 +42,7 @@ def is_chance(found: Findings, without: Findings, refitted: np.ndarray) -> np.nd
         at_floor = _TESTS_AT_FLOOR / np.minimum(1 + reports[search.SKEWED], 2.5)
         tests = np.minimum(at_floor * (n / 100) ** 0.25 * sigma**4, _TESTS)
     chance = tests * n * special().ndtr(-np.sqrt(np.maximum(evidence, 0)))
-    return (found.count > 0) & (chance > _FALSE_ALARMS)
+    return (found.count > 0) & (chance > found.options.false_alarms)
 
 
 def statuses(found: Findings, refit: bool) -> np.ndarray:

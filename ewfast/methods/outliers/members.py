@@ -1,0 +1,173 @@
+"""Gaussian series on one calendar, and the regression of each on the outliers of all."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ewfast_kernels.outliers import joint
+from ewfast_kernels.outliers.filters import (
+    ADDITIVE,
+    FILTER_ROWS,
+    INNOVATIONAL,
+    LEVEL_SHIFT,
+    N_KINDS,
+    PRECISION,
+    respond,
+)
+from ewfast_kernels.outliers.given import gaussian_filter
+from ewfast_kernels.stages.rows import KNOWN, ROW_WIDTH, SIZE, TIME
+
+from ..rows import in_tasks
+
+SHARED: int = -1
+_NS_PER_STEP, _BRIDGINGS = 500, 5
+
+
+class Shock(NamedTuple):
+    """At position 0, any kind but a spike is a start or a trend. It is fitted, and stays."""
+
+    kind: int
+    position: int
+    t_value: float
+    member: int = SHARED  # or the only one that it hits
+
+    @property
+    def is_outlier(self) -> bool:
+        return self.position > 0 or self.kind == ADDITIVE
+
+
+class Regression(NamedTuple):
+    """Of one series' residuals. `score` and `variance` are by kind and position; see `joint`."""
+
+    score: np.ndarray
+    variance: np.ndarray
+    residuals: np.ndarray
+    marks: np.ndarray
+
+
+class Filter:
+    """The predictor of a series that has a value where `seen`, as a linear filter."""
+
+    def __init__(
+        self, seen: np.ndarray, times: np.ndarray, law: np.ndarray, anchored: bool, decay: float
+    ) -> None:
+        """`law` starts with the discount and the data weight."""
+        rows, self.cells = np.zeros((ROW_WIDTH, len(seen))), np.zeros((FILTER_ROWS, len(seen)))
+        rows[SIZE], rows[KNOWN], rows[TIME] = seen, np.nan, times
+        gaussian_filter(rows, 0, abs(np.log(law[0])), law[1], anchored, self.cells)
+        self.first, self._anchored, self._decay = int(seen.argmax()), anchored, decay
+        self._gaps = np.diff(times, append=times[-1]) * len(times) / (np.ptp(times) or 1)
+
+    def response(self, pulses: np.ndarray) -> np.ndarray:
+        """The effects of pulses, by kind and position, on the data and on the residuals."""
+        out = np.empty((2, pulses.shape[1]))
+        respond(self.cells, self._decay, pulses, out)
+        return out
+
+    def errors(self, y: np.ndarray) -> np.ndarray:
+        """The one-step errors of a series whose anchor is 0."""
+        pulses = np.zeros((N_KINDS, len(y)))
+        pulses[ADDITIVE] = y
+        return self.response(pulses)[1]
+
+    def regress(self, errors: np.ndarray, shocks: list[Shock], scans: bool = False) -> Regression:
+        """On the anchor and the shocks. If it `scans`, every other candidate gets a score too."""
+        n, first = len(errors), self.first
+        marks = np.full((joint.N_PULSES, n), joint.OPEN if scans else joint.CLOSED, np.int8)
+        marks[joint.TREND, first + 1 :] = joint.CLOSED
+        for shock in shocks:
+            if shock.position > first or (shock.kind, shock.position) == (ADDITIVE, first):
+                marks[shock.kind, shock.position] = joint.CHOSEN
+            elif not shock.is_outlier:
+                marks[shock.kind, first] = joint.CHOSEN
+        if self._anchored:
+            marks[LEVEL_SHIFT, first] = joint.CHOSEN
+            if marks[ADDITIVE, first] != joint.CHOSEN:  # a series may start far from its anchor
+                marks[INNOVATIONAL, first] = joint.CHOSEN
+        pulses, residuals = np.zeros((joint.PLANES, joint.N_PULSES, n)), np.empty(n)
+        pulses[joint.ALONE], ahead = 1, np.empty((n, joint.N_PULSES, joint.AHEAD_WIDTH))
+        given = self.cells, self._gaps, self._decay, errors, marks, pulses, ahead
+        joint.look_ahead(*given)
+        joint.estimate(*given, residuals)
+        return Regression(pulses[joint.SCORE], pulses[joint.GIVEN], residuals, marks)
+
+
+class Members:
+    """The series as the rows of `y`, less the shocks that `fit` was last given.
+
+    Attributes
+    ----------
+    cleaned, residuals
+        Like `y`. The residuals are in units of each member's `scale`, and NaN where there is none.
+    sizes, t_values
+        For each shock, an array over the members that it hits. NaN where it leaves no trace.
+    """
+
+    def __init__(
+        self, y: np.ndarray, times: np.ndarray, laws: np.ndarray, anchored: bool, decay: float
+    ) -> None:
+        self.y, self.times, self.laws = y, times, laws
+        self.anchored, self.decay, self.seen = anchored, decay, ~np.isnan(y)
+        self.n_steps = int(self.seen.any(axis=0).sum())
+        self.given = self.typical()  # which outlasts a refit of `laws`
+        self.cleaned, self.residuals, self.scale = y.copy(), np.empty_like(y), np.empty(len(y))
+
+    def typical(self) -> Filter:
+        """For a mix of the members."""
+        seen, law = self.seen.any(axis=0), np.median(self.laws, axis=0)
+        return Filter(seen, self.times, law, self.anchored, self.decay)
+
+    def fit(self, shocks: list[Shock]) -> None:
+        count, n = self.y.shape
+        found = [np.empty((2, count if shock.member == SHARED else 1)) for shock in shocks]
+        numbers: dict[int, list[int]] = {}
+        for number, shock in enumerate(shocks):
+            numbers.setdefault(shock.member, []).append(number)
+
+        def fit_some(first: int, stop: int) -> None:
+            for member in range(first, stop):
+                own = numbers.get(SHARED, []) + numbers.get(member, [])
+                estimates = self._fit_one(member, [shocks[k] for k in own])
+                for k, estimate in zip(own, estimates, strict=True):
+                    found[k][:, member if shocks[k].member == SHARED else 0] = estimate
+
+        in_tasks(count, _NS_PER_STEP * count * n, fit_some)
+        self.sizes, self.t_values = [x[0] for x in found], [x[1] for x in found]
+
+    def _fit_one(self, member: int, shocks: list[Shock]) -> np.ndarray:
+        """A row of the size and the t value of each shock."""
+        y, seen = self.y[member], self.seen[member]
+        own = Filter(seen, self.times, self.laws[member], self.anchored, self.decay)
+        unit = np.nanmax(y) - np.nanmin(y)
+        fit = own.regress(own.errors(np.where(seen, y - y[own.first], 0) / unit), shocks)
+        weight = np.sqrt(own.cells[PRECISION])
+        errors = np.where(weight > 0, weight * fit.residuals, np.nan)
+        freedom = max(np.count_nonzero(weight) - np.sum(fit.marks == joint.CHOSEN), 1)
+        scale = max(np.sqrt(np.nansum(errors**2) / freedom), 1e-12)
+        self.residuals[member], self.scale[member] = errors / scale, unit * scale
+
+        kinds, positions = (np.array([shock[k] for shock in shocks], int) for k in (0, 1))
+        is_fitted = (fit.marks[kinds, positions] == joint.CHOSEN) & (kinds < N_KINDS)
+        is_fitted &= positions >= own.first + (kinds != ADDITIVE)
+        variance = np.where(is_fitted, fit.variance[kinds, positions], np.nan)
+        sizes, pulses = fit.score[kinds, positions] / variance, np.zeros((N_KINDS, len(y)))
+        pulses[kinds[is_fitted], positions[is_fitted]] = unit * sizes[is_fitted]
+        # The steps before a level shift move to the level after it, and later ones keep their bits.
+        to_come = np.append(pulses[LEVEL_SHIFT, :0:-1].cumsum()[::-1], 0)
+        pulses[LEVEL_SHIFT] = 0
+        self.cleaned[member] = y - own.response(pulses)[0] + to_come
+        return np.column_stack([unit * sizes, sizes * np.sqrt(variance) / scale])
+
+    def projected(self, weights: np.ndarray) -> np.ndarray:
+        """A mix of the cleaned members, in units of their scales.
+
+        In a gap a member follows the average of the others, so that the mix keeps its spread.
+        """
+        y = (self.cleaned - np.nanmean(self.cleaned, axis=1, keepdims=True)) / self.scale[:, None]
+        gappy, average = np.flatnonzero(~self.seen.all(axis=1)), np.zeros(len(self.times))
+        for _ in range(_BRIDGINGS if len(gappy) else 0):
+            for member, seen in zip(gappy, self.seen[gappy], strict=True):
+                apart = np.interp(self.times[~seen], self.times[seen], (y[member] - average)[seen])
+                y[member, ~seen] = average[~seen] + apart
+            average = y.mean(axis=0)
+        return np.where(self.seen.any(axis=0), weights @ y, np.nan)
