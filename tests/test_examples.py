@@ -49,6 +49,31 @@ def test_polls(run, capsys):
     assert smoother < 0.7 * polls
 
 
+def test_paper(run):
+    """The other two figures would compile a dozen more kernels."""
+    found = run("paper.py", "paper_survey.png", "survey")
+    ax, model = (
+        plt.subplots()[1],
+        ew.Model("gaussian_variance", discount=0.9, data_weight=0.9, anchor=4),
+    )
+    found["draw_process"](ax, model)
+    y, _, upper, _ = (line.get_ydata() for line in ax.lines)
+    assert np.mean(abs(y) < upper) == pytest.approx(0.68, abs=0.03)
+
+
+def test_the_coverage_study_is_short_and_is_the_manuals(tmp_path, monkeypatch):
+    script = EXAMPLES / "coverage_study.py"
+    page = (EXAMPLES.parent / "docs/studies.md").read_text()
+    assert script.read_text() in page and len(script.read_text().splitlines()) < 30
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "argv", [script.name, "2"])
+    runpy.run_path(str(script), run_name="__main__")
+    plt.close("all")
+    assert Path("coverage.md").read_text().splitlines()[2] in page
+    assert r"gaussian\_variance 0.93, 0.95 & $1000$" in Path("coverage.tex").read_text()
+    assert Path("coverage.pdf").stat().st_size
+
+
 def test_gallery(run):
     """Each family's simulator takes seconds to compile, so only some are drawn here."""
     found = run("gallery.py", "gallery_families.png", "poisson", "gaussian_variance", "multinomial")

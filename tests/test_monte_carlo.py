@@ -171,6 +171,20 @@ def test_each_replication_of_a_pooled_study_is_a_panel():
     close(study.table("bias_se")["anchor"][1], means.std(ddof=1) / 6**0.5)
 
 
+def test_a_study_of_partial_pooling():
+    model = ew.Model("gaussian_variance", discount=0.9, data_weight=0.7, anchor=9)
+    study = partial(ew.monte_carlo, model, 100, 2, seed=0, n_series=12)
+    found = study(methods={"partial": {"pool": "partial"}}, paths=True, derived="persistence")
+    y = model.simulate(100, 24, seed=0)[:, 12:]
+    fit = ew.fit(y, "gaussian_variance", pool="partial")
+    same(found.estimates[100]["anchor"][1], fit.params["anchor"])
+    same(found.status[100][1], fit.status)
+    errors = fit.predict(y).variance - model.predict(y).variance
+    close(found.to_frame().query("method == 'predict'")["path_bias"].iloc[-1], errors.mean())
+    with pytest.raises(ValueError, match="neither intervals"):
+        study(methods={"partial": {"pool": "partial"}}, intervals=True)
+
+
 def test_derived_quantities_have_the_errors_of_the_delta_method():
     model = ew.Model("poisson", discount=0.7, data_weight=0.7, anchor=3.0)
     derived = {"persistence": "persistence", "h": "halflife", "rest": lambda p: 1 - p["discount"]}
@@ -258,3 +272,36 @@ def test_a_grid_is_drawn_with_its_names_as_text():
         assert "_5% &amp; more" in picture.getvalue()
         plt.close(figure)
     assert r"\_5\% \& more & $30$" in study.table().to_latex()
+    assert study.table("bias", "rmse").to_latex().splitlines()[3:6] == [
+        r"\multicolumn{3}{c}{} & \multicolumn{3}{c}{bias} & \multicolumn{3}{c}{rmse} \\",
+        r"\cmidrule(lr){4-6} \cmidrule(lr){7-9}",
+        "model & length & method" + r" & discount & data\_weight & anchor" * 2 + r" \\",
+    ]
+
+
+def test_a_study_follows_the_fits_own_intervals_and_its_test():
+    options = {"seed": 0, "intervals": True, "test": True, "level": 90}
+    study = ew.monte_carlo(GRID[:2], 150, 48, **options, derived={"φ": "persistence"})
+    fit = ew.fit(GRID[1].simulate(150, 48, seed=0), "poisson")
+    ends, table = fit.interval(90), study.table("interval_coverage", "interval_width")
+    for name, own in {"anchor": "anchor", "φ": "persistence"}.items():
+        (lower, upper), truth = ends[own], getattr(GRID[1], own)
+        same(study.intervals[1, 150][name], ends[own])
+        close(table[f"{name} interval_coverage"][1], np.mean((lower <= truth) & (truth <= upper)))
+        close(table[f"{name} interval_width"][1], np.median(upper - lower))
+    same(study.p_values[1, 150], fit.test_dynamics())
+    rejections = study.rejections()
+    assert list(rejections["kind"]) == ["size", "power"]
+    assert rejections["rejections"][0] < 0.25 < rejections["rejections"][1]
+    close(rejections["rejections"][1], np.mean(fit.test_dynamics() <= 0.1))
+    close(study.summary()["rejections"][[1, 5]], rejections["rejections"])
+    assert len(study.plot(["interval_coverage", "rejections"]).axes) == 5
+    plt.close("all")
+
+    methods = {"pooled": {"pool": "dynamics"}}
+    pooled = ew.monte_carlo(GRID[1], 60, 2, **options, n_series=5, methods=methods)
+    ends = ew.fit(GRID[1].simulate(60, 10, seed=0)[:, 5:], "poisson", pool="dynamics").interval(90)
+    for name in "discount", "anchor":
+        same(np.array(pooled.intervals[60][name])[:, 1], ends[name])
+    with pytest.raises(ValueError, match="intervals=True"):
+        ew.monte_carlo(MODEL, 20, 2).table("interval_coverage")

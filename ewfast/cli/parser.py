@@ -211,7 +211,7 @@ def _add_study(parser: argparse.ArgumentParser) -> None:
     add("--lengths", type=_list_of(int), metavar="N,N", required=True, help="of the series")
     add("--replications", type=int, metavar="N", help="of each cell; 1000 by default")
     add("--methods", type=names, metavar="A,B", help="two_step,joint by default")
-    add("--pool", type=names, metavar="A,B", help="none, dynamics or all; with --n-series")
+    add("--pool", type=names, metavar="A,B", help="none, partial, dynamics, all; with --n-series")
     add("--n-series", type=int, metavar="N", help="in each replication; 1 by default")
     add("--exposure", type=float, metavar="X", help="the trials or the size of every step")
     add("--seed", type=int, metavar="N", help="by default the checkpoint's, or 0")

@@ -48,8 +48,11 @@ def _methods(options: Namespace) -> Any:
     methods = options.methods or ["two_step", "joint"]
     if not options.pool:
         return methods
-    cells = itertools.product(methods, options.pool)
-    return {f"{method}, pool={pool}": {"method": method, "pool": pool} for method, pool in cells}
+    return {
+        f"{method}, pool={pool}": {"method": method, "pool": pool}
+        for pool in options.pool
+        for method in (["joint"] if pool == "partial" and not options.methods else methods)
+    }
 
 
 def run_study(options: Namespace, model_of: Callable[[Namespace], "ew.Model"]) -> "ew.Study":

@@ -1,10 +1,14 @@
 """Rows of text as a table in Markdown, LaTeX or HTML. Whatever a cell holds, it stays text."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from html import escape
+from itertools import groupby
 
 Rows = Sequence[Sequence[str]]  # the first holds the names
+Headings = Mapping[
+    str, tuple[str, str]
+]  # a column's name in two lines, of which the first is shared
 
 # An underscore between two letters or digits is plain text in Markdown.
 _MARKDOWN = re.compile(r"[\\`*\[\]<>|&~$#!]|(?<![^\W_])_|_(?![^\W_])")
@@ -49,16 +53,29 @@ def markdown(rows: Rows, numeric: Sequence[bool], title: str, footer: str) -> st
     return "\n\n".join(filter(None, [_in_markdown(title), table, notes])) + "\n"
 
 
-def latex(rows: Rows, numeric: Sequence[bool], title: str, footer: str) -> str:
+def _spanning(headings: Sequence[str]) -> list[str]:
+    """A line in which each run of a heading spans its columns, and the rules under them."""
+    cells, rules, first = [], [], 1
+    for heading, run in groupby(headings):
+        count = len(list(run))
+        cells.append(rf"\multicolumn{{{count}}}{{c}}{{{_in_latex(heading)}}}")
+        rules += [rf"\cmidrule(lr){{{first}-{first + count - 1}}}"] * bool(heading)
+        first += count
+    return [" & ".join(cells) + r" \\", " ".join(rules)] if rules else []
+
+
+def latex(rows: Rows, numeric: Sequence[bool], title: str, footer: str, headings: Headings) -> str:
     """A tabular for the package booktabs. The title and the footer become comments."""
     writers = [_latex_number if is_number else _in_latex for is_number in numeric]
-    names = map(_in_latex, rows[0])
+    above, below = zip(*(headings.get(name, ("", name)) for name in rows[0]), strict=True)
+    names = map(_in_latex, below)
     body = ([write(cell) for write, cell in zip(writers, row, strict=True)] for row in rows[1:])
     header, *lines = (" & ".join(row) + r" \\" for row in (names, *body))
     comments = [f"% {line}" for line in f"{title}\n{footer}".splitlines() if line]
     begin = rf"\begin{{tabular}}{{{''.join('r' if right else 'l' for right in numeric)}}}"
     ends = r"\bottomrule", r"\end{tabular}", ""
-    return "\n".join([*comments, begin, r"\toprule", header, r"\midrule", *lines, *ends])
+    top = r"\toprule", *_spanning(above), header, r"\midrule"
+    return "\n".join([*comments, begin, *top, *lines, *ends])
 
 
 def html(rows: Rows, numeric: Sequence[bool], title: str, footer: str) -> str:

@@ -32,6 +32,7 @@ class Table:
 
     def __init__(self, title: str, columns: dict[str, Any], footer: str = "") -> None:
         self.title, self.footer = title, footer
+        self.headings: markup.Headings = {}
         self.columns = {name: np.asarray(column) for name, column in columns.items()}
 
     def __getitem__(self, name: str) -> np.ndarray:
@@ -51,7 +52,7 @@ class Table:
 
     def to_latex(self, decimals: int | None = None) -> str:
         """As a LaTeX `tabular` for the package booktabs, with numbers as in `to_markdown`."""
-        return markup.latex(*self._as_text(decimals), self.title, self.footer)
+        return markup.latex(*self._as_text(decimals), self.title, self.footer, self.headings)
 
     def _as_text(self, decimals: int | None) -> tuple[markup.Rows, list[bool]]:
         """The names and all rows, and which columns hold numbers."""

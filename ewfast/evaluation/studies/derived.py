@@ -8,13 +8,11 @@ import numpy as np
 from ...core.dynamics import Dynamics
 from ...support import checks
 from ...support.types import Arrays
-from .draws import COVARIANCE, STATUS, Draws, named
+from .draws import BUILT_IN, COVARIANCE, STATUS, Draws, named
 from .grid import Method, by_name, distinct
 
 Formula = Callable[[Arrays], Any]
 Derived = str | Iterable[str] | Mapping[str, str | Formula]
-
-BUILT_IN = "persistence", "halflife"
 
 
 def read_derived(derived: Derived | None) -> dict[str, str | Formula]:

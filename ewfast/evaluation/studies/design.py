@@ -10,14 +10,16 @@ from ewfast_kernels.simd import LANES
 
 from ...core.observations import observe
 from ...families import Family
-from ...fitting.family import estimates_of, fit_family
+from ...fitting.family import estimates_of
+from ...fitting.fit import fit
+from ...fitting.result import FamilyFit
 from ...fitting.units import unit_for
 from ...model.model import Model
 from ...model.simulation import simulate
+from ...pooled.result import PooledFit
 from ...support import checks
 from ...support.errors import naming
-from .derived import BUILT_IN
-from .draws import P_VALUE, Draws, followed, joined, of_estimates, of_path
+from .draws import P_VALUE, Draws, followed, joined, of_estimates, of_intervals, of_path, of_pooled
 from .grid import Method, Process
 
 Results = dict[str, Draws]  # by the name of a method, of one of its verbs, or of a rival
@@ -156,25 +158,24 @@ class Design:
         return {name: joined(part[name] for part in parts) for name in parts[0]}
 
     def _of_one_fit(self, method: Method, y: Any, path: Any, options: dict[str, Any]) -> Results:
-        request = method.request
-        data = observe(y, request.family, unit_for(request), **options)
-        draws = of_estimates(estimates_of(data, request), self.members)
+        request, found = method.request, None
+        is_partial = request.pool == "partial"
+        if (
+            is_partial or self.intervals or self.test or path is not None
+        ):  # a plain study needs none
+            given: Any = {k: x for k, x in method.settings._asdict().items() if x is not False}
+            found = fit(y, request.family, progress=False, **given, **options)
+        if isinstance(found, PooledFit):
+            draws = of_pooled(found)
+        else:
+            data = observe(y, request.family, unit_for(request), **options)
+            draws = of_estimates(estimates_of(data, request), self.members)
+        if isinstance(found, FamilyFit) and self.intervals:
+            draws |= of_intervals(found.interval(self.level), draws, self.members)
+        if isinstance(found, FamilyFit) and self.test:
+            draws[P_VALUE] = np.reshape(found.test_dynamics(), (-1, self.members, 1))
         results = {"": draws}
-        if not (self.intervals or self.test or path is not None):
-            return results  # a plain study does not pay for a fit's verbs
-        fit: Any = fit_family(y, request.family, method.settings, False, **options)
-        if self.intervals:
-            for name, ends in fit.interval(self.level).items():
-                if ("estimate", name) in draws or name in BUILT_IN:
-                    cells = draws["estimate", name].shape[-1] if name == "anchor" else 1
-                    for kind, end in zip(("lower", "upper"), ends, strict=True):
-                        shared = np.size(end) == cells
-                        draws[kind, name] = np.reshape(
-                            end, (-1, 1 if shared else self.members, cells)
-                        )
-        if self.test:
-            draws[P_VALUE] = np.reshape(fit.test_dynamics(), (-1, self.members, 1))
         for verb in VERBS if path is not None else ():
-            result = getattr(fit, verb)(y, **options)
+            result = getattr(found, verb)(y, **options)
             results[verb] = of_path(result, path, self.level, self.members)
         return results

@@ -5,12 +5,15 @@
 series each have their own value.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
 
+from ...core.status import WORDS
 from ...fitting.estimates import Estimates
+from ...pooled.levels import Levels
+from ...pooled.result import PooledFit
 from ...results.estimate import Estimate
 from ...results.steps import Steps
 from ...support import checks
@@ -19,6 +22,7 @@ Draws = dict[tuple[str, str], np.ndarray]
 
 STATUS, P_VALUE = ("status", ""), ("p_value", "")
 COVARIANCE = "covariance", ""  # of the estimates of the discount and the data weight
+BUILT_IN = "persistence", "halflife"  # derived quantities that have intervals
 PATH = "path"  # its kinds are sums over a replication's steps; see `of_path`
 
 
@@ -49,11 +53,31 @@ def of_estimates(found: Estimates, members: int) -> Draws:
     return draws
 
 
+def of_pooled(fit: PooledFit[Any]) -> Draws:
+    """For one replication. Its errors are posterior standard deviations."""
+    arrays, values = {STATUS: np.argmax(fit.status[:, None] == WORDS, axis=1)}, fit.params
+    for name, error in fit.stderr.items():
+        arrays["estimate", name], arrays["stderr", name] = values[name], error
+    return {key: np.reshape(array, (1, -1, 1)) for key, array in arrays.items()}
+
+
+def of_intervals(intervals: Mapping[str, Any], draws: Draws, members: int) -> Draws:
+    """Those of `fit.interval` that are for what the `draws` estimate, or could derive."""
+    found = {}
+    for name, ends in intervals.items():
+        if ("estimate", name) in draws or name in BUILT_IN:
+            cells = draws["estimate", name].shape[-1] if name == "anchor" else 1
+            for kind, end in zip(("lower", "upper"), ends, strict=True):
+                is_shared = np.size(end) == cells
+                found[kind, name] = np.reshape(end, (-1, 1 if is_shared else members, cells))
+    return found
+
+
 def followed(result: Any) -> np.ndarray:
     """What an estimator's bands are for: the mean or, if that is 0 by assumption, the variance."""
     if isinstance(result, Estimate) and result.family.picture == "spread":
         return np.asarray(result.variance)
-    return np.asarray(result.mean)
+    return np.asarray(result.level if isinstance(result, Levels) else result.mean)
 
 
 def of_path(result: Any, path: np.ndarray, level: float, members: int) -> Draws:

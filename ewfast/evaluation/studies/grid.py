@@ -1,7 +1,7 @@
 """Reading a study's grid: its true models, and the ways in which each is fitted."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,6 +9,7 @@ import numpy as np
 from ...families import Family, family_of
 from ...fitting.request import METHODS, Request, Settings
 from ...model.model import Model
+from ...pooled.request import POOLS
 from ...support import checks
 from ...support.errors import InputError
 from ...support.types import Arrays
@@ -84,7 +85,7 @@ def _names_of(sources: Sequence[Any]) -> list[str]:
     traits = [_traits(source) for source in sources]
 
     def differs(key: str) -> bool:
-        return len({own[key] for own in traits if key in own}) > 1
+        return len({own.get(key) for own in traits}) > 1
 
     names = [", ".join(x for key, x in own.items() if differs(key)) or own[""] for own in traits]
     return [f"{x} ({k})" if names.count(x) > 1 else x for k, x in enumerate(names)]
@@ -149,7 +150,11 @@ def read_method(source: Source, options: Mapping[str, Any], truth: Any, members:
         family = source.family
     options = {"steady_start": isinstance(source, Model) and source.steady_start, **options}
     settings = Settings(**{name: x for name, x in options.items() if name != "family"})
-    request = settings.request(family_of(family), None)
+    checks.choice(settings.pool, "pool", POOLS)
+    if settings.pool == "partial":  # `ew.fit` reads its options, and estimates all jointly
+        settings = settings._replace(method=options.get("method", "joint"))
+    request = settings._replace(pool="none").request(family_of(family), None)
+    request = replace(request, pool=settings.pool)
     if request.pool != "none" and members == 1:
         raise InputError("a pooled fit needs a panel in each replication; give {n_series} above 1")
     return Method(settings, request, _read_truth(source, request.family, truth))

@@ -16,7 +16,7 @@ from ...core.dispatch import runs_on
 from ...families import Family
 from ...model.model import Model
 from ...support import checks
-from ...support.errors import naming
+from ...support.errors import InputError, naming
 from ...support.progress import progress_bar
 from . import grid
 from .checkpoint import Checkpoint
@@ -113,6 +113,8 @@ def monte_carlo(
 
     sources, processes = grid.read_sources(model), []
     ways = grid.read_methods("two_step" if methods is None else methods, fixed)
+    if (intervals or test) and any(x.get("pool") == "partial" for x in ways.values()):
+        raise InputError("a fit with {pool:partial} has neither {intervals} nor a {test}")
     asks_fits = methods or fixed or truth or formulas or intervals or test or not rivals
     for name, source in sources.items():
         with naming(name and f"model {name!r}"):

@@ -219,16 +219,18 @@ class Study:
         A measure is a column of `summary`, or "rejections". By default it is "rmse".
         """
         keys, rows = list(self._cells[0].keys()), dict[tuple[Any, ...], dict[str, Any]]()
-        names = dict.fromkeys(keys)
+        names = {}
         for measure in measures or ["rmse"]:
             columns = self._measured(measure)
             for k, parameter in enumerate(columns["parameter"].tolist()):
                 cell = {key: columns[key][k] for key in keys}
                 name = f"{parameter} {measure}" if len(measures) > 1 else parameter
                 rows.setdefault(tuple(cell.values()), cell)[name] = columns[measure][k]
-                names[name] = None
+                names[name] = measure, parameter
         title = self._title(", ".join(measures or ["rmse"]))
-        return _as_table(title, list(rows.values()), list(names), "")
+        table = _as_table(title, list(rows.values()), [*keys, *names], "")
+        table.headings = names
+        return table
 
     def to_frame(self) -> Frame:
         """A table with a row for each cell of the grid and each replication, or series of one."""
