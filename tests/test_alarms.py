@@ -187,3 +187,18 @@ def test_a_change_that_the_model_cannot_learn_names_the_remedy(cases):
     fit = ew.fit(cases[:NOW], "poisson", discount=0.7, data_weight=0.0)
     with pytest.warns(UserWarning, match="'b'.*fit again"):
         assert fit.alarms(cases[NOW:], side="high")["run"].max() == 50
+
+
+@pytest.mark.parametrize("absent", [None, "missing"])
+def test_covariates_follow_series_that_come_and_go(cases, absent, rng):
+    cases.iloc[: NOW + 2, 0] = cases.iloc[NOW - 40 :, 2] = np.nan
+    cases.iloc[NOW + 3 :, 1] += 30
+    table = cases.stack().dropna().rename("y").reset_index()
+    x = table.drop(columns="y").assign(price=rng.uniform(1, 2, len(table)))
+
+    def panel(start, stop):
+        return ew.Panel.from_long(table[table["ds"].isin(DAYS[start:stop])], absent=absent)
+
+    fit = FITS["ets"](panel(0, NOW), x=x).update(panel(NOW, NOW + 6), x=x, patience=26)
+    for own in fit, fit.apply(panel(0, NOW + 6), x=x):
+        assert list(of(own.alarms(panel(NOW + 6, NOW + 7), x=x), "b")["run"]) == [4]

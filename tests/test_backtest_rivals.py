@@ -247,6 +247,9 @@ def test_covariates_are_cut_at_the_origin_and_planned_after_it(sales, form, rng)
     planned = {"price": price[56:63].fillna(1), "event": event[56:63].replace("never before", "")}
     close(result.error[0], y[56:63] - fit.forecast(7, x=planned).mean, atol=1e-6)
 
+    late = ew.backtest(given, "ets", origins=[63], x=x, **options, **QUICK)  # "e" has ended
+    assert list(late.summary("series")["n"]) == [7, 7, 7, 7, 0]
+
     price.iloc[57, 2] = np.nan
     with pytest.raises(ValueError, match=r"price.*'c'.*2025-03-04"):
         ew.backtest(y, "ets", origins=[56], x={"price": price}, **options, **QUICK)

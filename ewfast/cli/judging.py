@@ -42,9 +42,11 @@ def alarms(
     if settings or options.last is not None:
         last = 1 if options.last is None else options.last
         start = count - checks.whole(last, "last", 1, count - bool(settings))
-        stretch = Stretch(y, keywords, design_of(fit))
+        if y.grid.offsets is None:
+            stretch = Stretch(y, keywords, design_of(fit))
+            (past, known), (y, keywords) = stretch.part(0, start), stretch.part(start, count)
+        else:  # whose covariates are matched by id and time
+            past, known, y = y.steps(start), keywords, y.steps(count, start)
         if settings:
-            past, known = stretch.part(0, start)
             fit = ew.fit(past, **settings, **known)
-        y, keywords = stretch.part(start, count)
     return fit.alarms(y, **given(options, "chance", "side", "patience"), **keywords)

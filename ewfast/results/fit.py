@@ -20,7 +20,7 @@ from .alarms import CHANCE, PATIENCE, Tails, Verdicts, Watch, alarm_table
 from .forecast import DEFAULT_PATHS, Forecast
 from .score import Score
 from .steps import Steps
-from .stretch import Stretch
+from .stretch import Stretch, to_last_period
 from .table import Table, preview
 
 
@@ -185,9 +185,7 @@ class Fit(ABC, Generic[Y]):
         if self.watch or patience is not None:
             watch = self._watching(patience)
             if watch.patience:
-                fit.watch = self._judged(
-                    watch, batch.after(self._form), {"groups": groups, **options}
-                )[1]
+                fit.watch = self._judged(watch, self._following(batch, groups, options))[0]
             else:
                 fit.watch = fit._new_watch(0)
         return fit
@@ -242,12 +240,11 @@ class Fit(ABC, Generic[Y]):
         )
         self._admitting(batch, groups)._updated(batch, **options)  # checks every value first
         watch = self._watching(patience)
-        batch, later, verdicts = self._judged(
-            watch, batch.after(self._form), {"groups": groups, **options}
-        )
+        stretch = self._following(batch, groups, options)
+        later, verdicts = self._judged(watch, stretch)
         later.warn_of_stuck()
         self.watch = watch
-        return alarm_table(batch, verdicts, least, side)
+        return alarm_table(stretch.batch, verdicts, least, side)
 
     def _watching(self, patience: int | None) -> Watch:
         watch = self.watch or self._new_watch(PATIENCE)
@@ -259,28 +256,27 @@ class Fit(ABC, Generic[Y]):
     def _new_watch(self, patience: int) -> Watch:
         return Watch.starting(patience, self._form, self._empty())
 
-    def _judged(self, watch: Watch, batch: Batch, options: Arrays) -> tuple[Batch, Watch, Verdicts]:
-        """The batch, which has its absent rows, the watch after it, and what that found in it."""
+    def _following(self, batch: Batch, groups: Any, options: Any) -> Stretch:
+        return Stretch(batch.after(self._form), {"groups": groups, **options}, self._design)
+
+    def _judged(self, watch: Watch, stretch: Stretch) -> tuple[Watch, Verdicts]:
+        """The watch after the steps that follow the data, and what it found in them."""
 
         def judge(baseline: Self, step: Batch, keywords: Arrays) -> Tails:
             own = dict(keywords)
             return baseline._admitting(step, own.pop("groups", None))._tails(step, **own)
 
-        stretch: Stretch = Stretch(batch, options, self._design)
-        return stretch.batch, *watch.through(self, stretch, judge, roster.have_ended(self._form))
+        return watch.through(self, stretch, judge, roster.have_ended(self._form))
 
     def _replayed(self, patience: int, history: Batch, options: Arrays) -> Watch:
         """The watch over the end of this fit's whole history, where an episode may be under way."""
         start = max(history.n_periods - patience, 1)
         if start >= history.n_periods or "times" in history.implied():
             return self._new_watch(patience)
-        stretch = Stretch(history, options, self._design)
-        (head, before), (tail, after) = (
-            stretch.part(0, start),
-            stretch.part(start, history.n_periods),
-        )
-        earlier = self._applied(head, **before)
-        return earlier._judged(earlier._new_watch(patience), tail, after)[1]
+        whole = Stretch(to_last_period(history), options, self._design)
+        head, keywords = whole.part(0, start)
+        earlier, tail = self._applied(head, **keywords), whole.part(start, history.n_periods)
+        return earlier._judged(earlier._new_watch(patience), Stretch(*tail, self._design))[0]
 
     def _tails(self, step: Batch, **options: Any) -> Tails:
         """Of the values of the one step that follows the data."""

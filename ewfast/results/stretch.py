@@ -16,6 +16,15 @@ from ..support.types import Arrays
 _PER_STEP = "exposure", "weights", "times"
 
 
+def to_last_period(batch: Batch) -> Batch:
+    """With missing steps after each series' end. A fit would add them to any part, whose
+    covariates would then no longer line up.
+    """
+    if batch.grid.offsets is None:
+        return batch
+    return batch.replaced(absent=getattr(batch, "absent", None) or "missing").to_end()
+
+
 class Stretch:
     """A batch and the keywords of a verb. Those that are per step are matched to it only once."""
 

@@ -39,7 +39,7 @@ class Question(NamedTuple):
     ends: list[float]  # the chances at the lower and the upper end of each interval
     chances: list[float]  # of the quantiles
     cumulative: bool
-    n_paths: int
+    n_paths: int | None  # by default each fit's own
     seed: int
 
 
@@ -97,7 +97,8 @@ class Fitted:
                 for name, whole in self.data.variables.items()
             }
         fitted = fit(past, self.family, progress=False, **known)
-        options = {name: getattr(asked, name) for name in ("cumulative", "n_paths", "seed")}
+        options: Arrays = {"cumulative": asked.cumulative, "seed": asked.seed}
+        options |= {} if asked.n_paths is None else {"n_paths": asked.n_paths}
         law = fitted.forecast(len(actual), **options, **planned).source
         with np.errstate(all="ignore"):  # limits on the edge of the mean space are infinite
             shown, outcome, log_score = law.compared(actual)
@@ -131,7 +132,10 @@ class Fitted:
 
 
 def _is_regular(batch: Batch) -> bool:
-    return batch.calendar is not None and batch.calendar.regular().frequency is not None
+    try:
+        return bool(batch.calendar and load_seasons().with_frequency(batch.calendar).frequency)
+    except InputError:  # the times keep to no calendar
+        return False
 
 
 class Rule:

@@ -11,7 +11,8 @@ from ...core.dispatch import runs_on
 from ...data import Batch, unwrap
 from ...families import Family
 from ...fitting.fit import FitOptions
-from ...results.forecast import DEFAULT_PATHS, MOST_STEPS
+from ...results.forecast import MOST_STEPS
+from ...results.stretch import to_last_period
 from ...support import checks
 from ...support.progress import progress_bar
 from ...support.types import Levels
@@ -38,7 +39,7 @@ def backtest(
     level: Levels = (80, 95),
     quantile: ArrayLike = DECILES,
     scale_lag: int = 1,
-    n_paths: int = DEFAULT_PATHS,
+    n_paths: int | None = None,
     seed: int = 0,
     progress: bool | None = None,
     **options: Unpack[FitOptions],
@@ -87,6 +88,7 @@ def backtest(
     batch = unwrap(y, given.pop("axis", None), kind_of(family) == "vectors")
     if "times" in batch.implied():
         raise ValueError("a backtest needs a common calendar, which an irregular Panel lacks")
+    batch = to_last_period(batch)
     main = Fitted(batch, given | {"family": family})
     others = read_rivals(rivals, batch, main, horizon)
     if OURS in others:
