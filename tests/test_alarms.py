@@ -1,5 +1,7 @@
 """Alarms: their tails against SciPy, and a baseline that an outbreak does not move."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -202,3 +204,16 @@ def test_covariates_follow_series_that_come_and_go(cases, absent, rng):
     fit = FITS["ets"](panel(0, NOW), x=x).update(panel(NOW, NOW + 6), x=x, patience=26)
     for own in fit, fit.apply(panel(0, NOW + 6), x=x):
         assert list(of(own.alarms(panel(NOW + 6, NOW + 7), x=x), "b")["run"]) == [4]
+
+
+def test_days_that_a_whole_table_lacks_are_no_steps(cases):
+    open_days = cases.drop(DAYS[[30, 100, NOW - 5, NOW + 2]])
+    wide, long = (
+        FITS["poisson"](form(open_days[:130]))
+        for form in (pd.DataFrame, partial(every_row, absent=None))
+    )
+    expected = wide.alarms(open_days[130:145], chance=1)["probability"]
+    close(long.alarms(every_row(open_days[130:145], None), chance=1)["probability"], expected)
+    later = long.apply(every_row(open_days[:144], None))
+    found = later.alarms(every_row(open_days[144:145], None), chance=1)
+    close(found["probability"], expected[-3:], rtol=0.01)

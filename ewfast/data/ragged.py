@@ -75,6 +75,7 @@ class Ragged(Staggered):
     start: Bound | None = None
     end: Bound | None = None
     copies: int = 1  # how many series each row of the table feeds
+    is_matched = False  # to the form that it follows, so that `after` adds no row
     TAG = "panel"
     _SAVED = (*Batch._SAVED, "first", "absent", "time_name", "value_names", "traits")
 
@@ -321,7 +322,7 @@ class Ragged(Staggered):
 
     def after(self, form: Batch) -> Self:
         """With every series of the stream, from the period after the stream's last."""
-        if not form.labels:
+        if not form.labels or self.is_matched:
             return self
         check_ids(self, form)
         absent = self.absent or getattr(form, "absent", "missing")

@@ -13,10 +13,10 @@ from .staggered import grid_of
 def single_steps(batch: Ragged, known: Labels) -> Iterator[tuple[Ragged, np.ndarray]]:
     """Batches with one row for each of their series, and where `batch` stores those rows.
 
-    A row that `batch` lacks is at −1, and missing. If absent rows have a meaning, every step has
-    all the series of `known`, in that order, as it would once it was matched to a fit.
+    On a calendar, every step has all the series of `known`. A row that `batch` lacks is at −1, and
+    missing.
     """
-    plain = batch.replaced(places=None, index=None, start=None, end=None, copies=1)
+    plain = batch.replaced(places=None, index=None, start=None, end=None, copies=1, is_matched=True)
     steps = _by_event(plain) if isinstance(plain, Events) else _by_period(plain, known)
     for step, rows in steps:
         values = np.where(rows[:, None] < 0, np.nan, batch.values[rows])
@@ -25,11 +25,10 @@ def single_steps(batch: Ragged, known: Labels) -> Iterator[tuple[Ragged, np.ndar
 
 
 def _by_period(batch: Ragged, known: Labels) -> Iterator[tuple[Ragged, np.ndarray]]:
-    labels = known if batch.absent else batch.labels
-    series, calendar = batch.labels.find(labels), batch.calendar
+    series, calendar = batch.labels.find(known), batch.calendar
     first, offsets = batch.first[series], batch.offsets[series]
     lengths = np.where(series < 0, 0, batch.lengths[series])
-    shell = batch.replaced(labels=labels, first=0 * first, absent=batch.absent and "missing")
+    shell = batch.replaced(labels=known, first=0 * first, absent="missing")
     for period in range(batch.n_periods if len(batch.values) else 0):
         rows = np.where(
             (first <= period) & (period < first + lengths), offsets + period - first, -1
