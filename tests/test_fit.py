@@ -244,6 +244,15 @@ def test_panels_with_nothing_to_fit(y, pool):
     assert len(fit.summary()) == y.shape[1]
 
 
+def test_a_series_of_zeros_does_not_sink_a_pool():
+    model = ew.Model("poisson", discount=0.7, data_weight=0.8, anchor=3.0)
+    y = np.c_[np.zeros(200), model.simulate(200, 6, seed=0)]
+    fit = ew.fit(y, "poisson", pool="all")
+    walk = ew.Model("poisson", discount=0.835, data_weight=1, anchor=y.mean())
+    assert "failed" not in fit.status
+    close(fit.loglik.sum(), walk.score(y).total.sum(), atol=0.01)
+
+
 def test_boundary_and_failure_are_reported():
     fit = ew.fit(np.tile([1.0, 5.0], 40), "poisson")
     assert (fit.status, fit.model.data_weight) == ("boundary", 0) and np.isnan(

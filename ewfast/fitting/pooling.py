@@ -17,7 +17,7 @@ from ewfast_kernels.traversal.stage import Grid
 from ..core.status import Status
 from ..families import Family
 from . import algebra
-from .problem import Common, Problem, pace_of
+from .problem import BELOW_ONE, Common, Problem, pace_of
 
 Each = Callable[[Callable[[Problem], Any]], list[Any]]
 
@@ -146,13 +146,18 @@ def find_shared(each: Each, common: Common, progress: Any = None) -> Pooled | No
     if not common.variance.any():
         return Pooled(_near_static(outline), Status.CONSTANT)
 
-    climb = partial(_climb, each, outline, sum(units) / sum(counts), progress)
+    unit = sum(units) / sum(counts)
+    climb = partial(_climb, each, outline, unit, progress)
     free = np.zeros_like(outline.anchor)
     peaks = [climb(outline.start, free, True)]
     if outline.anchor.any():  # a joint fit also climbs on from the two-step one; see `nesting`
         peaks.append(climb(outline.start, outline.anchor, True))
         peaks.append(climb(peaks[-1][1], free, False))
     value, point = max(peaks, key=lambda peak: peak[0])
+    if value == -np.inf and outline.shared[1]:
+        # At α = 1 a series of zeros is predicted on the edge, where it has no gradient to give.
+        outline = outline._replace(high=np.r_[outline.high[0], BELOW_ONE, outline.high[2:]])
+        value, point = _climb(each, outline, unit, progress, outline.start, free, True)
     if value == -np.inf:
         return Pooled(_near_static(outline), Status.FAILED)
     point[0] = point[0] if point[1] or not outline.shared[1] else 1.0  # not identified at α = 0

@@ -27,7 +27,7 @@ _STATIC = 1.0, 0.0  # λ and ρ
 _ROUNDING = 2e-11  # of the score's terms, in the optimiser's units: it resolves about 1e-5 of one
 _COARSEST = 3e4
 _START = 0.1  # of ρ
-_BELOW_ONE = 1 - 1e-6  # ρ in a joint fit, where the anchor's offset is divided by 1 − ρ
+BELOW_ONE = 1 - 1e-6  # ρ in a joint fit, where the anchor's offset is divided by 1 − ρ
 
 
 class Common(NamedTuple):
@@ -142,7 +142,7 @@ class Problem:
 
         guesses = family.guess_constants(mean, variance)
         rows: list[Any] = []
-        top = _BELOW_ONE if self.n_free and not self.direct else 1.0
+        top = BELOW_ONE if self.n_free and not self.direct else 1.0
         fixed = (1.0 if request.discount is None else request.discount), request.data_weight
         first = optimiser.LEAST_DISCOUNT
         for free, value, row in zip(
