@@ -273,3 +273,19 @@ def test_carparts_without_its_zero_rows(real_data):
     found = pivot(MODEL.forecast(panel, 12, level=None).to_frame(), "mean")
     assert found.index[0] == months[-1] + pd.DateOffset(months=1)
     assert_allclose(found, MODEL.forecast(y[:, seen.iloc[-1]], 12).mean)  # the others have ended
+
+
+@pytest.mark.parametrize("n_steps", [12, 300])
+def test_a_series_that_stops_within_a_chunk_goes_on_from_its_state(n_steps):
+    ends = {"a": n_steps, "b": n_steps - 4, "c": 6, "d": n_steps}
+    rows = [(key, t, float(t % 4 + ord(key) % 3)) for key in ends for t in range(ends[key])]
+    table = pd.DataFrame(rows, columns=["unique_id", "ds", "y"])
+    later = table["ds"] >= 5
+    whole, head, tail = map(ew.Panel.from_long, (table, table[~later], table[later]))
+    stream = MODEL.stream()
+    stream.advance(head)
+    assert_allclose(stream.score(tail).per_step, MODEL.score(whole).per_step[later])
+    assert_allclose(stream.update(tail).mean, MODEL.filter(whole).mean[later])
+    assert_allclose(stream.forecast().mean, MODEL.forecast(whole).mean)
+    fit = ew.fit(head, "poisson", discount=0.8, data_weight=0.7)
+    assert_allclose(fit.update(tail).forecast().mean, fit.apply(whole).forecast().mean)

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 import ewfast as ew
+from ewfast.results.forecast import DEFAULT_PATHS
 
 from ..data import counts
 from ..families import CASES
@@ -16,7 +17,7 @@ from ..harness import AtMost, Contest, Fact, Faster, Peer, Shape, agree, row, ya
 from .scale import MB, a_tenth, peak_bytes, tenth_of
 
 HORIZON, CHANCES = 28, (0.025, 0.1, 0.9, 0.975)
-CHECKED, MANY_PATHS = 40, 100_000
+CHECKED, MANY_PATHS, N_GROUPS = 40, 100_000, 10
 
 
 def sales(shape: Shape) -> np.ndarray:
@@ -84,7 +85,7 @@ def interval(shape: Shape, family: str) -> Contest:
 
 
 VERBS: dict[str, Callable[[Any, int], Any]] = {
-    "total": lambda ahead, n: ahead.total(np.arange(n) % 10).quantile(0.95),
+    "total": lambda ahead, n: ahead.total(np.arange(n) % N_GROUPS).quantile(0.95),
     "shortfall": lambda ahead, n: ahead.shortfall(0.95),
     "variance": lambda ahead, n: ahead.variance,
     "at": lambda ahead, n: ahead.at(1 + np.arange(n) % ahead.horizon).quantile(0.95),
@@ -103,7 +104,8 @@ def linear(shape: Shape, verb: str, more: str) -> Contest:
         fit = ew.fit(counts((300, count)), "poisson")
         return lambda: VERBS[verb](fit.forecast(horizon, cumulative=True), count)
 
-    whole, allowed = call(*shape), 20 + 12 * ew.get_num_threads()
+    own_paths = 8 * shape[0] * N_GROUPS * DEFAULT_PATHS / MB * (verb == "total")
+    whole, allowed = call(*shape), own_paths + 20 + 12 * ew.get_num_threads()
     return Contest(
         whole,
         [a_tenth(call(*smaller), yardstick)],
@@ -115,7 +117,7 @@ def linear(shape: Shape, verb: str, more: str) -> Contest:
 
 for verb in VERBS:
     row(f"scale/{verb}/series", (14, 2000), verb=verb, more="series")(linear)
-    row(f"scale/{verb}/steps", (130, 200), verb=verb, more="steps")(linear)
+    row(f"scale/{verb}/steps", (130, 300), verb=verb, more="steps")(linear)
 
 
 @row("forecast/total", (28, 1000))

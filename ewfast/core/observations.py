@@ -1,9 +1,10 @@
 """The data of one call: aligned, run through a stage in tiles, and explained if it is bad."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from importlib import import_module
+from itertools import pairwise
 from typing import Any, NoReturn
 
 import numpy as np
@@ -15,7 +16,7 @@ from ewfast_kernels.stages.filter import far_predictor_stage, filter_stage, pred
 from ewfast_kernels.stages.locate import locator_stage
 from ewfast_kernels.stages.smooth import smoother_stage
 from ewfast_kernels.traversal import dispatch
-from ewfast_kernels.traversal.stage import Grid, Stage
+from ewfast_kernels.traversal.stage import Grid, Kind, Stage
 
 from ..data import Aligned, Batch, Handle, Labels, unwrap
 from ..data.clock import Clock, read_times
@@ -80,10 +81,33 @@ def _in_order(batch: Batch, family: Family, components: Labels | None) -> Batch:
     return batch.with_components(components) if components else batch
 
 
+def _apart(
+    stage: Stage, grid: Grid, arrays: Arrays, alone: np.ndarray
+) -> Iterator[tuple[Grid, Arrays]]:
+    """A ragged panel in runs of series, in which those that go `alone` meet only their own length.
+
+    A traversal pads short series in front. One that has begun would take that for a gap.
+    """
+    offsets: Any = grid.offsets
+    lengths = np.diff(offsets)
+    cuts = np.flatnonzero(np.diff(np.where(alone, lengths, -1))) + 1
+    for first, stop in pairwise([0, *cuts.tolist(), len(lengths)]):
+        own, rows = {}, slice(offsets[first], offsets[stop])
+        for name, x in arrays.items():
+            per_step = stage.roles[name].kind in (Kind.READ, Kind.WRITE)
+            own[name] = (
+                x[rows if per_step else slice(first, stop)] if x.ndim > 1 and len(x) > 1 else x
+            )
+        if n_steps := int(lengths[first:stop].max()):
+            part = offsets[first : stop + 1] - offsets[first]
+            yield grid._replace(n_steps=n_steps, shape=(stop - first,), offsets=part), own
+
+
 class Observations:
     """`y` with its exposure, weights and times, in `arrays` as the kernels name them."""
 
     estimate_type: Any = None  # if not the usual `Estimate`
+    stops_early: np.ndarray | None = None  # the series of a ragged chunk that must not be padded
 
     def __init__(
         self,
@@ -200,6 +224,9 @@ class Observations:
     def traverse(
         self, stage: Stage, grid: Grid, arrays: Arrays, progress: Any = None, forgets: bool = False
     ) -> bool:
+        if self.stops_early is not None:
+            parts = _apart(stage, grid, arrays, self.stops_early)
+            return all(dispatch.scan(stage, *part) for part in parts)
         memory = partial(self._memory, arrays["law"]) if forgets else None
         return dispatch.scan(stage, grid, arrays, progress, memory)
 

@@ -70,6 +70,7 @@ def _parts(data: Observations, count: int) -> tuple[Any, tuple[Grid, Arrays]]:
             copied,
         )
     offsets, lengths = grid.offsets, np.diff(grid.offsets)
+    most = _BLOCK_ROWS if data.stops_early is None else np.inf  # which numbers all the series
     # Each gets `count` rows even if it ends early, since the kernels pad short series in front.
     middles = offsets[1:] - np.minimum(count, lengths)
 
@@ -85,9 +86,7 @@ def _parts(data: Observations, count: int) -> tuple[Any, tuple[Grid, Arrays]]:
 
     if (middles == offsets[:-1]).all():  # as in a night's update
         return (), (grid, {name: x.copy() for name, x in arrays.items()})
-    heads = (
-        (*rows(offsets[:-1][some], middles[some]), some) for some in runs(lengths, _BLOCK_ROWS)
-    )
+    heads = ((*rows(offsets[:-1][some], middles[some]), some) for some in runs(lengths, most))
     return heads, rows(middles, offsets[1:])
 
 

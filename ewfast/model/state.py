@@ -189,6 +189,9 @@ class State:
             state[rows >= len(known)] = own.first_state(first, data, width)[rows >= len(known)]
         if data.timed and batch.grid.offsets is not None:
             _refuse_consumed(data, state)
+        elif batch.grid.offsets is not None:
+            short = (np.diff(batch.grid.offsets) < batch.grid.n_steps) & (state[:, LAST_SIZE] > 0)
+            data.stops_early = short if short.any() else None
         return Chunk(own, data, operands | {"state": state}, everyone, states, rows)
 
     def _check_same_series(self, data: Observations, known: Any, labels: Any) -> None:
