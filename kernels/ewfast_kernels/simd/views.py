@@ -17,7 +17,7 @@ from numba.core.imputils import lower_builtin
 from numba.extending import models, register_model
 
 from ..jit import inline
-from .counts import OpenType, value_of
+from .counts import Open, OpenType, value_of
 from .lanes import LANES, Lanes, Real, coerce, register
 
 Cells: TypeAlias = Any
@@ -111,7 +111,9 @@ def _with_constant_index(emit: Callable[..., Any]) -> Callable[..., Any]:
 
     def static(context: Any, builder: Any, sig: Any, args: Any) -> Any:
         plain = sig.replace(args=(sig.args[0], types.int64, *sig.args[2:]))
-        return emit(context, builder, plain, [args[0], ir.IntType(64)(args[1]), *args[2:]])
+        is_open = isinstance(args[1], Open)
+        index = value_of(builder, OpenType(args[1])) if is_open else ir.IntType(64)(args[1])
+        return emit(context, builder, plain, [args[0], index, *args[2:]])
 
     return static
 
