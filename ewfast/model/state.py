@@ -40,6 +40,7 @@ class Chunk(NamedTuple):
     labels: Labels | None  # of the state's series, new ones included
     states: np.ndarray | None = None  # of those series, if the chunk is matched by label
     rows: Any = None  # where the chunk's series are among them
+    before: np.ndarray | None = None  # the cells that were copied, if all were
 
     @classmethod
     def first(cls, parameters: Parameters, data: Observations) -> "Chunk":
@@ -168,7 +169,8 @@ class State:
             self._check_same_series(data, None, None)
         if known is None or labels is None:
             operands = own.operands(past if known else batch) | {"state": self.cells.copy("K")}
-            return Chunk(own, data, operands, past.labels if known else batch.labels)
+            labels = past.labels if known else batch.labels
+            return Chunk(own, data, operands, labels, before=self.cells)
 
         if batch.behind is None:  # a panel's are distinct already
             labels.check_distinct()

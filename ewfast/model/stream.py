@@ -71,7 +71,7 @@ class Stream:
         chunk = self._state.prepare(y, options, ended)
         if out is None:  # whoever gives one wants no more memory taken
             chunk.data.detach()
-        filtered = estimate(chunk.data, 0, chunk.operands, out)
+        filtered = estimate(chunk.data, 0, chunk.operands, out, chunk.before)
         self._state = self._state.after(chunk)
         return filtered
 

@@ -43,14 +43,20 @@ class Estimate(Steps[Y]):
     them before you change `y`.
     """
 
-    def __init__(self, data: Observations, lag: int, operands: Arrays, out: Any = None) -> None:
-        """Run the estimator. A `state` among the operands is advanced in place."""
+    def __init__(
+        self, data: Observations, lag: int, operands: Arrays, out: Any = None, before: Any = None
+    ) -> None:
+        """Run the estimator. A `state` among the operands is advanced in place.
+
+        A rerun needs that state as it was. If nothing will change `before`, it serves for a copy.
+        """
         self.family = family = data.family
         stage_for, own = (
             (carrying_stage, {}) if not lag and "state" in operands else estimator_at(lag)
         )
         self._data, self._batch = data, data.batch
-        self._stage, self._operands = stage_for(family.kernel, data.timed), _fresh(operands) | own
+        kept = _fresh(operands) if before is None else operands | {"state": before}
+        self._stage, self._operands = stage_for(family.kernel, data.timed), kept | own
         dtype = np.float64 if family.needs_float64 else None
         self._cells = data.room(out, family.width, out is not None and family.is_scalar, dtype)
         data.run(self._stage, operands | own | {"out": self._cells})
@@ -285,10 +291,13 @@ class LargeEstimate(Estimate[Y]):
         return self._derive(lambda _: self.family.natural_at(self._matrices))
 
 
-def estimate(data: Observations, lag: int, operands: Arrays, out: Any = None) -> Estimate[Any]:
+def estimate(
+    data: Observations, lag: int, operands: Arrays, out: Any = None, before: Any = None
+) -> Estimate[Any]:
     """The closed-form estimate at this lag, on the back end of `data`."""
-    usual = LargeEstimate if data.family.marginals else Estimate
-    return (data.estimate_type or usual)(data, lag, operands, out)
+    if data.estimate_type or data.family.marginals:
+        return (data.estimate_type or LargeEstimate)(data, lag, operands, out)
+    return Estimate(data, lag, operands, out, before)
 
 
 def tails_of(prediction: Estimate[Any]) -> Tails:
