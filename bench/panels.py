@@ -1,4 +1,4 @@
-"""Public panels of counts, from the folder that EWFAST_BENCH_DATA names. None is distributed."""
+"""Public panels, from the folder that EWFAST_BENCH_DATA names. None is distributed."""
 
 import os
 from pathlib import Path
@@ -15,6 +15,7 @@ SOURCES = {
     "pasta_promotion.csv.gz": "the same source's 0/1 promotion flags",
     "online_retail.csv.gz": "daily units by item, from R's onlineretail (Chen, Sain and Guo 2012)",
     "flu_bybw.csv": "`fluBYBW` in R's surveillance (Robert Koch Institute; Paul and Held 2011)",
+    "dji30_returns.csv": "the daily returns of 30 stocks from Yahoo Finance, in R's rugarch",
 }
 
 

@@ -10,6 +10,7 @@ import polars as pl
 import pytest
 import xarray as xr
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import stats
 
 import ewfast as ew
 from ewfast.cli import main
@@ -284,3 +285,22 @@ def test_the_command_gives_the_totals_and_lead_times_of_the_library(tmp_path, mo
         assert message in capsys.readouterr().err
         assert main(f"forecast {options}".split()) != 0
         assert message in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("family", "params", "law"),
+    [
+        (ew.Binomial(), {"p": 0.3}, stats.binom(1, 0.3)),
+        (ew.NegativeBinomial(r=2), {"mean": 3.0}, stats.nbinom(2, 0.4)),
+        (ew.GaussianVariance(), {"variance": 4.0}, stats.norm(0, 2)),
+        (ew.Gaussian(), {"mean": 1.0, "variance": 4.0}, stats.norm(1, 2)),
+        (ew.Lognormal(), {"mu": 1.0, "sigma": 2.0}, stats.lognorm(2, scale=np.e)),
+        (ew.Exponential(), {"rate": 0.5}, stats.expon(scale=2)),
+        (ew.Pareto(scale=2), {"shape": 0.8}, stats.pareto(0.8, scale=2)),
+    ],
+)
+def test_a_familys_errors_are_standardised_and_rise_with_y(family, params, law):
+    y = law.ppf((np.arange(5000) + 0.5) / 5000)[:, None]
+    errors = family.errors_at(family.member(params), y, np.ones(1))[:, 0]
+    assert_allclose([errors.mean(), errors.std()], [0, 1], atol=0.01)
+    assert (np.diff(errors) >= 0).all()

@@ -1,41 +1,32 @@
 """How often totals and orders hold on real data, from the folder in EWFAST_BENCH_DATA."""
 
-import os
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 import ewfast as ew
 
-from ..harness import Contest, Fact, row, skip
+from ..harness import Contest, Fact, row
+from ..panels import credit, path_of, wide
 
 WINDOWS, HORIZON, LEAD_TIME, FITTED_DAYS = 6, 28, 14, 4000
 
 
-def data_file(name: str) -> Path:
-    path = Path(os.environ.get("EWFAST_BENCH_DATA", "")) / name
-    if not path.is_file():
-        skip(f"this needs {name} in the folder that EWFAST_BENCH_DATA names")
-    return path
-
-
-def as_facts(call: Any, bounds: dict[str, dict[str, float]]) -> Contest:
+def as_facts(call: Any, bounds: dict[str, dict[str, float]], file: str) -> Contest:
     """`call` returns a share for each name in `bounds`."""
 
     def facts(results: Any) -> list[Fact]:
         return [Fact(k, 100 * x, "%", **bounds[k]) for k, x in results["ewfast"].items()]
 
-    return Contest(call, check=lambda found: None, facts=facts, max_rounds=1, warms_up=False)
+    return Contest(
+        call, check=lambda found: None, facts=facts, note=credit(file), max_rounds=1, warms_up=False
+    )
 
 
 @row("totals/m5_sample")
 def stores() -> Contest:
-    import pandas as pd
-
-    table = pd.read_parquet(data_file("m5_sample.parquet"))
-    y = table.pivot(index="date", columns="id", values="sold").astype(float)
-    by = table.groupby("id")["store_id"].first()
+    y = wide("m5_sample.parquet")
+    by = y.columns.to_series().str[-4:]  # an id ends with its store, such as CA_1
 
     def inside(total: Any, actual: Any) -> float:
         return np.mean(((total.lower[95] <= actual) & (actual <= total.upper[95])).to_numpy())
@@ -60,12 +51,12 @@ def stores() -> Contest:
         found = [window(len(y) - HORIZON * k) for k in range(1, WINDOWS + 1)]
         return dict(zip(bounds, np.mean(found, axis=0), strict=True))
 
-    return as_facts(shares, bounds)
+    return as_facts(shares, bounds, "m5_sample.parquet")
 
 
 @row("totals/dji30_returns")
 def portfolio() -> Contest:
-    y = np.genfromtxt(data_file("dji30_returns.csv"), delimiter=",", skip_header=1)[:, 1:]
+    y = np.genfromtxt(path_of("dji30_returns.csv"), delimiter=",", skip_header=1)[:, 1:]
     weights, name = np.full(y.shape[1], 1 / y.shape[1]), "the 1% value at risk is hit"
 
     def shares() -> dict[str, Any]:
@@ -75,4 +66,4 @@ def portfolio() -> Contest:
             fit = fit.update(day[None])
         return {name: np.mean(hits)}
 
-    return as_facts(shares, {name: {"at_least": 0.6, "at_most": 1.5}})
+    return as_facts(shares, {name: {"at_least": 0.6, "at_most": 1.5}}, "dji30_returns.csv")
