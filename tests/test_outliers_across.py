@@ -108,11 +108,20 @@ def test_labels_gaps_and_the_order_of_series(rng):
     plt.close("all")
 
 
+@pytest.mark.parametrize("unit", [1, 1e-200, 1e200])
+@pytest.mark.parametrize("signs", [1, SIGNS], ids=["alike", "mixed"])
+def test_random_walks_that_jump_keep_their_latest_level(unit, signs):
+    y = unit * (clean(6).cumsum(axis=0) + np.outer(PATTERNS["level_shift"], 4 * signs))
+    found = ew.Model("gaussian_mean", discount=0.05).outliers(y, across=True)
+    assert (list(found.position), list(found.kind)) == ([70], ["level_shift"])
+    same(found.cleaned[70:], y[70:])
+
+
 def test_more_series_than_steps(rng):
-    y = MODEL.simulate(45, 150, seed=0)
+    y = MODEL.simulate(45, 150, seed=0).astype(np.float32)
     y[20] += 1.5 * rng.choice([-1, 1], 150)
     found = MODEL.outliers(y, across=True)
-    assert list(found.position[found.shared]) == [20]
+    assert list(found.position[found.shared]) == [20] and found.cleaned.dtype == np.float32
 
 
 def test_each_vector_series_is_searched_across_its_components(rng):

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ewfast_kernels.families.base import LARGEST_ROOT
+from ewfast_kernels.families.base import LARGEST, LARGEST_ROOT
 from ewfast_kernels.outliers.filters import KINDS
 from ewfast_kernels.outliers.search import FEWEST
 from ewfast_kernels.recursion import CONSTANTS
@@ -77,7 +77,7 @@ def search_across(
     batch, operands = data.batch, parameters.operands(data.batch)
     if "weights" in data.arrays:
         raise ValueError("outliers across series take no weights")
-    if (abs(batch.values) > LARGEST_ROOT).any():
+    if (abs(batch.values) > np.float64(LARGEST_ROOT if family.is_vector else LARGEST)).any():
         data.explain(operands["law"])
 
     # A panel is all the series of gaussian_mean, or the components of one vector series.
@@ -154,7 +154,7 @@ def _of_panel(y: np.ndarray, laws: np.ndarray, task: Task, cleaned: np.ndarray) 
 
 
 def _refit(members: Members, task: Task) -> None:
-    found = task.fitted(members.cleaned.T, task.held_weight).dynamics
+    found = task.fitted(members.standardised().T, task.held_weight).dynamics
     members.laws = np.empty_like(members.laws)
     members.laws[:, 0], members.laws[:, 1] = found.discount, found.data_weight
 
@@ -185,8 +185,8 @@ def _search(members: Members, task: Task) -> tuple[list[Shock], str, bool]:
 
 def _alone(members: Members, task: Task) -> list[Shock]:
     """What is left in single members, if it is rare for a whole panel of them."""
-    y = members.cleaned.T
-    anchor = np.nanmean(y, axis=0)[:, None] if members.anchored else None
+    y = members.standardised().T
+    anchor = np.zeros(1) if members.anchored else None
     parameters = Parameters(GaussianMean(), Dynamics(*members.laws.T), anchor)
     share = ALONE / y.shape[1]
     found, _ = task.search(parameters, y, task.refit, share)

@@ -12,6 +12,9 @@ from ewfast_kernels.outliers.filters import (
     LEVEL_SHIFT,
     N_KINDS,
     PRECISION,
+    B,
+    C,
+    G,
     respond,
 )
 from ewfast_kernels.outliers.given import gaussian_filter
@@ -63,6 +66,11 @@ class Filter:
         out = np.empty((2, pulses.shape[1]))
         respond(self.cells, self._decay, pulses, out)
         return out
+
+    def lasting(self) -> np.ndarray:
+        """The share of an innovation at each step that the last step still carries on."""
+        kept = self.cells[C] + self.cells[G] * self.cells[B]
+        return self.cells[G] * np.append(kept[:0:-1].cumprod()[::-1], 1) * self.cells[B, -1]
 
     def errors(self, y: np.ndarray) -> np.ndarray:
         """The one-step errors of a series whose anchor is 0."""
@@ -138,6 +146,15 @@ class Members:
         """A row of the size and the t value of each shock."""
         y, seen = self.y[member], self.seen[member]
         own = Filter(seen, self.times, self.laws[member], self.anchored, self.decay)
+        if any(shock.kind == INNOVATIONAL for shock in shocks):
+            # Removing one that stays in this member would take it from its latest level.
+            stays = own.lasting() > 0.5
+            shocks = [
+                x._replace(kind=LEVEL_SHIFT)
+                if x.kind == INNOVATIONAL and x.is_outlier and stays[x.position]
+                else x
+                for x in shocks
+            ]
         unit = np.nanmax(y) - np.nanmin(y)
         fit = own.regress(own.errors(np.where(seen, y - y[own.first], 0) / unit), shocks)
         weight = np.sqrt(own.cells[PRECISION])
@@ -158,12 +175,18 @@ class Members:
         self.cleaned[member] = y - own.response(pulses)[0] + to_come
         return np.column_stack([unit * sizes, sizes * np.sqrt(variance) / scale])
 
+    def standardised(self) -> np.ndarray:
+        """The cleaned members about their means, in units of their scales."""
+        return (self.cleaned - np.nanmean(self.cleaned, axis=1, keepdims=True)) / self.scale[
+            :, None
+        ]
+
     def projected(self, weights: np.ndarray) -> np.ndarray:
         """A mix of the cleaned members, in units of their scales.
 
         In a gap a member follows the average of the others, so that the mix keeps its spread.
         """
-        y = (self.cleaned - np.nanmean(self.cleaned, axis=1, keepdims=True)) / self.scale[:, None]
+        y = self.standardised()
         gappy, average = np.flatnonzero(~self.seen.all(axis=1)), np.zeros(len(self.times))
         for _ in range(_BRIDGINGS if len(gappy) else 0):
             for member, seen in zip(gappy, self.seen[gappy], strict=True):

@@ -29,6 +29,7 @@ _TESTS = 3.0  # a step's four candidates act as about so many independent ones
 _REACH = 8  # steps within which two candidates of one round may be the same shock
 _MOST_INFLATION = 3.0  # of the level shifts' scores, by fits that understate the persistence
 _MARGIN = 4.0  # of t², by which an innovation must beat the other kinds
+_FADED = 0.05  # of an innovation's size
 _DOUBT = 0.01  # the level at which a shock is still taken to be there, or to be shared
 
 Search = Callable[[np.ndarray], tuple[list[Shock], str]]  # of one series; it also gives a status
@@ -62,6 +63,8 @@ class Round:
         self.white = white = Whitened(
             members.residuals, max(self._n_steps - len(self._shocks) - 2, 2)
         )
+        # An innovation that has not faded by the end is left to a level shift.
+        self._unfaded = (self._filter.lasting() > _FADED) & options.allowed[LEVEL_SHIFT]
         self._least_t = least_t(COMMON, self._n_steps, options.threshold)
         chance = chance_of(OWN, self._n_steps, options.threshold)
         rest = special().betaincinv((white.evidence - white.rank) / 2, white.rank / 2, chance)
@@ -74,11 +77,16 @@ class Round:
         is_open = (fit.marks == OPEN) & (fit.variance > 1e-6) & self._members.seen.any(axis=0)
         is_open[:N_KINDS, self._filter.first + 1 :] &= self._options.allowed[:, None]
         is_open[ADDITIVE] &= self._options.allowed[ADDITIVE]
+        is_open[INNOVATIONAL, self._filter.first + 1 :] &= ~self._unfaded[self._filter.first + 1 :]
         scores = fit.score / np.sqrt(np.where(is_open, fit.variance, np.inf))
         return scores, fit.residuals * self._members.seen.any(axis=0)
 
     def common(self, search: Search) -> tuple[Proposal, str]:
         found, status = search(self._members.projected(np.ones(len(self._members.y))))
+        for k, shock in enumerate(found):
+            if shock.kind == INNOVATIONAL and self._unfaded[shock.position]:
+                scores = self._scan(np.nansum(self._members.residuals, axis=0))[0]
+                found[k] = shock._replace(kind=int(abs(scores[:N_KINDS, shock.position]).argmax()))
         old = {shock[:2] for shock in self._shocks}
         found = [x for x in found if abs(x.t_value) >= self._least_t and x[:2] not in old]
         strongest = max((shock.t_value**2 for shock in found), default=0)
