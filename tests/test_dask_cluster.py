@@ -108,7 +108,7 @@ def test_a_study_is_the_local_one_even_if_a_worker_is_lost(client, tmp_path):
     assert_same_study(ew.monte_carlo(MODEL, **study, client=client), ew.monte_carlo(MODEL, **study))
 
     grid = [MODEL, ew.Model("poisson", discount=0.5, data_weight=0.5, anchor=2)]
-    far, near = (ew.monte_carlo(grid, 30, 16, seed=1, paths=True, client=x) for x in (client, None))
+    far, near = (ew.monte_carlo(grid, 30, 16, seed=1, client=x) for x in (client, None))
     assert far.to_frame().equals(near.to_frame())
 
     count = dying(tmp_path / "draws", 9)

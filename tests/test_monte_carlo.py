@@ -218,6 +218,9 @@ def test_paths_have_the_errors_that_the_kalman_filter_predicts():
     assert table["rmse"]["smooth"] < table["rmse"]["filter"] < table["rmse"]["predict"]
     each = study.to_frame().query("method == 'smooth'")["path_bias"]
     close(table["bias_se"]["smooth"], each.std() / 20)
+    assert list(study.table().columns) == ["length", "method", "path"]  # no other has a truth
+    assert [ax.get_title("left") for ax in study.plot().axes] == ["path"]
+    plt.close("all")
     only = ew.monte_carlo(local_level, 200, 400, seed=0, rivals=rivals)
     close(only.summary()["rmse"], table["rmse"][3:])
     with pytest.raises(ValueError, match="level=80"):

@@ -221,7 +221,7 @@ class Study:
         keys, rows = list(self._cells[0].keys()), dict[tuple[Any, ...], dict[str, Any]]()
         names = {}
         for measure in measures or ["rmse"]:
-            columns = self._measured(measure)
+            columns = _known(self._measured(measure), measure)
             for k, parameter in enumerate(columns["parameter"].tolist()):
                 cell = {key: columns[key][k] for key in keys}
                 name = f"{parameter} {measure}" if len(measures) > 1 else parameter
@@ -260,6 +260,8 @@ class Study:
         for name in measures:
             checks.choice(name, "measure", drawn)
         tables = {name: self._measured(name) for name in measures}
+        if ax is None:  # given axes are one for each parameter
+            tables = {name: _known(columns, name) for name, columns in tables.items()}
         return import_module("ewfast.plots.studies").plot_precision(tables, self.level, ax)
 
     def __ewfast_save__(self) -> dict[str, Any]:
@@ -273,6 +275,13 @@ class Study:
             for model, length, method, truth, draws in record["cells"]
         ]
         return cls(cells, record["seed"], record["level"], record["n_series"])
+
+
+def _known(columns: Arrays, measure: str) -> Arrays:
+    """Without the parameters that have no such measure, as when their truth is not known."""
+    names = columns["parameter"]
+    kept = np.isin(names, names[~np.isnan(columns[measure])])
+    return {name: x[kept] for name, x in columns.items()} if kept.any() else columns
 
 
 def _count_statuses(draws: Draws) -> dict[str, int]:
