@@ -95,6 +95,16 @@ def test_nights_one_by_one_at_once_and_as_a_history_agree(fit, tmp_path):
         assert_same(nightly, other)
 
 
+def test_a_new_series_may_go_negative_where_others_do():
+    y = WIDE - 10.5
+    y["new"] -= 22
+    fit = ew.fit(y[OLD][:80], "ets", model="ANN")
+    nightly, whole = (
+        x.forecast(1).lower[95]["new"] for x in (fit.update(y[80:84]), fit.apply(y[:84]))
+    )
+    assert nightly.item() == pytest.approx(whole.item())
+
+
 def test_the_steps_that_follow_may_hold_a_new_series(fit):
     score = fit.score(panel(80, 90), follows=True)
     assert np.isfinite(score.total["new"]) and score.n_scored["new"] == 7

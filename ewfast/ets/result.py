@@ -266,7 +266,8 @@ class EtsFit(Fit[Y]):
 
     def _applied(self, batch: Batch, x: Any = None, axis: Hashable = None) -> Self:  # type: ignore[override]
         batch, places, end = self._matched(batch.to_end(), False)
-        end.floored[:], end.whole[:] = not self._support.allow_negative, True  # y alone decides
+        fitted = self._figures["status"][places] != Status.NEW  # a new one's support is the panel's
+        end.floored[fitted], end.whole[fitted] = not self._support.allow_negative, True  # y decides
         errors = self._follow(columns := self._design.columns(batch, x), end)
         figures = {name: column[places] for name, column in self._figures.items()}
         start = taken(self._start, places)._replace(floored=end.floored, whole=end.whole)
