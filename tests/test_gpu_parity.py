@@ -61,6 +61,15 @@ def test_estimators_on_host_and_resident_data(method, steps, order, rng):
     same(fetch(run(device.upload(y), **steps).mean), expected)
 
 
+def test_a_steady_start_waits_for_the_data(rng):
+    model = ew.Model("poisson", discount=0.9, data_weight=0.7, anchor=2.0, steady_start=True)
+    y = counts(rng, (20, 3))
+    y[:18, 0] = np.nan
+    expected = model.filter(y).mean
+    same(model.filter(y, device="cuda").mean, expected)
+    same(fetch(model.filter(device.upload(y)).mean), expected)
+
+
 def test_options_dtypes_and_pieces(rng, monkeypatch):
     y = rng.poisson(3, (SHAPE[0], 3, 3)).astype(np.int32)
     model = ew.Model(
