@@ -59,8 +59,9 @@ def test_an_ets_fit():
 
 
 @pytest.mark.parametrize("name", SAVED)
-def test_every_kind_and_container_gives_its_results_again(name, tmp_path):
+def test_every_kind_and_container_gives_its_results_again(name, tmp_path, monkeypatch):
     """Once as version 1 wrote it, and once more after it is saved in today's format."""
+    monkeypatch.setattr("ewfast.model.counts.MOST_PATHS", 0)  # its intervals came from paths
     ew.save(ew.load(FOLDER / "v1" / f"{name}.ewf"), tmp_path / "again.ewf")
     with np.load(FOLDER / "v1" / "results.npz") as stored:
         for path in FOLDER / "v1" / f"{name}.ewf", tmp_path / "again.ewf":
