@@ -370,9 +370,11 @@ def test_the_documented_commands(run):
     for name, content in re.findall(r"`(\w+\.csv)`[^`]*```csv\n(.*?)```", page, re.S):
         Path(name).write_text(content)
     blocks = "".join(re.findall(r"```sh\n(.*?)```", page, re.S)).replace("\\\n", "")
+    printed = ""
     for command in blocks.splitlines():
         run(command.removeprefix("ewfast ").replace("--replications 200", "--replications 2"))
+        printed += run.out
     assert len(pd.read_csv("forecast.csv")) == 24
     assert Path("fan.png").read_bytes().startswith(b"\x89PNG")
-    rows = re.findall(r"^ *(\d+) +(two_step|joint) +(\S+)", run.out, re.M)
+    rows = re.findall(r"^ *(\d+) +(two_step|joint) +(\S+)", printed, re.M)
     assert len(set(rows)) == 3 * 2 * (2 + 7)
