@@ -46,6 +46,19 @@ def test_a_few_filled_in_values_leave_counts_as_counts(rng):
     assert "not all counts" in ew.fit(y).summary().footer
 
 
+def test_returns_get_a_variance_that_moves(rng):
+    noise = rng.normal(size=(400, 4))
+    fit = ew.fit(noise * np.repeat([1, 4, 1, 8], 100)[:, None])
+    assert "took gaussian_variance" in fit.summary().footer
+    np.testing.assert_allclose(fit.forecast().upper[95], 1.96 * 8, rtol=0.45)
+    assert "took ETS" in ew.fit(noise).summary().footer
+
+
+def test_dates_across_the_columns_are_refused():
+    with pytest.raises(ValueError, match="columns of y are dates"):
+        ew.fit(dated(np.ones((30, 4))).T)
+
+
 def test_every_choice_can_be_overridden(rng):
     y = dated(rng.poisson(3 + 2 * np.sin(2 * np.pi * np.arange(70) / 7)[:, None], (70, 5)))
     assert ew.fit(y).periods == (7,) and ew.fit(y, period=1).periods == ()

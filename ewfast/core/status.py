@@ -43,6 +43,7 @@ class Choice(IntEnum):
     REAL = 4
     REAL_POOLED = 5
     ETS_OPTIONS = 6
+    RETURNS = 7
 
 
 REASONS = {
@@ -54,5 +55,7 @@ REASONS = {
     Choice.REAL: "The values are not all counts, so it took ETS.",
     Choice.REAL_POOLED: "The values are not all counts, and ETS lacks an option that was given, so "
     "it took gaussian_mean.",
+    Choice.RETURNS: "The values scatter about 0 with a variance that moves, as returns do, so it "
+    "took gaussian_variance.",
     Choice.ETS_OPTIONS: "An option of ETS was given, so it took ETS.",
 }

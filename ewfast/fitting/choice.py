@@ -1,6 +1,7 @@
 """What `ew.fit(y)` chooses: seasons from the dates, and the count model or ETS from the values."""
 
 from collections.abc import Callable, Iterator
+from datetime import date
 from functools import partial
 from typing import Any
 
@@ -23,6 +24,7 @@ _FRACTIONS = 0.1  # the share of a count's values that may not be whole, as fill
 _FEW = 10  # a series with a lower mean is one of small counts, for which ETS is no match
 _MANY = 300  # above this mean, ETS is taken unless it loses the trial clearly
 _TRIAL_SERIES, _TRIAL_STEPS, _TRIAL_WINDOWS = 48, 1000, 4
+_RETURN_STEPS = 100  # the fewest that can show a variance that moves
 _CHANCES = np.arange(1, 10) / 10
 FOR_ANY = {"period", "x"}  # the options that choose no model
 FOR_ETS = ets.Options.__annotations__.keys() - FOR_ANY
@@ -33,6 +35,13 @@ Fetch = Callable[[np.ndarray], list[np.ndarray]]
 def fit_chosen(y: Any, progress: bool | None, axis: Any, options: dict[str, Any]) -> Fit[Any]:
     """`options` are those of `ew.fit` that were given."""
     batch = unwrap(y, axis, False)
+    if (
+        axis is None
+        and batch.labels
+        and not batch.calendar
+        and isinstance(batch.labels.keys[0], date)
+    ):
+        raise ValueError("the columns of y are dates, but time must run down its rows; give y.T")
     name, reason, options = choose(batch, options, survey(batch), partial(latest, batch))
     if name == "ets":
         return note_choice(ets.fit(batch, progress=progress, **options), reason)
@@ -52,7 +61,9 @@ def choose(
     elif given.keys() - FOR_ANY or batch.implied():
         reason = Choice.COUNTS if are_counts or "exposure" in given else Choice.REAL_POOLED
     elif not are_counts:
-        reason = Choice.REAL
+        reason = (
+            Choice.RETURNS if _are_returns(fetch(_spanning(means, lengths > 0))) else Choice.REAL
+        )
     elif (means >= _FEW).sum() <= (lengths > 0).sum() / 2:
         reason = Choice.COUNTS
     else:
@@ -62,7 +73,8 @@ def choose(
         period = () if all(str(name).endswith("N") for name in names) else period
         return "ets", reason, {"period": period or 1, "model": "combine"} | given
     own = {"period": _with_harmonics(period), "pool": "partial", "tries": "period" not in given}
-    return "gaussian_mean" if reason == Choice.REAL_POOLED else COUNTS, reason, own | given
+    families = {Choice.REAL_POOLED: "gaussian_mean", Choice.RETURNS: "gaussian_variance"}
+    return families.get(reason, COUNTS), reason, own | given
 
 
 def seasons_of(batch: Batch, n_steps: int) -> tuple[str, ...]:
@@ -105,15 +117,36 @@ def survey(batch: Batch) -> tuple[np.ndarray, np.ndarray, bool]:
     return means, spans, bool(least >= 0 and surplus.sum() <= 0 and surplus.max(initial=0) <= 2)
 
 
+def _spanning(means: np.ndarray, among: np.ndarray) -> np.ndarray:
+    """A sample of the series that are marked `among`, from the least mean to the greatest."""
+    order = np.flatnonzero(among)[np.argsort(means[among], kind="stable")]
+    count = min(_TRIAL_SERIES, len(order))
+    return order[((np.arange(count) + 0.5) * len(order) / count).astype(int)]
+
+
+def _are_returns(sample: list[np.ndarray]) -> bool:
+    """Whether the series scatter about 0 with no memory, but large values follow large ones."""
+    series = [x[np.isfinite(x)] for x in sample]
+    series = [x for x in series if len(x) >= _RETURN_STEPS and abs(x).std() > 0]
+    if 2 * len(series) <= len(sample):
+        return False
+
+    def memory(x: np.ndarray, lag: int) -> float:
+        return np.mean((x[lag:] - x.mean()) * (x[:-lag] - x.mean())) / x.var()
+
+    flat = np.mean([abs(x.mean()) < 0.2 * x.std() and abs(memory(x, 1)) < 0.2 for x in series])
+    clustering = np.mean([memory(abs(x), lag) for x in series for lag in range(1, 6)])
+    return bool(flat >= 0.9 and clustering > max(0.04, 3 / np.sqrt(5 * sum(map(len, series)))))
+
+
 def _trial(batch: Batch, means: np.ndarray, period: Any, fetch: Fetch) -> Choice:
     """Both models forecast the last steps of a sample of the series, from the steps before.
 
     The trial is noisy, so the model that suits counts of this size stays unless the other one's
     quantile loss is clearly lower: by one standard error for the count model, and two for ETS.
     """
-    order = np.argsort(means, kind="stable")[(means == 0).sum() :]
-    count = min(_TRIAL_SERIES, len(order))
-    chosen = order[((np.arange(count) + 0.5) * len(order) / count).astype(int)]
+    chosen = _spanning(means, means != 0)
+    count = len(chosen)
     steps = [season.period for season in Design.read(batch, period or None).seasons]
     sample = _side_by_side(fetch(chosen))
     typical = int(np.median((~np.isnan(sample)).sum(axis=0)))

@@ -24,7 +24,10 @@ def exposure_of(batch: Batch, kind: int, given: Any, name: str = "exposure") -> 
     """The one that is given or that y carries, in a form that broadcasts against y."""
     implied = {} if batch.ahead else batch.implied()
     for other in implied.keys() - {"exposure"}:
-        raise ValueError(f"y carries {other}, but this fit takes evenly spaced, unweighted steps")
+        raise ValueError(
+            f"y carries {other}, but this fit takes evenly spaced, unweighted steps; name a "
+            "family, with no seasons, covariates or partial pooling"
+        )
     if given is not None and implied:
         raise ValueError("y carries its own exposure; do not give exposure as well")
     if given is None and not implied:
