@@ -248,6 +248,17 @@ def test_unpooled_series_are_as_they_are_alone(shop):
     np.testing.assert_allclose(whole.mean["s5"], alone.mean["s5"], rtol=1e-12)
 
 
+@pytest.mark.parametrize("long", [False, True])
+def test_the_plug_in_model_keeps_its_labels(shop, long):
+    y = shop[0].iloc[:, 5:].rename_axis(index="day", columns="item")
+    table = y.stack().reset_index(name="sold")
+    panel = ew.Panel.from_long(table, id="item", time="day", value="sold")
+    fit = ew.fit(panel if long else y, "negative_binomial", pool="partial")
+    own = {name: np.asarray(fit.to_frame()[name])[2] for name in (*USUAL, "r")}
+    alone = ew.Model(ew.families.NegativeBinomial(r=own.pop("r")), **own)
+    np.testing.assert_allclose(fit.model.score(y[["s7"]]).total, alone.score(y["s7"]).total)
+
+
 def test_exposure_scales_the_forecast(rng):
     exposure = rng.uniform(1, 50, (100, 5))
     fit = ew.fit(rng.poisson(0.2 * exposure), exposure=exposure)

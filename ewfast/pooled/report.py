@@ -1,12 +1,11 @@
 """A fit's estimates in the user's units, and in words."""
 
-from typing import Any
-
 import numpy as np
 
 from ewfast_kernels.pooled import laws, level
 from ewfast_kernels.pooled.laws import LOCATION
 
+from ..data import Batch
 from ..effects import Design
 from ..families import family_of
 from ..model.model import Model
@@ -16,6 +15,7 @@ from .members import Members
 from .models import COUNTS, RARE_IF_SMOOTH, specification_of
 from .setting import Setting
 
+_OF_MODEL = "discount", "data_weight", "anchor"
 _POOLS = {
     "partial": "Each series has its own parameters, drawn toward those of {}.",
     "none": "Each series was fitted alone.",
@@ -52,10 +52,13 @@ def estimates(setting: Setting, members: Members) -> tuple[Arrays, Arrays]:
     return values, errors
 
 
-def model_of(name: str, params: dict[str, Any]) -> Model:
-    family = family_of(name)
-    family = type(family)(**{constant: params[constant] for constant in family.constants})
-    return Model(family, **{key: params[key] for key in ("discount", "data_weight", "anchor")})
+def model_of(name: str, values: Arrays, form: Batch) -> Model:
+    """It knows its series by the labels of `form`, if that has any."""
+    family, shape = family_of(name), form.grid.shape
+    own = {key: x.reshape(shape) for key, x in values.items()}
+    family = type(family)(**{constant: own[constant] for constant in family.constants})
+    model = Model(family, **{key: own[key] for key in _OF_MODEL})
+    return Model.of(model.parameters.with_columns({}, form))
 
 
 def prior_table(setting: Setting, design: Design) -> Table:

@@ -98,7 +98,7 @@ class PooledFit(Fit[Y]):
         """The plug-in model of the level, without the effects."""
         if self._setting.model == COUNTS:
             raise AttributeError("the count model is no single Model; see params and summary()")
-        return report.model_of(self._setting.model, self.params)
+        return report.model_of(self._setting.model, self._estimates()[0], self._form)
 
     @property
     def periods(self) -> tuple[float, ...]:
