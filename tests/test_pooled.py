@@ -254,7 +254,7 @@ def test_the_plug_in_model_keeps_its_labels(shop, long):
     table = y.stack().reset_index(name="sold")
     panel = ew.Panel.from_long(table, id="item", time="day", value="sold")
     fit = ew.fit(panel if long else y, "negative_binomial", pool="partial")
-    own = {name: np.asarray(fit.to_frame()[name])[2] for name in (*USUAL, "r")}
+    own = fit.to_frame().set_index("item").loc["s7", [*USUAL, "r"]].to_dict()
     alone = ew.Model(ew.families.NegativeBinomial(r=own.pop("r")), **own)
     np.testing.assert_allclose(fit.model.score(y[["s7"]]).total, alone.score(y["s7"]).total)
 
