@@ -28,6 +28,12 @@ def runs(sizes: np.ndarray, most: float) -> Iterator[slice]:
         start = stop
 
 
+def evenly_from(order: np.ndarray, count: int) -> np.ndarray:
+    """At most `count` items that span `order`: the middle one of each equal stretch."""
+    count = min(count, len(order))
+    return order[((np.arange(count) + 0.5) * len(order) / count).astype(int)]
+
+
 class Block:
     """Consecutive series, in C order. Its arrays have a row for each cell and the series end to
     end: series i has the columns `offsets[i]` to `offsets[i + 1]`.

@@ -1,6 +1,6 @@
 """What `ew.fit(y)` chooses: seasons from the dates, and the count model or ETS from the values."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from datetime import date
 from functools import partial
 from typing import Any
@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from .. import ets
-from ..core.blocks import Block, lengths_of, runs
+from ..core.blocks import Block, evenly_from, lengths_of, runs
 from ..core.dispatch import runs_on
 from ..core.status import Choice
 from ..data import Batch, unwrap
@@ -93,17 +93,13 @@ def _with_harmonics(period: Any) -> Any:
     return period or None
 
 
-def _blocks(batch: Batch) -> Iterator[tuple[Block, np.ndarray]]:
-    for series in runs(lengths_of(batch), 16 * BLOCK_VALUES):
-        block = Block(batch, series)
-        yield block, block.per_step(batch.values)[0]
-
-
 def survey(batch: Batch) -> tuple[np.ndarray, np.ndarray, bool]:
     """Each series' mean and its steps from the first value on; and whether all are counts."""
     means, spans, n_fractions, n_others = np.zeros((4, len(lengths_of(batch))))
     least = 0.0
-    for block, values in _blocks(batch):
+    for series in runs(lengths_of(batch), 16 * BLOCK_VALUES):
+        block = Block(batch, series)
+        values = block.per_step(batch.values)[0]
         seen = np.isfinite(values)
         values[~seen] = 0.0
         least = values.min(initial=least)
@@ -120,8 +116,7 @@ def survey(batch: Batch) -> tuple[np.ndarray, np.ndarray, bool]:
 def _spanning(means: np.ndarray, among: np.ndarray) -> np.ndarray:
     """A sample of the series that are marked `among`, from the least mean to the greatest."""
     order = np.flatnonzero(among)[np.argsort(means[among], kind="stable")]
-    count = min(_TRIAL_SERIES, len(order))
-    return order[((np.arange(count) + 0.5) * len(order) / count).astype(int)]
+    return evenly_from(order, _TRIAL_SERIES)
 
 
 def _are_returns(sample: list[np.ndarray]) -> bool:

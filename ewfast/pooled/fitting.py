@@ -8,6 +8,7 @@ import numpy as np
 
 from ewfast_kernels.pooled.laws import COUNT
 
+from ..core.blocks import evenly_from
 from ..core.status import Status
 from ..data.groups import Groups
 from ..support.progress import progress_bar
@@ -100,8 +101,7 @@ class _Search:
         if (self._request.pool != "partial" and self._data.in_memory) or not len(order):
             return order
         steps = np.clip(lengths.sum() / 10, *_SAMPLE_STEPS)
-        count = min(int(np.clip(steps / lengths[order].mean(), *_SAMPLE_SERIES)), len(order))
-        return order[((np.arange(count) + 0.5) * len(order) / count).astype(int)]
+        return evenly_from(order, int(np.clip(steps / lengths[order].mean(), *_SAMPLE_SERIES)))
 
     def prior(self) -> tuple[Prior, np.ndarray]:
         """The prior, and every series' first deviation from its mean."""
