@@ -18,7 +18,7 @@ bench: .venv/installed-bench
 	$(BIN)/python -m bench --rows="$(ROWS)" --shape="$(SHAPE)"
 
 # Parity with the CPU, then the GPU's benchmark rows, written to OUT as they come. With no network:
-# make gpu WHEELS=folder, where the folder holds what PYTHON lacks. See docs/gpu.md.
+# make gpu WHEELS=folder, where the folder holds what PYTHON lacks. See docs/scaling.md.
 OUT ?= bench/results
 ifdef WHEELS
 GPU_PYTHON := PYTHONPATH="$(CURDIR):$(CURDIR)/kernels:$(CURDIR)/.venv-wheels" $(PYTHON) -u

@@ -1,4 +1,4 @@
-"""Panels and studies on Dask. The calls and the kernels are the usual ones. See docs/dask.md."""
+"""Panels and studies on Dask. The calls and the kernels are the usual ones. See docs/scaling.md."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any

@@ -7,7 +7,7 @@ import numpy as np
 
 from ewfast_kernels.ets.recursion import ALPHA, BETA, GAMMA, LEVEL, PHI, RINGS, SLOPE
 
-# These were set on series simulated from known models, with an eye on M3. See docs/ets.md.
+# These were set on series simulated from known models, with an eye on M3. See docs/method.md.
 _UNSEEN_GAIN = 8.0  # estimates of α pile up at 0, and hide a true gain of up to about this over n
 _MOVING_SLOPE = 3.0  # so do those of β: what a slope may move, in variances of a fixed one
 _ABSENT_SLOPE = 2.0  # a trend that lost the contest, at even odds: half of 1 + _MOVING_SLOPE

@@ -1,5 +1,5 @@
 """Values that are improbable under the one-step forecast, judged against a baseline that does not
-learn from them. See docs/alarms.md.
+learn from them. See docs/nightly.md.
 """
 
 import copy

@@ -49,7 +49,7 @@ class Fit(ABC, Generic[Y]):
 
     @property
     def status(self) -> PerSeriesResult:
-        """How the fit went: usually "converged". docs/fitting.md lists the other words."""
+        """How the fit went: usually "converged". docs/results.md lists the other words."""
         return self._per_series(WORDS[self._figures["status"]])
 
     @property
