@@ -195,6 +195,7 @@ def test_shortcuts_equal_the_public_calls(monkeypatch):
         frame[["a"]],
         frame.set_index("day")["a"],
         pl.DataFrame({"a": [9, None], "b": 1}),
+        pl.DataFrame(np.arange(1024.0 * 16).reshape(1024, 16)),
         frame[["a", "day", "b"]].astype({"day": str}),
         frame.assign(day=frame.day.dt.tz_localize("Europe/Paris")),
         frame.assign(day=frame.day.dt.to_period("D")),
@@ -210,7 +211,8 @@ def test_shortcuts_equal_the_public_calls(monkeypatch):
         def __getattr__(self, name):
             return getattr(self.frame, name.replace("_", "gone", name.startswith("_")))
 
-    for name in "pandas_arrays", "pandas_column", "is_one_array", "polars_columns_joined":
+    readers = "pandas_arrays", "pandas_column", "is_one_array"
+    for name in *readers, "polars_columns_joined", "polars_addresses":
         function = getattr(shortcuts, name)
         monkeypatch.setattr(shortcuts, name, lambda x, *more, f=function: f(Renamed(x), *more))
     monkeypatch.setitem(sys.modules, "pandas.api.internals", None)

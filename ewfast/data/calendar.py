@@ -77,7 +77,7 @@ class Calendar:
     @classmethod
     def of_rows(cls, native: Any, name: Hashable, library: str) -> "Calendar":
         """As `of_column`, and quicker, for a library's own column or index of distinct times."""
-        if (texts := tables.as_arrow_text(native)) is not None:
+        if (texts := tables.as_texts(native)) is not None:
             dates = parse_dates(texts, f"the time column {name!r}")
             return cls(dates.times, name, library, dates.zone)
         if (

@@ -5,20 +5,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ewfast_kernels.traversal.plan import Columns
-
-from ..support import checks
 from ..support.libraries import library_of
-from . import shortcuts, tables
+from . import arrow, shortcuts, tables
+from .buffers import Buffers, gains_in_place, joined
 from .calendar import holds_times
 from .dtypes import usual_column
 from .labels import Labels
 from .order import LONG_TABLES
 
-_LONG = 1 << 10  # rows. A shorter column is copied sooner than Python finds its buffer.
-_MANY = 16  # columns. Fewer are cut into blocks of time, which needs one array.
-_POLARS_SMALL = {"Int16", "Int8", "UInt16"}  # with nulls, Polars gives these as float32
-_POLARS_NUMBERS = {"Float64", "Float32", "Int64", "Int32", "UInt32", *_POLARS_SMALL}
+# The types of Polars that the kernels read as they are.
+_POLARS_NUMBERS = {
+    name: np.dtype(name.lower())
+    for name in ("Float64", "Float32", "Int64", "Int32", "Int16", "Int8", "UInt32", "UInt16")
+}
 
 
 class Read(NamedTuple):
@@ -69,38 +68,58 @@ def _read_pandas(y: Any) -> Read:
     for place in odd:
         arrays[place] = shortcuts.pandas_column(y, place)
     if (at := _sorted_out(arrays, odd, names)) is None:
-        return Read(_joined(arrays, len(y)), Labels.of_index(names))
+        return Read(joined(arrays, len(y)), Labels.of_index(names))
     dates, others = arrays.pop(at), names.delete(at) if at else names[1:]
-    return Read(_joined(arrays, len(y)), Labels.of_index(others), dates, names[at], at)
+    return Read(joined(arrays, len(y)), Labels.of_index(others), dates, names[at], at)
 
 
 def _read_polars(y: Any) -> Read:
-    names, dtypes = y.columns, y.dtypes
-    dated: tuple[Any, ...] = ()
-    kinds = {kind for kind in set(map(type, dtypes)) if kind.__name__ not in _POLARS_NUMBERS}
-    odd = [k for k, dtype in enumerate(dtypes) if type(dtype) in kinds]
-    columns = {place: y.to_series(place) for place in odd}
-    if (at := _sorted_out(columns, odd, names)) is not None:
-        y, dated = y.clone(), (columns[at], names.pop(at), at)
-        y.drop_in_place(dated[1])
-    is_plain = names and len(odd) == (at is not None)
-    if is_plain and len(set(map(type, dtypes)) - kinds) == 1 and _is_copied(y):
-        whole = shortcuts.polars_columns_joined(y)  # quicker than a call for each column
-        if type(whole.dtype).__name__ in _POLARS_SMALL and whole.has_nulls():
-            whole = whole.cast(float)
-        values = whole.to_numpy().reshape(len(names), len(y)).T
-    elif is_plain and len(y) < _LONG:
-        values = y.to_numpy()
+    names, types = y.columns, list(map(type, y.dtypes))
+    plain = {kind for kind in set(types) if kind.__name__ in _POLARS_NUMBERS}
+    columns = {k: y.to_series(k) for k, kind in enumerate(types) if kind not in plain}
+    at = _sorted_out(columns, list(columns), names)
+    dated = () if at is None else (columns.pop(at), names.pop(at), at)
+    places = [place for place in range(len(types)) if place != at]
+    if len(plain) == 1 and not columns:
+        values = _of_one_type(y, places, _POLARS_NUMBERS[plain.pop().__name__])
+    elif plain and not columns and len(y) < arrow.LONG_CHUNK:
+        values = np.empty((len(y), len(places)), order="F")
+        for kind in plain:
+            own = [k for k, place in enumerate(places) if types[place] is kind]
+            values[:, own] = _copied(y, [places[k] for k in own])
     else:
-        places = (place for place in range(len(dtypes)) if place != at)
-        pairs = zip(places, y.get_columns(), strict=True)
-        values = _joined([columns[k] if k in columns else x.to_numpy() for k, x in pairs], len(y))
+        arrays = [columns[k] if k in columns else _with_nans(y.to_series(k)) for k in places]
+        values = joined(arrays, len(y))
     return Read(values, Labels(names, library="polars"), *dated)
 
 
-def _is_copied(y: Any) -> bool:
-    """Whether a Polars frame cannot be read in place, or is too small to gain from it."""
-    return len(y) < _LONG or y.width < _MANY or y.n_chunks() > 1 or any(y.null_count().row(0))
+def _of_one_type(y: Any, places: list[int], dtype: np.dtype) -> Buffers | np.ndarray:
+    is_whole = gains_in_place(len(y), len(places)) and y.to_series(places[0]).n_chunks() == 1
+    if is_whole and not any(y.null_count().row(0)):
+        addresses, owner = shortcuts.polars_addresses(y, places)
+        return Buffers(addresses, len(y), dtype, owner)
+    return _copied(y, places)
+
+
+def _copied(y: Any, places: list[int]) -> np.ndarray:
+    """Polars columns of one dtype. They are converted as one, which saves a call for each."""
+    whole = shortcuts.polars_columns_joined(y, places)
+    return _with_nans(whole).reshape(len(places), len(y)).T
+
+
+def _with_nans(column: Any) -> np.ndarray:
+    """A Polars column with NaN for its nulls. Its `to_numpy` would convert one value at a time."""
+    if not column.has_nulls():
+        return column.to_numpy()
+    dtype = _POLARS_NUMBERS[type(column.dtype).__name__]
+    real = np.float32 if dtype == np.float32 else np.float64
+    if len(column) < arrow.LONG_CHUNK:
+        return column.to_numpy().astype(real, copy=False)
+    values = np.empty(len(column), real)
+    for rows, chunk in arrow.chunks(column):
+        values[rows] = chunk.numbers(dtype)
+        values[rows][chunk.nulls()] = np.nan
+    return values
 
 
 def _read_arrow(y: Any) -> Read:
@@ -109,20 +128,7 @@ def _read_arrow(y: Any) -> Read:
     columns = [x.to_numpy() if is_plain else x for x, is_plain in zip(columns, plain, strict=True)]
     at = _sorted_out(columns, [k for k, is_plain in enumerate(plain) if not is_plain], names)
     dated = () if at is None else (columns.pop(at), names.pop(at), at)
-    return Read(_joined(columns, len(y)), Labels(names, library="pyarrow"), *dated)
-
-
-def _joined(arrays: list[np.ndarray], n_rows: int) -> Any:
-    in_place = n_rows >= _LONG and len(arrays) >= _MANY and Columns.can_hold(arrays)
-    in_place = in_place and arrays[0].dtype.isnative and arrays[0].dtype.char not in "eg"
-    return Columns(arrays) if in_place else side_by_side(arrays, n_rows)
-
-
-def side_by_side(arrays: list[np.ndarray], n_rows: int) -> np.ndarray:
-    single = bool(arrays) and all(array.dtype == np.float32 for array in arrays)
-    checks.fits_in_memory(8 * n_rows * len(arrays), "y")
-    joined = np.concatenate(arrays or [np.empty(0)], dtype=np.float32 if single else np.float64)
-    return joined.reshape(len(arrays), n_rows).T
+    return Read(joined(columns, len(y)), Labels(names, library="pyarrow"), *dated)
 
 
 def frame_of_columns(array: np.ndarray, names: list[Any], library: str) -> Any:

@@ -2,6 +2,7 @@
 
 import datetime as dt
 import re
+import sys
 import zoneinfo
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -11,8 +12,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ewfast_kernels import iso_days
+
 from ..support.errors import InputError, Option
 from ..support.libraries import library_of
+from . import arrow
 
 _ISO = re.compile(r"\d{4}-\d\d(-\d\d([T ]\d\d:\d\d(:\d\d(\.\d{1,9})?)?)?)?", re.ASCII)
 _DIGITS_AS_ZERO = bytes.maketrans(b"123456789", b"0" * 9)
@@ -81,11 +85,14 @@ def are_numeral_dates(texts: Sequence[str]) -> bool:
 
 
 def parse_dates(texts: Any, name: str = "the time", form: str | None = None) -> Dates:
-    """Read a sequence or an Arrow array of text, in the `form` of strptime or the one it shows."""
-    if library_of(texts) == "pyarrow":
-        if form is None and (dates := _iso_in_arrow(texts)):
+    """Read text in the `form` of strptime, or in the one that it shows.
+
+    `texts` is a sequence, an Arrow array or a Polars column.
+    """
+    if library := library_of(texts):
+        if form is None and (dates := _iso_days(texts) or _iso_stamps(texts)):
             return dates
-        texts = texts.to_pylist()
+        texts = texts.to_list() if library == "polars" else texts.to_pylist()
     if form is None and (dates := _iso(texts)):
         return dates
     try:
@@ -110,18 +117,28 @@ class _Unread(Exception):
 # ISO 8601 without an offset, which is most text and has to be quick
 
 
-def _iso_in_arrow(texts: Any) -> Dates | None:
-    arrow, compute = import_module("pyarrow"), import_module("pyarrow.compute")
-    first = texts[0].as_py() if len(texts) else None
+def _iso_days(texts: Any) -> Dates | None:
+    """Arrow's own cast would take half as long as the filter of 30 columns."""
+    days = np.empty(len(texts), np.int64)
+    for rows, chunk in arrow.chunks(texts):
+        found = chunk.texts(iso_days.WIDTH)
+        if found is None or not iso_days.read(*found, days[rows]):
+            return None
+    return Dates(days.view("M8[D]"))
+
+
+def _iso_stamps(texts: Any) -> Dates | None:
+    if (pyarrow := sys.modules.get("pyarrow")) is None:
+        return None
+    texts = texts.to_arrow() if library_of(texts) == "polars" else texts
+    compute, first = import_module("pyarrow.compute"), texts[0].as_py()
     if not first or len(first) < 10:
         return None
-    kinds, zone = [arrow.date32()] * (len(first) == 10) + [arrow.timestamp("us")], None
-    if first.endswith("Z") and compute.all(compute.ends_with(texts, "Z")).as_py():
-        kinds, zone = [arrow.timestamp("us", "UTC")], "UTC"
-    for kind in kinds:
-        with suppress(arrow.ArrowException):
-            texts[:1].cast(kind)  # Arrow is slow to fail on many cells
-            return Dates(np.asarray(texts.cast(kind)), zone)
+    is_utc = first.endswith("Z") and compute.all(compute.ends_with(texts, "Z")).as_py()
+    kind = pyarrow.timestamp("us", "UTC" if is_utc else None)
+    with suppress(pyarrow.ArrowException):
+        texts[:1].cast(kind)  # Arrow is slow to fail on many cells
+        return Dates(np.asarray(texts.cast(kind)), kind.tz)
     return None
 
 

@@ -5,6 +5,7 @@ for a version that has renamed them.
 """
 
 import sys
+from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any
 
@@ -68,15 +69,27 @@ def pandas_dated(array: np.ndarray, index: Any, columns: Any, place: int, dates:
     return frame
 
 
-def polars_columns_joined(frame: Any) -> Any:
-    """Columns of one dtype, end to end."""
+def polars_columns_joined(frame: Any, places: Iterable[int]) -> Any:
+    """The columns at `places`, which have one dtype, end to end. They are not copied."""
     polars = sys.modules["polars"]
     with suppress(AttributeError):
-        whole, *others = frame._df.get_columns()
+        whole, *others = map(frame._df.get_columns().__getitem__, places)
         for column in others:
             whole.append(column)
         return polars.Series._from_pyseries(whole)
-    return polars.concat(frame.get_columns())
+    return polars.concat(map(frame.to_series, places))
+
+
+def polars_addresses(frame: Any, places: Iterable[int]) -> tuple[list[int], Any]:
+    """Where the columns at `places` lie, and what keeps that memory alive.
+
+    They hold numbers, and no nulls. A column in several chunks is copied.
+    """
+    with suppress(AttributeError):
+        columns = list(map(frame._df.get_columns().__getitem__, places))
+        return [column.as_single_ptr() for column in columns], columns
+    arrays = [frame.to_series(place).to_numpy() for place in places]
+    return [array.ctypes.data for array in arrays], arrays
 
 
 def polars_frame(flat: np.ndarray, names: list[str]) -> Any:

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Hashable, Mapping
+from contextlib import suppress
 from importlib import import_module
 from importlib.util import find_spec
 from typing import Any
@@ -72,16 +73,21 @@ def in_numpy(dtype: Any, kinds: str) -> bool:
     return isinstance(dtype, np.dtype) and dtype.kind in kinds
 
 
-def as_arrow_text(native: Any) -> Any:
-    """A column of text with no nulls as an Arrow array, where that is cheap. Otherwise None."""
+def as_texts(native: Any) -> Any:
+    """A column of text with no nulls as Arrow or Polars holds it, if that is cheap. Else None."""
     arrow, library = sys.modules.get("pyarrow"), library_of(native)
+    if library == "polars":
+        is_text = type(native.dtype).__name__ == "String"
+        return native if is_text and len(native) and not native.has_nulls() else None
     if arrow is None or not len(native):
         return None
     if library == "pandas":
-        in_arrow = getattr(native.dtype, "storage", None) == "pyarrow"
-        native = native.array.__arrow_array__() if in_arrow else None
-    elif library == "polars":
-        native = native.to_arrow() if type(native.dtype).__name__ == "String" else None
+        values, native = native.array, None
+        if getattr(values.dtype, "storage", None) == "pyarrow":
+            native = values.__arrow_array__()
+        elif values.dtype.name in ("object", "str", "string") and isinstance(values[0], str):
+            with suppress(arrow.ArrowException, UnicodeError):  # not all are text
+                native = arrow.array(np.asarray(values))
     is_text = getattr(native, "type", None) in (arrow.string(), arrow.large_string())
     return native if is_text and not native.null_count else None
 

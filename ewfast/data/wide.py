@@ -10,14 +10,14 @@ from typing import Any, Self
 import narwhals as nw
 import numpy as np
 
-from ewfast_kernels.traversal.plan import Columns
 from ewfast_kernels.traversal.stage import Grid
 
 from ..support.libraries import library_of
 from . import order, shortcuts, tables
 from .batch import Batch
+from .buffers import Buffers
 from .calendar import Calendar, is_time
-from .columns import frame_of_columns, read_columns, side_by_side
+from .columns import frame_of_columns, read_columns
 from .frequency import Frequency
 from .labelled import by_label
 from .labels import Labels
@@ -32,7 +32,11 @@ class Wide(Batch):
     index: Any = None  # of the steps, if the data came from pandas
     dates: Any = None  # the column of dates, as it came
     time_place: int | None = None  # of that column among the others
-    _columns: Columns | None = None
+    _buffers: Buffers | None = None
+    _header: tuple[Any, Any] = (
+        None,
+        None,
+    )  # the labels, and pandas' columns with the dates' among them
     TAG = "wide"
     _SAVED = (*Batch._SAVED, "time_place")
 
@@ -60,6 +64,8 @@ class Wide(Batch):
         batch.library, batch.index, batch.dates, batch.time_place = library, index, dates, place
         if dates is not None:
             batch.calendar = Calendar.of_rows(dates, name, library)
+            if library == "pandas":
+                batch._header = names, y.columns
             if ordered and name == "ds" and names and "unique_id" in names.keys:
                 raise ValueError(f"y has the columns 'unique_id' and 'ds'; {order.LONG_TABLES}")
         if ordered and (dates is not None or not _rises(index)):
@@ -93,28 +99,28 @@ class Wide(Batch):
             order.check_no_skips(self.index)
 
     def _column(self, place: int) -> np.ndarray:
-        if self._columns is not None:
-            return self._columns.buffers[place]
+        if self._buffers is not None:
+            return self._buffers.array(place)
         return self.values[:, place, 0] if self.grid.shape else self.values[:, place]
 
     @classmethod
     def _of_values(cls, values: Any, axis: Any, vector: bool) -> Self:
-        if isinstance(values, Columns):
+        if isinstance(values, Buffers):
             if axis == 0 and not vector:
                 batch = cls(values, Grid(values.shape[0], values.shape[1:2]))
-                batch._columns = vars(batch).pop("values")
+                batch._buffers = vars(batch).pop("values")
                 return batch
-            values = side_by_side(values.buffers, values.shape[0])
+            values = values.copied()
         return cls.of_array(values, axis, vector)
 
     @cached_property
     def values(self) -> np.ndarray:  # type: ignore[override]
         """Separate columns are copied into one array only if it is asked for."""
-        assert self._columns is not None
-        return side_by_side(self._columns.buffers, self.grid.n_steps)[..., None]
+        assert self._buffers is not None
+        return self._buffers.copied()[..., None]
 
     def in_place(self) -> Any:
-        return self.values if "values" in vars(self) else self._columns
+        return self.values if "values" in vars(self) else self._buffers
 
     def _layout(self) -> tuple[tuple[int, ...], tuple[int, ...]]:
         if "values" in vars(self):
@@ -213,7 +219,9 @@ class Wide(Batch):
             flat = array.reshape(len(array), len(columns))
             if self.time_place is not None and self.calendar is not None and columns.nlevels == 1:
                 place = min(self.time_place, len(columns))
-                columns = columns.insert(place, self.calendar.name)
+                labels, header = self._header
+                is_kept = labels is self.labels and not cells
+                columns = header if is_kept else columns.insert(place, self.calendar.name)
                 return shortcuts.pandas_dated(flat, index, columns, place, self._dates().array)
             result = pandas.DataFrame(flat, index, columns, copy=False)
         if self.time_place is not None and self.calendar is not None and result.ndim == 2:
@@ -265,7 +273,7 @@ class Wide(Batch):
         return super().after(form)
 
     def without_values(self) -> Self:
-        return super().without_values().replaced(index=None, dates=None, _columns=None)
+        return super().without_values().replaced(index=None, dates=None, _buffers=None)
 
 
 def labelled_series(batch: Batch, array: np.ndarray) -> Any:

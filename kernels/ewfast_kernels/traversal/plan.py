@@ -58,30 +58,6 @@ class Geometry(NamedTuple):
     dtype: np.dtype
 
 
-class Columns:
-    """Series in separate contiguous buffers, which a stage reads in place as (steps, series, 1).
-
-    In place of a stride, the axis of series has each buffer's distance from the first, in items.
-    Those are the bytes of an int64 array, so that a plan can be looked up by them.
-    """
-
-    def __init__(self, buffers: list[np.ndarray]) -> None:
-        """The caller has checked `can_hold`."""
-        first, size = buffers[0], buffers[0].itemsize
-        self.buffers, self.dtype, self.ctypes = buffers, first.dtype, first.ctypes
-        addresses = np.array([buffer.ctypes.data for buffer in buffers], np.int64)
-        distances = (addresses - addresses[0]) // size
-        self.shape, self.strides = (len(first), len(buffers), 1), (size, distances.tobytes(), 0)
-
-    @staticmethod
-    def can_hold(buffers: list[np.ndarray]) -> bool:
-        shape, dtype, strides = buffers[0].shape, buffers[0].dtype, (buffers[0].itemsize,)
-        return all(
-            x.shape == shape and x.dtype == dtype and x.strides == strides and x.flags.aligned
-            for x in buffers
-        )
-
-
 def _series_stride(shape: tuple[int, ...], strides: list[int]) -> int | np.ndarray:
     """The one stride that walks these axes in C order, or else the offset of every series."""
     axes = [(length, stride) for length, stride in zip(shape, strides, strict=True) if length > 1]
@@ -163,7 +139,7 @@ class Plan:
         if ragged and grid.offsets is not None:
             record[SERIES_STRIDE] = record[STEP_STRIDE]
             self._point(at + STARTS, grid.offsets)
-        elif strides and isinstance(strides[0], bytes):
+        elif strides and isinstance(strides[0], bytes):  # each series' own distance, in items
             record[SERIES_STRIDE] = geometry.dtype.itemsize
             self._point(at + STARTS, np.frombuffer(strides[0], np.int64))
         elif isinstance(across := _series_stride(grid.shape, strides), np.ndarray):
