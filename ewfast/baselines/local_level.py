@@ -1,7 +1,6 @@
 """A random walk seen through noise, by the Kalman filter and smoother."""
 
 from collections.abc import Mapping
-from statistics import NormalDist
 from typing import Any, Self, Unpack
 
 import numpy as np
@@ -20,6 +19,7 @@ from ..plots.curves import Chart, of_series
 from ..results.score import Score, score_from
 from ..results.steps import Column, Steps
 from ..support import checks
+from ..support.text import as_keywords
 from ..support.types import DataOptions, Duration, Values, Y
 from .level_fit import fitted_variances
 
@@ -46,7 +46,7 @@ class Level(Steps[Y]):
 
 
 def _band(columns: Mapping[str, np.ndarray], level: float) -> tuple[np.ndarray, np.ndarray]:
-    margin = NormalDist().inv_cdf(checks.tails(level)[1]) * np.sqrt(columns["variance"])
+    margin = checks.deviations(level) * np.sqrt(columns["variance"])
     return columns["mean"] - margin, columns["mean"] + margin
 
 
@@ -72,10 +72,9 @@ class LocalLevel:
     def __init__(
         self, noise_variance: Values, level_variance: Values, *, time_unit: Duration | None = None
     ) -> None:
-        self._variances = noise, level = (
-            PerSeries(noise_variance, "noise_variance"),
-            PerSeries(level_variance, "level_variance"),
-        )
+        noise = PerSeries(noise_variance, "noise_variance")
+        level = PerSeries(level_variance, "level_variance")
+        self._variances = noise, level
         noise.require((noise.values > 0) & (noise.values < np.inf), "positive and finite")
         level.require((level.values >= 0) & (level.values < np.inf), "finite and 0 or more")
         self.time_unit = read_time_unit(time_unit)
@@ -121,10 +120,8 @@ class LocalLevel:
         return dict(zip(keys, words.ravel().tolist(), strict=True)) if keys else words
 
     def __repr__(self) -> str:
-        with np.printoptions(threshold=6, precision=5):
-            shown = [f"{each.name}={each.values}" for each in self._variances]
-        shown += [f"time_unit={self.time_unit}"] * (self.time_unit is not None)
-        return f"LocalLevel({', '.join(shown)})"
+        variances = {each.name: each.values for each in self._variances}
+        return f"LocalLevel({as_keywords(variances | {'time_unit': self.time_unit})})"
 
     @property
     def discount(self) -> Any:

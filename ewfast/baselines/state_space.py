@@ -59,10 +59,8 @@ class StateSpace:
         initial_mean: ArrayLike = 0.0,
         initial_covariance: ArrayLike | None = None,
     ) -> None:
-        self._is_vector, self._is_named = (
-            not isinstance(channels, str),
-            isinstance(channels, Mapping),
-        )
+        self._is_vector = not isinstance(channels, str)
+        self._is_named = isinstance(channels, Mapping)
         if isinstance(channels, str):
             channels = {channels: channels}
         if not isinstance(channels, Mapping):

@@ -1,7 +1,6 @@
 """What a `StateSpace` knows of its state at each step."""
 
 from functools import cached_property
-from statistics import NormalDist
 
 import numpy as np
 
@@ -63,7 +62,8 @@ class States(Steps[Y]):
         return self._of_states(self._covariance)
 
     def _band(self, level: float) -> list[np.ndarray]:
-        ends = (self._eta + NormalDist().inv_cdf(q) * self._deviation for q in checks.tails(level))
+        margin = checks.deviations(level) * self._deviation
+        ends = self._eta - margin, self._eta + margin
         with np.errstate(over="ignore"):
             return [np.where(self._gaussian, end, np.exp(end)) for end in ends]
 

@@ -5,6 +5,7 @@ from argparse import Namespace
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple, Self
 
+from ..support.text import first_few
 from .files import Table
 from .parser import given, refuse
 from .timing import check_caption, find_time, is_index
@@ -92,7 +93,7 @@ def _find_values(table: Table, kinds: Mapping[int, str]) -> list[int]:
             "--encoding and --no-time, or give --value"
         )
     if others := list(map(table.title, sorted(kinds.keys() - values))):
-        listed = ", ".join(map(repr, others[:5])) + ", ..." * (len(others) > 5)
+        listed = first_few(others, repr)
         warnings.warn(f"left out the columns that hold no series: {listed}", stacklevel=2)
     return values
 

@@ -14,12 +14,12 @@ from ..data import Batch, roster, tables, unwrap
 from ..families import Family
 from ..results.alarms import PATIENCE, has_tails
 from ..results.fit import Fit, form_of
+from ..support.text import first_few
 from .covariates import read_planned, wanted_of
 from .data import Data, ids_of, read_time
 from .files import Style, read_table
 from .parser import UsageError, given, refuse
 
-_NAMED = 5  # series in a note
 _OF_A_FILE = (
     *("history", "after", "id", "time", "no_time", "value", "skip", "exposure", "weights"),
     *("transpose", "absent", "freq", "start", "end"),
@@ -215,8 +215,7 @@ def _text(key: Any, n_parts: int | None = None) -> str:
 
 
 def _listed(keys: Sequence[Any]) -> str:
-    more = f" and {len(keys) - _NAMED:,} more" * (len(keys) > _NAMED)
-    return ", ".join(repr(_text(key)) for key in keys[:_NAMED]) + more
+    return first_few(keys, lambda key: repr(_text(key)))
 
 
 def _note(text: str) -> None:

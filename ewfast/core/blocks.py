@@ -28,6 +28,12 @@ def runs(sizes: np.ndarray, most: float) -> Iterator[slice]:
         start = stop
 
 
+def within_runs(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For runs of these lengths laid end to end, each item's run and its place in that run."""
+    run = np.repeat(np.arange(len(counts)), counts)
+    return run, np.arange(len(run)) - (np.cumsum(counts) - counts)[run]
+
+
 def evenly_from(order: np.ndarray, count: int) -> np.ndarray:
     """At most `count` items that span `order`: the middle one of each equal stretch."""
     count = min(count, len(order))

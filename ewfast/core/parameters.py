@@ -14,6 +14,7 @@ from ..data.form import load_tables
 from ..families import Family
 from ..support import checks
 from ..support.errors import FIT, InputError
+from ..support.text import as_keywords
 from ..support.types import Arrays, DataOptions, PerSeriesResult
 from .dynamics import Dynamics
 from .observations import EXTRAS, Observations, observe, refuse_steady, start_at
@@ -157,8 +158,7 @@ class Parameters:
         parts = self.dynamics._asdict() | {"anchor": anchor, "labels": self.labels}
         parts["steady_start"] = self.steady_start or None
         order = "discount", "data_weight", "anchor", "time_unit", "steady_start", "labels"
-        with np.printoptions(threshold=6, precision=5):
-            return ", ".join(f"{name}={parts[name]}" for name in order if parts[name] is not None)
+        return as_keywords({name: parts[name] for name in order})
 
     def __ewfast_save__(self) -> dict[str, Any]:
         labels = {"labels": self.labels, "components": self.components}

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from ..support import checks
 from ..support.errors import UnknownFamily
+from ..support.text import as_keywords
 from .definition import Definition, Params, Point, refuse_labels
 
 _BY_NAME: dict[str, type["Family"]] = {}
@@ -127,10 +128,7 @@ class Family(Definition, metaclass=_ForUsers):
 
     def __repr__(self) -> str:
         given = {name: value for name, value in self.constants.items() if not np.isnan(value).all()}
-        arguments = {name: value for name, value in self._arguments().items() if value is not None}
-        with np.printoptions(threshold=6, precision=5):
-            shown = ", ".join(f"{name}={value}" for name, value in (arguments | given).items())
-        return f"{type(self).__name__}({shown})"
+        return f"{type(self).__name__}({as_keywords(self._arguments() | given)})"
 
     def __ewfast_save__(self) -> Params:
         return {

@@ -7,6 +7,7 @@ import numpy as np
 
 from ..core.observations import Observations
 from ..results.table import Table, printed_rows
+from ..support.text import first_few
 from ..support.types import PerSeriesResult
 from .estimates import Estimates, cell_labels
 from .intervals import SHORT, intervals_of
@@ -76,9 +77,8 @@ def _warning(table: Table, short: np.ndarray) -> str:
         return ""
     which = "The series is"
     if len(table) > 1:
-        named = ", ".join(map(str, table["series"][short[:_MOST_NAMED]]))
-        more = f" and {len(short) - _MOST_NAMED} more" * (len(short) > _MOST_NAMED)
-        which = f"Series {named} is" if len(short) == 1 else f"Each of the series {named}{more} is"
+        named = first_few(table["series"][short].tolist(), most=_MOST_NAMED)
+        which = f"Series {named} is" if len(short) == 1 else f"Each of the series {named} is"
     return (
         f"{which} short for its persistence, with under {SHORT} / (1 − persistence) observations.\n"
         "Its standard errors are then too small, so go by the intervals."

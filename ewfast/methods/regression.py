@@ -20,6 +20,7 @@ from ..families.laws import special
 from ..plots.curves import Chart
 from ..results.score import Score, score_from
 from ..results.steps import Column, Steps
+from ..support.text import as_keywords
 from ..support.types import Arrays, DataOptions, Duration, Values, Y
 from .covariates import anchor_for, check_covariates, read_anchor, read_covariates
 from .rows import Rows, Windows
@@ -138,9 +139,7 @@ class Regression(Discounted):
 
     def __repr__(self) -> str:
         names = ["discount"] + ["data_weight", "anchor"] * (self.anchor is not None)
-        names += ["time_unit"] * (self.time_unit is not None)
-        with np.printoptions(threshold=6, precision=5):
-            shown = ", ".join(f"{name}={getattr(self, name)}" for name in names)
+        shown = as_keywords({name: getattr(self, name) for name in (*names, "time_unit")})
         return f"Regression({self.family!r}, {shown})"
 
     @runs_on()
@@ -220,16 +219,11 @@ class Regression(Discounted):
     def _search(self, data: Observations, operands: Arrays, lag: int, names: Any) -> None:
         p = operands["x"].shape[-1]
         for rows in Rows.blocks(data, operands["law"], 3 * p + 16):
-            x, shares = (
-                rows.per_step(operands["x"]),
-                rows.per_series(operands["law"])[:, DATA_WEIGHT],
-            )
+            x = rows.per_step(operands["x"])
+            shares = rows.per_series(operands["law"])[:, DATA_WEIGHT]
             check_covariates(rows, x, shares < 1, names)
             anchors = rows.per_series(operands.get("anchor", np.full(p, np.nan)))
-            bounds, own = (
-                np.empty((rows.n_series, 2), np.int64),
-                np.empty((rows.n_rows, 2), np.int64),
-            )
+            bounds, own = (np.empty((n, 2), np.int64) for n in (rows.n_series, rows.n_rows))
             problem = _LINKS[self.family.link], x, shares.copy(), anchors, bounds, own
             windows = Windows(rows, glm.table_rows(p), glm.pack_steps, *problem)
             windows.find(lag, 2, p)

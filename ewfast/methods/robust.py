@@ -14,6 +14,7 @@ from ..core.parameters import Discounted, Parameters
 from ..core.per_series import PerSeries
 from ..families import GaussianMean
 from ..results.steps import Column, Steps
+from ..support.text import as_keywords
 from ..support.types import Arrays, DataOptions, Duration, Values, Y
 from .rows import Rows, Windows
 
@@ -25,8 +26,8 @@ class Loss:
     parameter: PerSeries
 
     def __repr__(self) -> str:
-        with np.printoptions(threshold=6, precision=5):
-            return f"{type(self).__name__}({self.parameter.name}={self.parameter.values})"
+        shown = as_keywords({self.parameter.name: self.parameter.values})
+        return f"{type(self).__name__}({shown})"
 
 
 class Huber(Loss):

@@ -12,7 +12,7 @@ from ewfast_kernels.simd import LANES
 from ewfast_kernels.stages.rows import ROW_WIDTH, rows_stage
 from ewfast_kernels.traversal import cpu
 
-from ..core.blocks import Block, lengths_of, runs
+from ..core.blocks import Block, lengths_of, runs, within_runs
 from ..core.observations import Observations
 
 _BLOCK_CELLS = 1 << 22  # bounds the working memory, unless the series are very long
@@ -74,9 +74,7 @@ class Windows:
     def solve(self, kernel: Callable[..., None], length: int, duration: float, *more: Any) -> None:
         """Run `kernel` on pieces of `length` steps. Each starts cold, whatever the threads."""
         rows = self._rows
-        counts = -(-np.diff(rows.offsets) // length)
-        series = np.repeat(np.arange(rows.n_series), counts)
-        number = np.arange(len(series)) - (np.cumsum(counts) - counts)[series]
+        series, number = within_runs(-(-np.diff(rows.offsets) // length))
         starts = rows.offsets[series] + length * number
         pieces = np.column_stack(
             [series, starts, np.minimum(starts + length, rows.offsets[series + 1])]

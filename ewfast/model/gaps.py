@@ -14,6 +14,7 @@ from ewfast_kernels.stages.common import state_width
 from ewfast_kernels.traversal import cpu
 from ewfast_kernels.traversal.stage import Grid
 
+from ..core.blocks import within_runs
 from ..core.covariances import Part
 from ..core.observations import Observations
 from ..families import Family
@@ -29,12 +30,6 @@ _BLOCK_VALUES = 1 << 18  # simulated at once
 
 def gap_lengths(family: Family, cells: np.ndarray) -> np.ndarray:
     return cells[..., places(family.kernel).gap].astype(np.intp).ravel()
-
-
-def _runs(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """For runs of these lengths laid end to end, each item's run and its place in that run."""
-    run = np.repeat(np.arange(len(counts)), counts)
-    return run, np.arange(len(run)) - (np.cumsum(counts) - counts)[run]
 
 
 def recorded(
@@ -58,7 +53,7 @@ def recorded(
     # Padding is no part of a gap, so look back far enough to pass over it.
     padding = np.isnan(known["times"]).sum(axis=0).max() if "times" in known else 0
     n_rows = grid.n_steps if grid.offsets is None else np.diff(grid.offsets)
-    series, back = _runs(np.minimum(np.where(lengths > 0, lengths + padding, 0), n_rows))
+    series, back = within_runs(np.minimum(np.where(lengths > 0, lengths + padding, 0), n_rows))
     new = np.full((len(series), NO_ROWS.shape[1]), np.nan)
     for name, array in known.items():
         if grid.offsets is None:
@@ -72,7 +67,7 @@ def recorded(
         new[:, _KNOWN[name]] = whole[at]
     if padding:
         exists = ~np.isnan(new[:, _KNOWN["times"]])
-        new, (series, back) = new[exists], _runs(np.bincount(series[exists]))
+        new, (series, back) = new[exists], within_runs(np.bincount(series[exists]))
     new[:, _SERIES], new[:, _PLACE] = numbers[series], lengths[series] - 1 - back
 
     # Old rows stand only before the new ones, in a gap that began before these data.
@@ -85,7 +80,7 @@ def recorded(
 def _of_series(rows: np.ndarray, series: np.ndarray) -> np.ndarray:
     """The rows of these series, which are numbered anew. `rows` are sorted by series."""
     first, stop = (np.searchsorted(rows[:, _SERIES], series, side) for side in ("left", "right"))
-    number, place = _runs(stop - first)
+    number, place = within_runs(stop - first)
     found = rows[first[number] + place]
     found[:, _SERIES] = number
     return found

@@ -1,1 +1,1 @@
-"""What every layer needs: checks of arguments, exceptions, types, progress and safe writing."""
+"""What every layer needs: checks of arguments, exceptions, types, text, progress, safe writing."""

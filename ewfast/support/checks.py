@@ -104,6 +104,18 @@ def tails(level: Any) -> tuple[float, float]:
     return (100 - float(level)) / 200, (100 + float(level)) / 200
 
 
+def deviations(level: Any) -> float:
+    """How many standard deviations a Gaussian interval of `level` percent reaches each way."""
+    from statistics import NormalDist  # slow to import
+
+    return NormalDist().inv_cdf(tails(level)[1])
+
+
+def several(value: Any) -> list[Any]:
+    """The items of an argument that may also be a single one. Text is single."""
+    return list(value) if np.iterable(value) and not isinstance(value, str) else [value]
+
+
 def levels(level: Any) -> tuple[Any, ...]:
     """None, one percentage or several, as a tuple."""
     if isinstance(level, numbers.Real | str):

@@ -2,7 +2,7 @@
 
 import copy
 import math
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple, Protocol
 
@@ -12,6 +12,7 @@ from ...core.observations import Observations
 from ...data import Aligned, Batch
 from ...data.form import load_seasons
 from ...data.panel import Panel
+from ...effects.seasons import listed
 from ...families import family_of
 from ...fitting.fit import fit, is_ets
 from ...fitting.problem import Problem
@@ -84,7 +85,7 @@ class Fitted:
         if "times" in self.dense:  # padding is tied to the time before it, or to the earliest
             times = self.dense["times"]
             self.dense["times"] = np.fmax(np.fmax.accumulate(times), np.fmin.reduce(times, None))
-        is_seasonal = bool(_listed(self.options.get("period")))
+        is_seasonal = bool(listed(self.options.get("period")))
         self.by_period = is_seasonal or (family is None and _is_regular(batch))
 
     def trial(self, timeline: Timeline, window: Window, asked: Question) -> Trial:
@@ -187,13 +188,8 @@ def _season(batch: Batch, usual: Any) -> int | None:
     named = {}
     if batch.calendar and _is_regular(batch):
         named = load_seasons().usual_seasons(batch.calendar)
-    lengths = [named.get(period, period) for period in _listed(usual)] or named.values()
+    lengths = [named.get(period, period) for period in listed(usual)] or named.values()
     return min((round(length) for length in lengths if not isinstance(length, str)), default=None)
-
-
-def _listed(period: Any) -> list[Any]:
-    is_several = isinstance(period, Iterable) and not isinstance(period, str)
-    return [each for each in (period if is_several else [period]) if each not in (None, 1)]
 
 
 def _trial_of(found: np.ndarray, actual: np.ndarray, asked: Question) -> Trial:

@@ -240,7 +240,7 @@ class Backtest:
 
     def _grouped(self, by: By) -> tuple[dict[str, np.ndarray], dict[str, np.ndarray]]:
         """Each row's model and its place along the axes in `by`; then the rows' scores."""
-        wanted = [by] if isinstance(by, str) else list(by or ())
+        wanted = [] if by is None else checks.several(by)
         for name in wanted:
             checks.choice(name, "by", ("model", *AXES))
         sizes = {k: size for k, size in zip(AXES, self._design.shape, strict=True) if k in wanted}

@@ -1,7 +1,6 @@
 """Where a backtest cuts the data: what each fit sees, and the rows that judge its forecast."""
 
 import numbers
-from collections.abc import Iterable
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -81,8 +80,7 @@ class Timeline:
         return self.places.searchsorted(n_periods - needed + step * np.arange(count)).tolist()
 
     def _listed(self, origins: Any) -> list[int]:
-        several = isinstance(origins, Iterable) and not isinstance(origins, str)
-        given, n_rows = list(origins) if several else [origins], self.batch.n_periods
+        given, n_rows = checks.several(origins), self.batch.n_periods
         if not given:
             raise InputError("{origins} is empty")
         if not all(isinstance(origin, numbers.Number) for origin in given):

@@ -42,9 +42,7 @@ class Process:
 
 
 def distinct(values: Any, name: str) -> tuple[Any, ...]:
-    values = (
-        tuple(values) if isinstance(values, Iterable) and not isinstance(values, str) else (values,)
-    )
+    values = tuple(checks.several(values))
     if not values or len(set(values)) < len(values):
         raise ValueError(f"{name} must hold at least one value and none twice, not {values}")
     return values

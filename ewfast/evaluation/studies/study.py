@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from importlib import import_module
-from statistics import NormalDist
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
@@ -161,7 +160,7 @@ class Study:
         have an interval (`n_intervals`). By default `level` is the study's.
         """
         level = self.level if level is None else level
-        z, rows = NormalDist().inv_cdf(checks.tails(level)[1]), []
+        z, rows = checks.deviations(level), []
         if level != self.level and (self._has("lower") or self._has("bands")):
             raise ValueError(
                 f"the study kept intervals of {self.level:g}%; run it again with level={level:g}"
@@ -169,9 +168,7 @@ class Study:
         for cell in self._cells:
             with np.errstate(all="ignore"):
                 for label, figures in _figures(cell, z):
-                    if (
-                        label == "data_weight" and P_VALUE in cell.draws
-                    ):  # the test is of its being 0
+                    if label == "data_weight" and P_VALUE in cell.draws:  # it tests for 0 there
                         figures = _rejections(cell, (100 - level) / 100) | figures
                     rows.append(cell.keys() | {"parameter": label} | figures)
         names = [*self._cells[0].keys(), "parameter", "truth"]
@@ -255,7 +252,7 @@ class Study:
         `measure` is "rmse", "spread", "bias", "coverage", "interval_coverage", a width or
         "rejections", or several of them. The bars reach two Monte Carlo errors each way.
         """
-        measures = [measure] if isinstance(measure, str) else list(measure) or [""]
+        measures = checks.several(measure) or [""]
         drawn = *_WITH_ERRORS, "width", "interval_coverage", "interval_width", "rejections"
         for name in measures:
             checks.choice(name, "measure", drawn)

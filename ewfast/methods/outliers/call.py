@@ -29,8 +29,7 @@ def find_outliers(
     options: DataOptions,
 ) -> Any:
     """See `Model.outliers`."""
-    kinds = KINDS if kinds is None else kinds
-    kinds = list(kinds) if np.iterable(kinds) and not isinstance(kinds, str) else [kinds]
+    kinds = checks.several(KINDS if kinds is None else kinds)
     for kind in kinds or [""]:
         checks.choice(kind, "each of kinds", KINDS)
     if threshold is not None:

@@ -12,6 +12,7 @@ from ewfast_kernels.outliers.selection import ROWS_PER_OUTLIER
 from ewfast_kernels.recursion import CONSTANTS, DATA_WEIGHT
 from ewfast_kernels.stages.rows import SIZE
 
+from ...core.blocks import within_runs
 from ...core.observations import Observations
 from ...families.laws import special
 from ...support.interrupts import interruptibly
@@ -97,9 +98,7 @@ class Findings:
             interruptibly(work, stop)
         values = _values_of(statistic, rows, data, operands["law"])
         rows.store(np.where(rows.repeat(chosen), values, rows.per_step(self.cleaned)), self.cleaned)
-        counts = reports[:, search.N_LISTED].astype(np.int64) * chosen
-        series = np.repeat(np.arange(rows.n_series), counts)
-        number = np.arange(len(series)) - (np.cumsum(counts) - counts)[series]
+        series, number = within_runs(reports[:, search.N_LISTED].astype(np.int64) * chosen)
         return rows.series.start + series, table[rows.offsets[series] // ROWS_PER_OUTLIER + number]
 
 
