@@ -26,11 +26,11 @@ from ..results.score import score_of
 from ..support.types import Arrays, DataOptions
 from .columns import Columns, takes_vectors
 from .covariates import design_for, for_pieces
+from .family import PartRequest, fit_parts, refuse_progress
 from .forms import unwrap_lazily
 from .graph import Parts
 from .lazy import Lazy
 from .pieces import Piece, PieceData, without_series
-from .pooling import PartRequest, fit_parts, refuse_progress
 from .sweeps import Sweep
 from .tiling import LazyData, Tiling, same_series, whole_series
 
@@ -38,7 +38,7 @@ from .tiling import LazyData, Tiling, same_series, whole_series
 def run(owner: Model | Fit[Any], name: str, y: Any, arguments: Arrays) -> Any:
     """A verb of a model, which follows the chunks through time, or of a fit in memory."""
     if isinstance(owner, Fit):
-        return getattr(_spread(owner, y, arguments.get("axis")), name)(y, **arguments)
+        return getattr(_in_parts(owner, y, arguments.get("axis")), name)(y, **arguments)
     own = owner.parameters
     options = {key: arguments.pop(key) for key in arguments.keys() & DataOptions.__annotations__}
     data = LazyData(y, own.family, own.dynamics.time_unit, own.components, **options)
@@ -52,7 +52,7 @@ def run(owner: Model | Fit[Any], name: str, y: Any, arguments: Arrays) -> Any:
     if arguments:
         raise TypeError(f"unexpected keyword argument {next(iter(arguments))!r}")
     lazy = Lazy(sweep.results(partial(_estimate, lag), lag == SMOOTH), layout)
-    vars(lazy)["family"] = data.family  # the pieces' have no constants per series
+    vars(lazy)["family"] = data.family  # that of a piece lacks the per-series constants
     return lazy
 
 
@@ -83,16 +83,15 @@ def _state(common: State, piece: Piece, carry: Arrays, operands: Arrays) -> Stat
     return replace(end, parameters=own, family=own.family, form=form)
 
 
-def _spread(fit: Fit[Any], y: Any, axis: Any) -> Lazy:
+def _in_parts(fit: Fit[Any], y: Any, axis: Any) -> Lazy:
     """A fit in memory as one in parts that suit `y`."""
     form = form_of(fit)
     batch = unwrap_lazily(y, axis, takes_vectors(fit))
     if not same_series(form, batch):
         raise ValueError("y must have the series of the fit, in order")
     batch = batch.with_components(form.components) if form.components else batch
-    whole = (
-        batch.replaced(calendar=None).as_past(None, batch.labels).replaced(calendar=form.calendar)
-    )
+    undated = batch.replaced(calendar=None).as_past(None, batch.labels)
+    whole = undated.replaced(calendar=form.calendar)
     tiling = Tiling(whole, ((0,), *whole_series(batch)[1:]))
     pieces = tiling.pieces()
     *nodes, sample = (

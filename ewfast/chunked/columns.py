@@ -139,9 +139,7 @@ def on_pieces(parts: Any, name: str, arguments: Arrays, tiling: Tiling, **own: P
     for key, value in arguments.items():
         if key == "x" and (design := design_of(parts.sample)) is not None:
             own[key] = for_pieces(common.pop(key), tiling, design)
-        elif (
-            key == "future_times" and np.ndim(value) == 1
-        ):  # all share them, and they date the steps
+        elif key == "future_times" and np.ndim(value) == 1:  # shared, and they date the steps
             common[key] = value.compute() if is_chunked(value) else value
         elif isinstance(value, Aligned) or (key in _PER_STEP and value is not None):
             role = "times" if key.endswith("times") else key

@@ -98,6 +98,10 @@ def _leaf(number: int, dtype: np.dtype, tree: Any) -> np.ndarray:
     return np.asarray(next(itertools.islice(leaves(tree), number, None)), dtype)
 
 
+def _as_dict(names: tuple[str, ...], *values: Any) -> dict[str, Any]:
+    return dict(zip(names, values, strict=True))
+
+
 class Parts:
     """A lazy object for each part of a panel, in C order.
 
@@ -107,6 +111,12 @@ class Parts:
 
     def __init__(self, graph: Graph, nodes: Sequence[Node], sample: Any) -> None:
         self.graph, self.nodes, self.sample = graph, nodes, sample
+
+    @staticmethod
+    def named(several: "dict[str, Parts]") -> "Parts":
+        """Each part's dict of these, of which there is at least one."""
+        first, *others = several.values()
+        return first.map(partial(_as_dict, tuple(several)), *others)
 
     def map(self, function: Callable[..., Any], *others: "Parts") -> "Parts":
         """`function` of each part, and of the same part of `others`."""
@@ -131,12 +141,15 @@ class Parts:
         nodes = [add(graph, (name, number), node) for number, node in enumerate(self.nodes)]
         return Parts(graph, nodes, self.sample)
 
+    def _as_blocks(self) -> da.Array:
+        """`shared` parts as the chunks of an array of objects, a collection that Dask can run."""
+        name, chunks = self.nodes[0].key[0], ((1,) * len(self.nodes),)
+        return da.Array(self.graph, name, chunks, meta=np.empty(0, object))
+
     def persist(self, label: str, **options: Any) -> "Parts":
         """Computed and kept. A cluster computes again what it loses with a worker."""
         shared = self.shared(label)
-        name, count = shared.nodes[0].key[0], len(self.nodes)
-        kept = da.Array(shared.graph, name, ((1,) * count,), meta=np.empty(0, object))
-        graph = dict(kept.persist(**options).__dask_graph__())
+        graph = dict(shared._as_blocks().persist(**options).__dask_graph__())
         # An object that is in this process would be searched for tasks if it were a tuple.
         graph = {k: x if isinstance(x, TaskRef) else DataNode(k, x) for k, x in graph.items()}
         return Parts(graph, shared.nodes, self.sample)
@@ -168,10 +181,7 @@ class Parts:
         """Parts that are pandas tables or columns, as one of Dask's."""
         import dask.dataframe as dd
 
-        shared = self.shared("table")
-        name, count = shared.nodes[0].key[0], len(self.nodes)
-        blocks = da.Array(shared.graph, name, ((1,) * count,), meta=np.empty(0, object))
-        parts = blocks.to_delayed().tolist()
+        parts = self.shared("table")._as_blocks().to_delayed().tolist()
         return dd.from_delayed(parts, meta=self.sample.iloc[:0], verify_meta=False)
 
     @classmethod

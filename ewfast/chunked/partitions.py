@@ -2,7 +2,7 @@
 
 from functools import partial
 from operator import attrgetter, itemgetter
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import narwhals as nw
 import numpy as np
@@ -28,38 +28,31 @@ from ..results.fit import Fit, design_of, form_of, regrouped
 from ..support.libraries import is_chunked
 from ..support.types import Arrays
 from .covariates import design_for, for_partitions
+from .family import PartRequest, fit_parts, refuse_progress
 from .graph import Parts
+from .ids import Origin
 from .lazy import RESULTS, Lazy, method
-from .pooling import PartRequest, fit_parts, refuse_progress
-
-if TYPE_CHECKING:
-    from .tables import Origin
 
 
 class LazyPanel:
     """A long table in partitions, each of which has all the rows of its series."""
 
-    def __init__(self, panels: Parts, times: np.ndarray, moved: bool, origin: "Origin") -> None:
+    def __init__(self, parts: Parts, times: np.ndarray, moved: bool, origin: Origin) -> None:
         """Panels that share the very array of `times` have the same series in each partition."""
-        self._panels, self._times, self.moved = panels, times, moved
-        self.origin = origin
-
-    @property
-    def parts(self) -> Parts:
-        return self._panels
+        self.parts, self._times, self.moved, self.origin = parts, times, moved, origin
 
     def __dask_graph__(self) -> Any:
-        return self._panels.graph
+        return self.parts.graph
 
     def __repr__(self) -> str:
-        return f"<Panel in {len(self._panels.nodes):,} partitions>"
+        return f"<Panel in {len(self.parts.nodes):,} partitions>"
 
     def persist(self, **options: Any) -> "LazyPanel":
         """The same panel, read once and kept on the workers."""
-        return LazyPanel(self._panels.persist("panel", **options), self._times, False, self.origin)
+        return LazyPanel(self.parts.persist("panel", **options), self._times, False, self.origin)
 
     def to_frame(self) -> Any:
-        return self._panels.map(Panel).map(method("to_frame", {})).frame()
+        return self.parts.map(Panel).map(method("to_frame", {})).frame()
 
 
 class Partitions:
@@ -87,12 +80,13 @@ class Partitions:
         _check(arguments)
         y, own = arguments.get("y"), _own_x(lazy.parts.sample, self._panel, arguments)
         if isinstance(y, LazyPanel) and y._times is self._panel._times:
-            own["y"] = arguments.pop("y")._panels
+            own["y"] = arguments.pop("y").parts
         elif name in ("cdf", "sf"):
             by_label_only({"y": y})
         elif "y" in arguments:
             raise ValueError("y is not the fitted panel, so call compute() on the fit first")
-        return self.joined(lazy.parts.map(method(name, arguments), *_named(own)))
+        per_part = [Parts.named(own)] if own else []
+        return self.joined(lazy.parts.map(method(name, arguments), *per_part))
 
     def gather(self, fits: list[Fit[Any]]) -> Fit[Any]:
         fits = [fit for fit in fits if form_of(fit).grid.shape != (0,)] or fits[:1]
@@ -124,16 +118,6 @@ def _own_x(owner: Any, panel: LazyPanel, arguments: Arrays) -> dict[str, Parts]:
     return {"x": for_partitions(arguments.pop("x"), panel, design)}
 
 
-def _named(own: dict[str, Parts]) -> list[Parts]:
-    """Each partition's dict of these, if there are any."""
-    first, *others = own.values() or [None]
-    return [first.map(partial(_as_dict, tuple(own)), *others)] if first else []  # type: ignore[arg-type]
-
-
-def _as_dict(names: tuple[str, ...], *values: Any) -> Arrays:
-    return dict(zip(names, values, strict=True))
-
-
 def by_label_only(arguments: dict[str, Any]) -> None:
     """A position means nothing once the series are spread over partitions."""
     for name, value in arguments.items():
@@ -159,7 +143,7 @@ def run(owner: Model | Fit[Any], name: str, y: LazyPanel, arguments: Arrays) -> 
         raise ValueError("with a partitioned table, give the model's parameters by label")
     if name == "update" or arguments.get("follows"):
         raise ValueError("the steps that follow a fit in memory must be in memory too")
-    (own,) = _named(_own_x(owner, y, arguments) | {"y": y._panels})
+    own = Parts.named(_own_x(owner, y, arguments) | {"y": y.parts})
     return Partitions(y).joined(own.map(partial(method(name, arguments), owner)))
 
 
@@ -180,7 +164,7 @@ def fit_family(
     _check(options)
     dynamics = {name: getattr(settings, name) for name in ("discount", "halflife", "data_weight")}
     by_label_only(dynamics | dict(family.constants))
-    panels, request = y._panels, settings.request(family, None)
+    panels, request = y.parts, settings.request(family, None)
     unit = unit_for(request)
     if callable(unit) and panels.sample.absent == "irregular":
         unit = unit_near(y._times, max(panels.map(attrgetter("grid.n_steps")).compute("lengths")))
@@ -195,7 +179,7 @@ def fit_ets(
 ) -> Lazy:
     refuse_progress(progress)
     by_label_only({name: x for name, x in options.items() if name in PLACES})
-    panels = y._panels.map(partial(read, axis=axis))
+    panels = y.parts.map(partial(read, axis=axis))
     requests = panels.map(partial(EtsRequest, **options))
     waves, periods = requests.sample.waves, requests.sample.periods
     design, x = design_for(panels.sample, waves, panels, for_partitions(x, y), periods)

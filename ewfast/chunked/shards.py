@@ -1,5 +1,6 @@
 """An array or a long table as parts of whole series, for a fit that passes over them all."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
@@ -10,15 +11,15 @@ from ..data import Aligned, Batch, unwrap
 from ..support.libraries import is_chunked
 from .columns import Columns
 from .covariates import for_partitions, for_pieces
+from .family import kept_if_moved
 from .forms import unwrap_lazily
 from .graph import Parts
 from .lazy import Layout
 from .partitions import LazyPanel, Partitions, by_label_only, joined_forms
-from .pooling import on_cluster
 from .tiling import Tiling, whole_series
 
 
-class Shards:
+class Shards(ABC):
     batches: Parts
     dated: Batch  # has the whole calendar
     form: Batch  # has all the series
@@ -29,11 +30,13 @@ class Shards:
     def of(y: Any, axis: Any) -> "Shards":
         return _OfTable(y, axis) if isinstance(y, LazyPanel) else _OfArray(y, axis)
 
+    @abstractmethod
     def x(self, x: Any) -> Parts:
-        raise NotImplementedError
+        """Each part's covariates."""
 
+    @abstractmethod
     def exposure(self, exposure: Any) -> Parts:
-        raise NotImplementedError
+        """Each part's exposure."""
 
     def by_label(self, options: dict[str, Any]) -> dict[str, Any]:
         """Options that have a value per series, in a form that `form` can match."""
@@ -66,7 +69,7 @@ class _OfArray(Shards):
     def __init__(self, y: Any, axis: Any) -> None:
         self.dated = self.form = batch = unwrap_lazily(y, axis, False)
         self._tiling = tiling = Tiling(batch, whole_series(batch))
-        self.batches = _kept(tiling.filled(), len(batch.values.chunks[0]) > 1)
+        self.batches = kept_if_moved(tiling.filled(), len(batch.values.chunks[0]) > 1)
         self.numbers = [piece.numbers() for piece in tiling.pieces().nodes]
         self.layout = Columns(batch.as_past(None, batch.labels), tiling.chunks)
 
@@ -82,14 +85,14 @@ class _OfArray(Shards):
 class _OfTable(Shards):
     def __init__(self, y: LazyPanel, axis: Any) -> None:
         self._panel, self.layout = y, Partitions(y)
-        self.batches = _kept(y.parts, y.moved).map(partial(_whole, axis))
+        self.batches = kept_if_moved(y.parts, y.moved).map(partial(_whole, axis))
         forms = self.batches.each(_form, label="labels")
         self.dated, self.form = self.batches.sample, joined_forms(forms)
         counts = [form.grid.shape[0] for form in forms]
         self.numbers = np.split(np.arange(sum(counts)), np.cumsum(counts)[:-1])
 
     def x(self, x: Any) -> Parts:
-        return _kept(for_partitions(x, self._panel), is_chunked(x))
+        return kept_if_moved(for_partitions(x, self._panel), is_chunked(x))
 
     def exposure(self, exposure: Any) -> Parts:
         by_label_only({"exposure": exposure})
@@ -105,11 +108,6 @@ class _OfTable(Shards):
         by_label_only(others)
         is_ids = set(names) <= set(self._panel.origin.ids)
         return options if is_ids else options | {"groups": self._panel.origin.traits(names)}
-
-
-def _kept(parts: Parts, moved: bool) -> Parts:
-    """Data that had to be moved between chunks are kept for the passes, where workers can spill."""
-    return parts.persist("series") if moved and on_cluster() else parts
 
 
 def _whole(axis: Any, panel: Batch) -> Batch:

@@ -8,6 +8,7 @@ import math
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 from functools import partial
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -20,7 +21,7 @@ from ..data.clock import read_times
 from ..support import checks
 from ..support.libraries import is_chunked
 from .forms import LazyBatch, unwrap_lazily
-from .graph import Chunks, Graph, Parts, Reader, task
+from .graph import Chunks, Parts, Reader, task
 from .pieces import Piece, Recipe, joined, without_series
 
 Index = tuple[int, ...]
@@ -98,10 +99,6 @@ class Tiling:
         self._past = Batch.as_past(batch, None, None).calendar
         self.n_columns = math.prod(map(len, self.chunks[1:]))
 
-    @property
-    def series_chunks(self) -> Chunks:
-        return self.chunks[1:]
-
     def _places(self) -> Iterator[tuple[Index, tuple[slice, ...]]]:
         """Each piece's index among the pieces, and its extent."""
         for index in np.ndindex(*map(len, self.chunks)):
@@ -168,9 +165,9 @@ class Tiling:
             return self.same(array)
         shape = self.batch.grid.shape
         array = array[(None,) * (len(shape) + 2 - array.ndim)]
-        rows = Tiling(self.batch, ((1,), *self.series_chunks)).per_step(array)
+        rows = Tiling(self.batch, ((1,), *self.chunks[1:])).per_step(array)
         if is_chunked(array):
-            nodes = [task(_first, node) for node in rows.nodes]
+            nodes = [task(itemgetter(0), node) for node in rows.nodes]
             sample = np.full(rows.sample.shape[1:], np.nan)
         else:
             nodes = [node[0] for node in rows.nodes]
@@ -182,15 +179,7 @@ class Tiling:
 
     def named(self, arrays: dict[str, Parts]) -> Parts:
         """Each piece's dict of these."""
-        if not arrays:
-            return self.same({})
-        graph: Graph = {}
-        for parts in arrays.values():
-            graph |= parts.graph
-        name = partial(_named, tuple(arrays))
-        rows = zip(*(parts.nodes for parts in arrays.values()), strict=True)
-        sample = name(*(parts.sample for parts in arrays.values()))
-        return Parts(graph, [task(name, *row) for row in rows], sample)
+        return Parts.named(arrays) if arrays else self.same({})
 
     def data(self, data: LazyData) -> Parts:
         """Each piece's `PieceData`."""
@@ -204,11 +193,3 @@ class Tiling:
 
 def _filled(piece: Piece, values: np.ndarray) -> Piece:
     return piece.replaced(values=checks.real_array(values, "y"))
-
-
-def _first(array: np.ndarray) -> np.ndarray:
-    return array[0]
-
-
-def _named(names: tuple[str, ...], *values: Any) -> dict[str, Any]:
-    return dict(zip(names, values, strict=True))

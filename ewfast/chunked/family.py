@@ -1,4 +1,4 @@
-"""Fitting each part of a panel, alone or with parameters that all parts share."""
+"""The fit of a family to each part of a panel, alone or with parameters that all parts share."""
 
 import copy
 from collections.abc import Callable
@@ -98,33 +98,29 @@ class _Passes:
         return self.problems.map(itemgetter(1)).compute("sums")
 
 
-def on_cluster() -> bool:
+def kept_if_moved(parts: Parts, moved: bool) -> Parts:
+    """Data that were `moved` between chunks are kept for later passes, where workers can spill."""
     try:
-        return default_client() is not None
-    except ValueError:
-        return False
+        default_client()
+    except ValueError:  # there is no cluster
+        return parts
+    return parts.persist("series") if moved else parts
 
 
 def fit_parts(
     data: Parts, requests: Parts, request: Request, progress: bool | None, moved: bool
 ) -> Parts:
-    """Each part's `Fit`. Shared parameters are found at once, and all else stays lazy.
-
-    Data that had to be `moved` between chunks are kept for the passes, where workers can spill.
-    """
+    """Each part's `Fit`. Shared parameters are found at once, and all else stays lazy."""
     if request.pool == "none":
         refuse_progress(progress)
         return data.map(_fit_alone, requests).shared("fit")
-    if moved and on_cluster():
-        data = data.persist("series")
+    data = kept_if_moved(data, moved)
     each = _Passes(data, requests)
     with np.errstate(all="ignore"):
         sums = share(each, data.sample.family, request, progress)
         panel = panel_errors(each, request)
-    finished = partial(
-        _finished, sums, panel, sum(each.problems.map(_count_active).compute("count"))
-    )
-    return data.map(finished, each.problems).shared("fit")
+    n_active = sum(each.problems.map(_count_active).compute("count"))
+    return data.map(partial(_finished, sums, panel, n_active), each.problems).shared("fit")
 
 
 def refuse_progress(progress: bool | None) -> None:
