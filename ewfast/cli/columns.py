@@ -47,7 +47,7 @@ class Columns(NamedTuple):
         bounds = {
             role: take(name, role)
             for role, name in given(options, "start", "end").items()
-            if name.casefold() in map(str.casefold, table.names)
+            if table.has(name)
         }
         time = [take(name, "time") for name in options.time or ()]
         x = [take(name, "x") for name in covariates]
@@ -71,10 +71,9 @@ class Columns(NamedTuple):
             raise ValueError("a long table or a calendar needs a column of times; give --time")
         if not time:
             refuse(options, ["date_format", "zone"], "needs a column of times; give --time")
-        caption = (
-            0 if not time and kinds.get(0, "numbers") != "numbers" and table.is_text(0) else None
-        )
-        if caption is not None:
+        caption = None
+        if not time and kinds.get(0, "numbers") != "numbers" and table.is_text(0):
+            caption = 0
             del kinds[caption]
         others = [] if values else [column for column, kind in kinds.items() if kind == "text"]
         values = values or _find_values(table, kinds)

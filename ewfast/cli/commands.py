@@ -20,10 +20,11 @@ from ..families import family_of
 from ..results.fit import design_of
 from ..support import checks
 from ..support.writing import replacing
+from . import judging
 from .covariates import OF_FUTURE, check_future, wanted_of
 from .data import Data
 from .files.writing import check_destination, write_table
-from .parser import UsageError, given, refuse
+from .parser import UsageError, flag_of, given, refuse
 from .saved import NoData, advanced, follows, new_rows, update
 from .study import MARKUP, report, run_study
 from .totals import check_totals, totalled
@@ -36,7 +37,7 @@ _OF_ETS = "model", "criterion", "loss", "allow_negative"
 _OF_LOADED = "history", "after"
 _MODELS = "ets", "counts"  # that --family takes for a fit, beside the families
 _TAILS = "upper_tail", "lower_tail"
-_PICTURES = ".png", ".svg", ".pdf"
+_PLOT_FORMATS = ".png", ".svg", ".pdf"
 
 
 def run(options: Namespace) -> None:
@@ -75,8 +76,8 @@ def _check_destinations(options: Namespace) -> None:
     if "output" in outputs and not is_markup:
         check_destination(options.output)
     if "plot" in outputs:
-        if Path(options.plot).suffix.lower() not in _PICTURES:
-            raise UsageError(f"--plot takes a name that ends in {', '.join(_PICTURES)}")
+        if Path(options.plot).suffix.lower() not in _PLOT_FORMATS:
+            raise UsageError(f"--plot takes a name that ends in {', '.join(_PLOT_FORMATS)}")
         os.environ["MPLBACKEND"] = "agg"  # no window
         import_module("ewfast.plots.drawing")  # which says so if matplotlib is absent
 
@@ -269,7 +270,7 @@ def _future(options: Namespace, data: Data | NoData) -> dict[str, Any]:
     future = {}
     for name, values in given(options, "future_exposure", "future_times").items():
         if len(values) != options.horizon and (len(values) > 1 or name == "future_times"):
-            flag = "--" + name.replace("_", "-")
+            flag = flag_of(name)
             raise UsageError(f"{flag} has {len(values)} values for --horizon {options.horizon}")
         if name == "future_times":
             values = list(map(data.time, values))
@@ -280,7 +281,7 @@ def _future(options: Namespace, data: Data | NoData) -> dict[str, Any]:
 
 def _backtest(options: Namespace) -> None:
     settings, data = _settings(options)
-    result, table = import_module(".judging", __package__).backtest(options, settings, data)
+    result, table = judging.backtest(options, settings, data)
     _draw(options, result)
     write_table(table, options.output, data.monthly)
 
@@ -292,7 +293,6 @@ def _alarms(options: Namespace) -> None:
     else:
         refuse(options, ["future"], "needs --load; here the file holds all the covariates")
         fit, planned, (settings, data) = None, {}, _settings(options)
-    judging = import_module(".judging", __package__)
     table = judging.alarms(options, data.y, data.keywords | planned, fit, settings)
     write_table(table, options.output, data.monthly)
 

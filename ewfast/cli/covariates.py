@@ -86,11 +86,10 @@ def _columns(
     time: tuple[str, list[str]] | None,
 ) -> dict[str, pa.Array]:
     table = table.without_rows(table.blank_rows()) if time else table
-    titles = {table.title(column).casefold() for column in range(len(table.names))}
     taken = {name: table.find(name, "--x") for name in wanted}
     columns = {name: read_covariate(table, taken[name], wanted[name]) for name in wanted}
     series = np.zeros(len(table), np.int64)
-    for name in (name for name in ids if name.casefold() in titles):
+    for name in filter(table.has, ids):
         taken[name] = table.find(name, "--id")
         labels, codes = table.labels(taken[name])
         try:
@@ -99,7 +98,7 @@ def _columns(
             raise ValueError(f"the ids in {name!r} are not of the data's kind ({error})") from None
         series = series * len(labels) + codes
     if time:
-        if all(name.casefold() in titles for name in time[1]):
+        if all(map(table.has, time[1])):
             parts = [table.find(name, "--time") for name in time[1]]
         else:
             others = [k for k in range(len(table.names)) if k not in taken.values()]

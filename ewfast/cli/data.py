@@ -62,10 +62,9 @@ class Data:
         declined: Any = {} if given(options, "future") else None
         self.style = Style(**given(options, *Style._fields), declined=declined)
         table, wanted = read_table(options.file, self.style), wanted_of(options, saved)
-        titles = {table.title(column).casefold() for column in range(len(table.names))}
-        options, unread = _as_saved(options, saved, titles), list(options.skip or ())
+        options, unread = _as_saved(options, saved, table), list(options.skip or ())
         if not with_x:
-            unread, wanted = unread + [name for name in wanted if name.casefold() in titles], {}
+            unread, wanted = unread + list(filter(table.has, wanted)), {}
         if skipped := {table.find(name, "--skip") for name in unread}:
             if len(skipped) == len(table.names):
                 raise ValueError("--skip leaves no column")
@@ -260,7 +259,7 @@ def ids_of(form: Batch) -> list[str]:
     return list(map(str, form.labels.names[: -1 if is_stacked else None]))
 
 
-def _as_saved(options: Namespace, saved: Any, titles: set[str]) -> Namespace:
+def _as_saved(options: Namespace, saved: Any, table: Table) -> Namespace:
     """A file that has the columns of a saved fit's long table is by default read as that was."""
     form: Any = form_of(saved) if isinstance(saved, Fit) else None
     if form is None or form.behind is None or options.no_time or options.transpose:
@@ -270,7 +269,7 @@ def _as_saved(options: Namespace, saved: Any, titles: set[str]) -> Namespace:
         "time": [str(form.time_name)] * (form.time_name != "time"),  # which may have had parts
         "value": list(map(str, form.value_names.keys if form.value_names else ())),
     }
-    found = {k: x for k, x in usual.items() if titles.issuperset(map(str.casefold, x))}
+    found = {k: x for k, x in usual.items() if all(map(table.has, x))}
     if "id" not in found and not options.id:
         return options
     defaults = {k: x for k, x in (found | {"absent": form.absent}).items() if x}

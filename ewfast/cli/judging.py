@@ -16,7 +16,7 @@ from .parser import given, refuse
 _OF_BACKTEST = "horizon", "step", "window", "rivals", "cumulative", "level", "quantile", "scale_lag"
 
 
-def backtest(options: Namespace, settings: Arrays, data: Data) -> tuple[ew.Backtest, Any]:
+def backtest(options: Namespace, settings: Arrays, data: Data) -> tuple["ew.Backtest", Any]:
     """The result and its table. `settings` are the arguments of `ew.fit`."""
     if options.forecasts:
         refuse(options, ["by"], "groups the scores, which --forecasts does not print")

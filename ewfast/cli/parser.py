@@ -104,8 +104,8 @@ def count(text: str) -> int:
 
 def _add_model(parser: argparse.ArgumentParser, command: str) -> None:
     add = parser.add_argument_group("the model").add_argument
-    trends = ", or ets or counts; by default it is chosen" * (command in _FITTING)
-    add("--family", metavar="NAME", help=f"such as poisson, gaussian or dirichlet{trends}")
+    others = ", or ets or counts; by default it is chosen" * (command in _FITTING)
+    add("--family", metavar="NAME", help=f"such as poisson, gaussian or dirichlet{others}")
     grid = command == "study"  # which takes every combination of several values
     number, span = (_list_of(float), _list_of(duration)) if grid else (float, duration)
     several: Any = {"action": "append"} if grid else {}
@@ -317,6 +317,10 @@ def parse(arguments: Sequence[str] | None) -> argparse.Namespace:
     return _parser().parse_args(arguments)
 
 
+def flag_of(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
 def spelt(option: Option) -> str:
     """One of the library's arguments as it is typed here, if it can be."""
     if option.name in _COMMANDS:
@@ -326,7 +330,7 @@ def spelt(option: Option) -> str:
     if not any(hasattr(parse(call.split()), option.name) for call in calls):
         return str(option)
     value = repr(option.value) if " " in option.value else option.value
-    return f"--{option.name.replace('_', '-')} {value}".strip()
+    return f"{flag_of(option.name)} {value}".strip()
 
 
 def given(options: argparse.Namespace, *names: str) -> dict[str, Any]:
@@ -338,4 +342,4 @@ def given(options: argparse.Namespace, *names: str) -> dict[str, Any]:
 def refuse(options: argparse.Namespace, names: Sequence[str], reason: str) -> None:
     """An option is honoured or refused, never ignored."""
     for name in given(options, *names):
-        raise UsageError(f"--{name.replace('_', '-')} {reason}")
+        raise UsageError(f"{flag_of(name)} {reason}")

@@ -32,7 +32,7 @@ def check_totals(options: Namespace, has_fit: bool) -> None:
 
 
 def totalled(forecast: Forecast[Any], options: Namespace) -> Forecast[Any]:
-    """Or at its lead times, or else as it is."""
+    """The forecast of the totals or at the lead times, if the options ask for either."""
     batch = forecast.source.batch
     if given(options, "lead_time"):
         return forecast.at(_numbers(batch, options.lead_time, "--lead-time"))

@@ -52,7 +52,7 @@ def read_delimited(raw: bytes, style: Style) -> Table:
 
 
 def _as_utf8(raw: bytes, encoding: str | None) -> bytes:
-    # One byte's worth of judging plausibility: the first encoding that decodes it all wins.
+    # With the library's test of plausibility turned off, the first encoding that decodes all wins.
     allowed = [encoding] if encoding else _ENCODINGS
     match = charset_normalizer.from_bytes(
         raw, steps=1, chunk_size=1, threshold=np.inf, cp_isolation=allowed

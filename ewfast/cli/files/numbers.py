@@ -18,15 +18,15 @@ NUMBER = (
 )
 is_number = re.compile(NUMBER, re.ASCII).match
 _EITHER_WAY = r"^\D*[1-9]\d{0,2}[.,]\d{3}\D*$"  # such as 1.234
-_GLANCE = 1 << 10  # cells. Arrow is slow to search many, and to fail on them.
+_GLANCE = 1 << 10  # cells that are tried first, as Arrow is slow to search many and to fail
 
 
 def has_marks(cells: pa.Array) -> bool:
     return any(pc.match_substring(x, m).true_count for x in (cells[:_GLANCE], cells) for m in ".,")
 
 
-def telling_mark(cells: pa.Array, style: Style) -> str | None:
-    """The decimal mark of the first cell that tells. 1,5 and 1.234.567 do, and 1,234 does not."""
+def evident_mark(cells: pa.Array, style: Style) -> str | None:
+    """The decimal mark of the first unambiguous cell: 1,5 and 1.234.567 are, and 1,234 is not."""
     for some in cells[:_GLANCE], cells:
         some = some.filter(pc.match_substring_regex(some, r"[.,]\d"))
         silent = pc.is_in(some, pa.array([*style.missing, *style.zero], some.type))
@@ -36,8 +36,8 @@ def telling_mark(cells: pa.Array, style: Style) -> str | None:
     return None
 
 
-def refuse_doubt(cells: pa.Array, n_columns: int, style: Style) -> None:
-    """Where no cell tells, 1.234 is a decimal only if commas separate the cells.
+def refuse_ambiguous(cells: pa.Array, n_columns: int, style: Style) -> None:
+    """If all cells are ambiguous, 1.234 is a decimal only if commas separate the cells.
 
     Even then, 1.200 beside 7, or 1.234 beside 950, is more likely in the thousands.
     """

@@ -21,7 +21,8 @@ class Style(NamedTuple):
     footer: int = 0  # rows to leave out at the end
     missing: Sequence[str] = ()
     zero: Sequence[str] = ()
-    declined: dict[str, str] | None = None  # if another file may need an option that this refuses
+    # If two files share the options, refusals wait here: the other file may need the option.
+    declined: dict[str, str] | None = None
 
     @property
     def markers(self) -> list[str]:

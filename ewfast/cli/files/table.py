@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ...data.dates import is_date
-from .numbers import NUMBER, has_marks, is_number, refuse_doubt, telling_mark, to_numbers
+from .numbers import NUMBER, evident_mark, has_marks, is_number, refuse_ambiguous, to_numbers
 from .style import BadCell, Style
 
 TEXT = pa.large_string()
@@ -54,6 +54,10 @@ class Table:
 
     def title(self, column: int) -> str:
         return self.names[column] or f"column {column + 1}"
+
+    def has(self, name: str) -> bool:
+        """Whether a column has this name, in any letter case."""
+        return tidy(name).casefold() in map(str.casefold, map(self.title, range(len(self.names))))
 
     def find(self, name: str, option: str) -> int:
         """The column with this name, in any letter case if none has it exactly."""
@@ -214,11 +218,11 @@ class Table:
 
     def _decimal_mark(self, columns: Sequence[int]) -> str:
         for block in self._blocks(columns):
-            if mark := telling_mark(self.cells(block), self.style):
+            if mark := evident_mark(self.cells(block), self.style):
                 return mark
         for block in self._blocks(columns):
             with self.placing(block):
-                refuse_doubt(self.cells(block), len(block), self.style)
+                refuse_ambiguous(self.cells(block), len(block), self.style)
         return "."
 
     def filled(self, column: int, what: str) -> pa.Array:

@@ -43,7 +43,7 @@ def _sheet(book: calamine.CalamineWorkbook, name: str | None) -> calamine.Calami
     usual = calamine.SheetTypeEnum.WorkSheet, calamine.SheetVisibleEnum.Visible
     shown = [x.name for x in book.sheets_metadata if (x.typ, x.visible) == usual]
     filled = [sheet for sheet in map(book.get_sheet_by_name, shown) if sheet.height]
-    if len(filled) > 1:  # a sheet of notes is no rival
+    if len(filled) > 1:  # sheets of notes do not count
         filled = list(filter(_has_numbers, filled)) or filled
     if not filled:
         raise ValueError("the workbook is empty")
