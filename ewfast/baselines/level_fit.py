@@ -29,7 +29,8 @@ def fitted_variances(data: Observations) -> np.ndarray:
         return sums
 
     def shares(log_ratio: np.ndarray) -> np.ndarray:
-        return np.stack([1 / (1 + np.exp(log_ratio)), 1 / (1 + np.exp(-log_ratio)) / pace], -1)
+        """H and Q, where H + Q = 1 over a typical step."""
+        return np.stack([1 / (1 + np.exp(log_ratio)), 1 / (1 + np.exp(-log_ratio)) / usual_gap], -1)
 
     def deviance(log_ratio: np.ndarray) -> np.ndarray:
         sums = sums_at(shares(log_ratio))
@@ -39,7 +40,7 @@ def fitted_variances(data: Observations) -> np.ndarray:
     with np.errstate(all="ignore"):  # at the edges, and for the series that cannot be fitted
         first = sums_at(np.ones(2))
         count = first[..., COUNT]
-        pace = np.where(first[..., SPAN] > 0, first[..., SPAN] / count, 1.0)
+        usual_gap = np.where(first[..., SPAN] > 0, first[..., SPAN] / count, 1.0)
         best = _GRID[np.argmin([deviance(np.full(shape, point)) for point in _GRID], axis=0)]
         far, inner = best - 1, best - 1 + 2 * _GOLDEN
         near, least = best + 1, deviance(inner)

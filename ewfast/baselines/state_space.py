@@ -77,9 +77,9 @@ class StateSpace:
         if initial_covariance is None:
             if abs(np.linalg.eigvals(moves)).max() > 1 - 1e-12:
                 raise ValueError("the state is not stationary, so give initial_covariance")
-            spread = solve_discrete_lyapunov(moves, shocks)
+            initial = solve_discrete_lyapunov(moves, shocks)
         else:
-            spread = _covariance(initial_covariance, "initial_covariance", m)
+            initial = _covariance(initial_covariance, "initial_covariance", m)
         mean = _shaped(initial_mean, "initial_mean", m)
 
         n_gaussian = int(self._gaussian.sum())
@@ -99,7 +99,7 @@ class StateSpace:
             checks.require(given >= 0, given, "noise_variance", "0 or more")
         on_noises = np.eye(k)[:, self._gaussian][:, : len(shared)]
         self._stage_sizes = m, k, m + len(shared)
-        self._start = np.append(np.pad(mean, (0, len(shared))), block_diag(spread, shared))
+        self._start = np.append(np.pad(mean, (0, len(shared))), block_diag(initial, shared))
         self._system = {
             "dynamics": np.append(moves, block_diag(shocks, shared)),
             "channels": np.column_stack([intercepts, noise, rows, on_noises]).ravel(),
@@ -111,7 +111,7 @@ class StateSpace:
             "intercept": intercepts,
             "noise_variance": given if n_gaussian else None,
             "initial_mean": mean,
-            "initial_covariance": None if initial_covariance is None else spread,
+            "initial_covariance": None if initial_covariance is None else initial,
         }
 
     def __repr__(self) -> str:

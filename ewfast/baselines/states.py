@@ -40,11 +40,11 @@ class States(Steps[Y]):
         self._covariance = cells[..., m:].reshape(*cells.shape[:-1], m, m)
         self._gaussian, self._channels = gaussian, slice(None) if is_vector else 0
         self._eta = eta = intercept + self._state @ loadings.T
-        spread = np.einsum("ka,...ab,kb->...k", loadings, self._covariance, loadings).clip(min=0)
-        self._deviation = np.sqrt(spread)
+        of_eta = np.einsum("ka,...ab,kb->...k", loadings, self._covariance, loadings).clip(min=0)
+        self._deviation = np.sqrt(of_eta)
         with np.errstate(over="ignore", invalid="ignore"):  # a rate is lognormal
-            self._mean = mean = np.where(gaussian, eta, np.exp(eta + spread / 2))
-            variance = np.where(gaussian, spread, np.expm1(spread) * mean**2)
+            self._mean = mean = np.where(gaussian, eta, np.exp(eta + of_eta / 2))
+            variance = np.where(gaussian, of_eta, np.expm1(of_eta) * mean**2)
         columns = {"mean": mean, "variance": variance}
         super().__init__(batch, {name: x[..., self._channels] for name, x in columns.items()})
 

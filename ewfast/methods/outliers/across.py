@@ -26,18 +26,19 @@ from .members import SHARED, Members, Shock
 from .procedure import search_each
 from .projections import ALONE, COMMON, Round, least_t
 from .shared import Found, SharedOutliers
+from .verdict import MOST_SHARE
 
 _MOST_ROUNDS, _REFITS = 60, 4
-_MOST_SHARE = 0.2  # of the steps: what happens more often is no outlier
-_UNFIT = "seasonal", "wandering", "too many"  # words of the common direction that hold for all
-_FINE = str(WORDS[Status.CONVERGED])
+# With one of these statuses in the common direction, the whole panel is left as it is.
+_UNFIT = "seasonal", "wandering", "too many"
+_CONVERGED = str(WORDS[Status.CONVERGED])
 
 
 class Task(NamedTuple):
     options: Options
     refit: bool
     volatile: bool  # the model's covariance moves
-    held_weight: float | None
+    fixed_weight: float | None
     times: np.ndarray | None
 
     def observe(self, y: np.ndarray) -> Observations:
@@ -54,9 +55,8 @@ class Task(NamedTuple):
         options = self.options._replace(most=len(y), false_alarms=false_alarms)
         found = search_each(Model.of(parameters), y, options, refit, {"times": self.times})
         columns = map(KINDS.index, found.kind), found.position, found.t_value, found.series
-        return [
-            Shock(k, int(t), x, int(i)) for k, t, x, i in zip(*columns, strict=True)
-        ], found.status
+        shocks = [Shock(k, int(t), x, int(i)) for k, t, x, i in zip(*columns, strict=True)]
+        return shocks, found.status
 
     def search_projection(self, y: np.ndarray) -> tuple[list[Shock], str]:
         """It has dynamics of its own, which are not those of the series that it mixes."""
@@ -101,7 +101,7 @@ def search_across(
         if family.is_vector:  # its steps are whole, or missing
             own = np.where(np.isnan(own).any(axis=1, keepdims=True), np.nan, own)
         clock = None if times is None else times[:, number, 0]
-        task = Task(settings, refit, family.is_vector, _held_weight(parameters), clock)
+        task = Task(settings, refit, family.is_vector, _fixed_weight(parameters), clock)
         results.append(_of_panel(own, laws[number], task, cleaned[:, number]))
 
     if batch.grid.offsets is None:
@@ -114,14 +114,16 @@ def search_across(
     return SharedOutliers(batch, cells, results, family.is_vector, model, after)
 
 
-def _held_weight(given: Parameters) -> float | None:
-    """A model with no anchor gets none, and one that is stated to have no dynamics gets none."""
+def _fixed_weight(given: Parameters) -> float | None:
+    """The data weight that a refit keeps: 1 without an anchor, and 0 for a model stated static."""
+    if given.anchor is None:
+        return 1
     weight = given.dynamics.data_weight
-    return 1 if given.anchor is None else None if weight.ndim or weight else 0
+    return 0 if weight.ndim == 0 and weight == 0 else None
 
 
 def _of_panel(y: np.ndarray, laws: np.ndarray, task: Task, cleaned: np.ndarray) -> Found:
-    """`y` and `cleaned` are (steps, members). Those that say nothing take no part."""
+    """`y` and `cleaned` are (steps, members). Short and constant members take no part."""
     counts = np.count_nonzero(y == y, axis=0)
     varies = np.fmax.reduce(y, initial=-np.inf) > np.fmin.reduce(y, initial=np.inf)
     usable = np.flatnonzero((counts >= FEWEST) & varies & np.isfinite(laws).all(axis=1))
@@ -131,10 +133,10 @@ def _of_panel(y: np.ndarray, laws: np.ndarray, task: Task, cleaned: np.ndarray) 
         word = np.select(cases, [Status.EMPTY, Status.TOO_SHORT, Status.CONSTANT], Status.FAILED)
         return Found([], [], usable, str(WORDS[word]), word != Status.FAILED)
     times = np.arange(len(y), dtype=float) if task.times is None else task.times
-    members = Members(y.T[usable], times, laws[usable], task.held_weight != 1, task.options.decay)
+    members = Members(y.T[usable], times, laws[usable], task.fixed_weight != 1, task.options.decay)
     members.fit([])
     shocks, status, complete = _search(members, task)
-    if status != _FINE:
+    if status != _CONVERGED:
         return Found([], [], usable, status, False)
     known = {(x.kind, x.position, x.member) for x in shocks}
     for shock in _alone(members, task):
@@ -154,7 +156,7 @@ def _of_panel(y: np.ndarray, laws: np.ndarray, task: Task, cleaned: np.ndarray) 
 
 
 def _refit(members: Members, task: Task) -> None:
-    found = task.fitted(members.standardised().T, task.held_weight).dynamics
+    found = task.fitted(members.standardised().T, task.fixed_weight).dynamics
     members.laws = np.empty_like(members.laws)
     members.laws[:, 0], members.laws[:, 1] = found.discount, found.data_weight
 
@@ -169,18 +171,18 @@ def _search(members: Members, task: Task) -> tuple[list[Shock], str, bool]:
             return [], status, False
         proposals = [x for x in (common, candidates.free(task.search_projection)) if x.shocks]
         if not proposals:
-            return shocks, _FINE, True
+            return shocks, _CONVERGED, True
         members.fit(more := shocks + max(proposals).shocks)
         before, shocks = shocks, Round(members, more, task.options, task.volatile).reviewed(more)
-        if sum(shock.member == SHARED for shock in shocks) > _MOST_SHARE * members.n_steps:
+        if sum(shock.member == SHARED for shock in shocks) > MOST_SHARE * members.n_steps:
             return [], "too many", False
         members.fit(shocks := list({(*x[:2], x.member): x for x in shocks}.values()))
         if len(shocks) <= len(before) and {x[:2] for x in shocks} <= {x[:2] for x in before}:
-            return shocks, _FINE, True
+            return shocks, _CONVERGED, True
         if task.refit and number < _REFITS:  # the shocks may have spoilt the given dynamics
             _refit(members, task)
             members.fit(shocks)
-    return shocks, _FINE, False
+    return shocks, _CONVERGED, False
 
 
 def _alone(members: Members, task: Task) -> list[Shock]:
@@ -199,7 +201,7 @@ def _model_of(given: Parameters, data: Observations, cleaned: np.ndarray, refit:
     law = given.operands(batch)["law"]
     held: Any = {"discount": law[..., 0], "data_weight": law[..., 1]}
     if refit:
-        held = {"data_weight": _held_weight(given)}
+        held = {"data_weight": _fixed_weight(given)}
         family = family.with_constants(dict.fromkeys(family.constants, np.array(np.nan)))
     times = Aligned(data.times) if data.timed else None
     request = Request.read(family, time_unit=unit, **held)

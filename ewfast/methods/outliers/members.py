@@ -23,11 +23,12 @@ from ewfast_kernels.stages.rows import KNOWN, ROW_WIDTH, SIZE, TIME
 from ..rows import in_tasks
 
 SHARED: int = -1
-_NS_PER_STEP, _BRIDGINGS = 500, 5
+_NS_PER_STEP = 500
+_BRIDGINGS = 5  # rounds of filling the gaps in a mix
 
 
 class Shock(NamedTuple):
-    """At position 0, any kind but a spike is a start or a trend. It is fitted, and stays."""
+    """At position 0, any kind but a spike stands for a start or a trend: fitted, not removed."""
 
     kind: int
     position: int
@@ -39,8 +40,8 @@ class Shock(NamedTuple):
         return self.position > 0 or self.kind == ADDITIVE
 
 
-class Regression(NamedTuple):
-    """Of one series' residuals. `score` and `variance` are by kind and position; see `joint`."""
+class ShockFit(NamedTuple):
+    """A regression of one series' errors. `score` and `variance` are by kind and position."""
 
     score: np.ndarray
     variance: np.ndarray
@@ -78,7 +79,7 @@ class Filter:
         pulses[ADDITIVE] = y
         return self.response(pulses)[1]
 
-    def regress(self, errors: np.ndarray, shocks: list[Shock], scans: bool = False) -> Regression:
+    def regress(self, errors: np.ndarray, shocks: list[Shock], scans: bool = False) -> ShockFit:
         """On the anchor and the shocks. If it `scans`, every other candidate gets a score too."""
         n, first = len(errors), self.first
         marks = np.full((joint.N_PULSES, n), joint.OPEN if scans else joint.CLOSED, np.int8)
@@ -97,7 +98,7 @@ class Filter:
         given = self.cells, self._gaps, self._decay, errors, marks, pulses, ahead
         joint.look_ahead(*given)
         joint.estimate(*given, residuals)
-        return Regression(pulses[joint.SCORE], pulses[joint.GIVEN], residuals, marks)
+        return ShockFit(pulses[joint.SCORE], pulses[joint.GIVEN], residuals, marks)
 
 
 class Members:
@@ -117,11 +118,11 @@ class Members:
         self.y, self.times, self.laws = y, times, laws
         self.anchored, self.decay, self.seen = anchored, decay, ~np.isnan(y)
         self.n_steps = int(self.seen.any(axis=0).sum())
-        self.given = self.typical()  # which outlasts a refit of `laws`
+        self.given = self.typical()  # of the laws as given, which a refit replaces
         self.cleaned, self.residuals, self.scale = y.copy(), np.empty_like(y), np.empty(len(y))
 
     def typical(self) -> Filter:
-        """For a mix of the members."""
+        """The filter with the members' median law, for a mix of them."""
         seen, law = self.seen.any(axis=0), np.median(self.laws, axis=0)
         return Filter(seen, self.times, law, self.anchored, self.decay)
 
@@ -177,9 +178,8 @@ class Members:
 
     def standardised(self) -> np.ndarray:
         """The cleaned members about their means, in units of their scales."""
-        return (self.cleaned - np.nanmean(self.cleaned, axis=1, keepdims=True)) / self.scale[
-            :, None
-        ]
+        means = np.nanmean(self.cleaned, axis=1, keepdims=True)
+        return (self.cleaned - means) / self.scale[:, None]
 
     def projected(self, weights: np.ndarray) -> np.ndarray:
         """A mix of the cleaned members, in units of their scales.

@@ -60,9 +60,8 @@ class Round:
         self._members, self._options, self._volatile = members, options, volatile
         self._shocks = [shock for shock in shocks if shock.member == SHARED]
         self._filter, self._n_steps = members.typical(), members.n_steps
-        self.white = white = Whitened(
-            members.residuals, max(self._n_steps - len(self._shocks) - 2, 2)
-        )
+        freedom = max(self._n_steps - len(self._shocks) - 2, 2)
+        self.white = white = Whitened(members.residuals, freedom)
         # An innovation that has not faded by the end is left to a level shift.
         self._unfaded = (self._filter.lasting() > _FADED) & options.allowed[LEVEL_SHIFT]
         self._least_t = least_t(COMMON, self._n_steps, options.threshold)
@@ -101,13 +100,13 @@ class Round:
         lasting = np.zeros(ratios.shape, bool)
         lasting[[LEVEL_SHIFT, TREND]] = True
         lasting[TEMPORARY, self._filter.first] = True
-        # What lasts leaves traces everywhere, so it is taken alone, and before all that is weaker.
+        # A lasting shock distorts all other scores, so it is taken alone and before weaker ones.
         kind, at = np.unravel_index(np.where(lasting, ratios, 0).argmax(), ratios.shape)
         rival = ratios[kind, at] * (ratios[kind, at] >= self._least_ratio)
-        passing = np.where(lasting, 0, ratios)
+        fading = np.where(lasting, 0, ratios)
         for least in max(rival, self._least_ratio), self._least_ratio:
-            peaks = _peaks(passing, least, _MARGIN / white.freedom)
-            found = [x for k, t in peaks if (x := self._passing(k, t, scores[:, k, t]))]
+            peaks = _peaks(fading, least, _MARGIN / white.freedom)
+            found = [x for k, t in peaks if (x := self._fading(k, t, scores[:, k, t]))]
             if not found and least == rival:
                 found = self._lasting(int(kind), int(at), scores[:, kind, at], search)
             if found or not rival:
@@ -128,7 +127,7 @@ class Round:
             inflation *= max(1 + squares[at] - self._members.given.errors(squares)[at], 1)
         return inflation
 
-    def _passing(self, kind: int, at: int, own: np.ndarray) -> Shock | None:
+    def _fading(self, kind: int, at: int, own: np.ndarray) -> Shock | None:
         """A candidate that fades, if it stands out among its own kind in its projection."""
         scores, residuals = self._scan(own @ self.white.mixes, Shock(kind, at, 0))
         square = (own @ own) ** 2 / self._unit(residuals)

@@ -1,6 +1,8 @@
 """The result of `Model.outliers`."""
 
+from collections.abc import Callable
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -15,8 +17,37 @@ from ...results.steps import Steps
 from ...support.types import Frame, Y
 from .findings import Findings
 
+_SHOWN = 10  # outliers, in a repr
 
-class Outliers(Steps[Y]):
+
+class Listing(Steps[Y]):
+    """A list of outliers, and the data without them."""
+
+    position: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.position)
+
+    @cached_property
+    def cleaned(self) -> Y:
+        return self._batch.wrap(self._columns["cleaned"].astype(self._batch.dtype, copy=False))
+
+    def _shown(self, title: str, line: Callable[[int], str]) -> str:
+        """A repr, with a `line` for each of the first outliers."""
+        lines: list[str] = [line(k) for k in range(min(len(self), _SHOWN))]
+        lines += ["..."] * (len(self) > _SHOWN)
+        return "\n  ".join([f"<Outliers: {len(self):,} found{title}>", *lines])
+
+    def _series_keys(self, series: np.ndarray) -> dict[Any, Any]:
+        return {name: column[series] for name, column in self._batch.series_columns().items()}
+
+    def _time_key(self, periods: np.ndarray) -> dict[Any, Any]:
+        """Empty for data whose steps have no labels."""
+        has_times = self._batch.calendar is not None or self._batch.library in ("pandas", "xarray")
+        return dict([self._batch.time_column(periods)]) if has_times else {}
+
+
+class Outliers(Listing[Y]):
     """The outliers of every series. `len` counts them, `to_frame` lists them and `plot` marks them.
 
     Attributes
@@ -49,9 +80,6 @@ class Outliers(Steps[Y]):
             for x in (status.copy(), count, finished | nothing_to_do)
         )
 
-    def __len__(self) -> int:
-        return len(self.series)
-
     def __repr__(self) -> str:
         words, counts = np.unique(self._status, return_counts=True)
         left = ", ".join(
@@ -59,25 +87,17 @@ class Outliers(Steps[Y]):
             for word, n in zip(words, counts, strict=True)
             if word != WORDS[Status.CONVERGED]
         )
-        title = f"<Outliers: {len(self):,} found{left and '; series left as they are: ' + left}>"
-        lines: list[str] = [
-            f"  {self._batch.describe(self.series[k], self.position[k])}: {self.kind[k]} of "
-            f"{self.size[k]:.5g}, t = {self.t_value[k]:.2f}"
-            for k in range(min(len(self), 10))
-        ]
-        return "\n".join([title, *lines, *["  ..."] * (len(self) > 10)])
+        return self._shown(left and f"; series left as they are: {left}", self._line)
 
-    @cached_property
-    def cleaned(self) -> Y:
-        return self._batch.wrap(self._columns["cleaned"].astype(self._batch.dtype, copy=False))
+    def _line(self, k: int) -> str:
+        where = self._batch.describe(self.series[k], self.position[k])
+        return f"{where}: {self.kind[k]} of {self.size[k]:.5g}, t = {self.t_value[k]:.2f}"
 
     def to_frame(self) -> Frame:
         """A row per outlier: its series, time, position, kind, size and t value."""
         batch = self._batch
         first = batch.first[self.series] if hasattr(batch, "first") else 0
-        keys = {name: column[self.series] for name, column in batch.series_columns().items()}
-        if batch.calendar is not None or batch.library in ("pandas", "xarray"):
-            keys.update([batch.time_column(first + self.position)])
+        keys = self._series_keys(self.series) | self._time_key(first + self.position)
         names = "position", "kind", "size", "t_value"
         return batch.table(keys, {name: getattr(self, name) for name in names})
 

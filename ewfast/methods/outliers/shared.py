@@ -11,9 +11,9 @@ from ewfast_kernels.outliers.filters import KINDS
 from ...data import Batch
 from ...model.model import Model
 from ...plots.curves import Chart, charts_of, of_series, times_of
-from ...results.steps import Steps
 from ...support.types import Frame, Y
 from .members import SHARED, Shock
+from .result import Listing
 
 
 class Found(NamedTuple):
@@ -26,7 +26,7 @@ class Found(NamedTuple):
     complete: bool
 
 
-class SharedOutliers(Steps[Y]):
+class SharedOutliers(Listing[Y]):
     """The outliers of a panel, or of each vector series. `len` counts them.
 
     Attributes
@@ -85,22 +85,18 @@ class SharedOutliers(Steps[Y]):
             for x in (np.array(self._words), counts, np.array([x.complete for x in panels]))
         )
 
-    def __len__(self) -> int:
-        return len(self.position)
-
     def __repr__(self) -> str:
         left = ", ".join(sorted(set(self._words) - {"converged"}))
-        title = f"<Outliers: {len(self):,} found, {self.shared.sum():,} of them shared"
-        calendar = self._batch.calendar
-        lines: list[str] = []
-        for k, at in enumerate(self.position[:10]):
-            where = f"position {at}" + (f" ({calendar.show(at)})" if calendar else "")
-            if self.series[k] != SHARED and self._batch.grid.shape:
-                where = f"series {self._batch.place(self.series[k], 0)[0]!r}, {where}"
-            kind = "shared " * bool(self.shared[k]) + self.kind[k]
-            lines.append(f"  {where}: {kind}, t = {self.t_value[k]:.2f}")
-        title += f"; left as it is: {left}>" if left else ">"
-        return "\n".join([title, *lines, *["  ..."] * (len(self) > 10)])
+        title = f", {self.shared.sum():,} of them shared" + (left and f"; left as it is: {left}")
+        return self._shown(title, self._line)
+
+    def _line(self, k: int) -> str:
+        at, calendar = self.position[k], self._batch.calendar
+        where = f"position {at}" + (f" ({calendar.show(at)})" if calendar else "")
+        if self.series[k] != SHARED and self._batch.grid.shape:
+            where = f"series {self._batch.place(self.series[k], 0)[0]!r}, {where}"
+        kind = "shared " * bool(self.shared[k]) + self.kind[k]
+        return f"{where}: {kind}, t = {self.t_value[k]:.2f}"
 
     @cached_property
     def size(self) -> np.ndarray:
@@ -111,23 +107,17 @@ class SharedOutliers(Steps[Y]):
         return batch.named_cells(table, 1)[0] if self._is_vector else table
 
     @cached_property
-    def cleaned(self) -> Y:
-        return self._batch.wrap(self._columns["cleaned"].astype(self._batch.dtype, copy=False))
-
-    @cached_property
     def model(self) -> Model:
         return self._fit() if len(self) else self._given
 
     def to_frame(self) -> Frame:
         """A row for each outlier and each series or component that it hits, with its size there."""
         batch, (numbers, members, sizes) = self._batch, self._effects
-        series = self.series[numbers] if self._is_vector else members
-        keys = {name: column[series] for name, column in batch.series_columns().items()}
+        keys = self._series_keys(self.series[numbers] if self._is_vector else members)
         if self._is_vector:
             names = batch.components
             keys["component"] = np.array(list(map(str, names.keys)))[members] if names else members
-        if batch.calendar is not None or batch.library in ("pandas", "xarray"):
-            keys.update([batch.time_column(self.position[numbers])])
+        keys |= self._time_key(self.position[numbers])
         own = {name: getattr(self, name)[numbers] for name in ("position", "kind", "shared")}
         return batch.table(keys, own | {"size": sizes, "t_value": self.t_value[numbers]})
 

@@ -14,8 +14,9 @@ from .findings import Findings, default_threshold
 # tests where the scale is estimated, and as fewer where the family's own variance is a floor to it.
 _TESTS, _TESTS_AT_FLOOR = 7.0, 1.5
 _SHIFT_COST = 3.0  # of likelihood ratio: a fit can trade slow swings for level shifts
-_MOST_SHARE = 0.2  # of the steps: what happens more often is no outlier
-_FEW_SHIFTS, _SHORTEST_LEVEL = 4, 25  # more shifts, fewer steps apart on average, trace a curve
+MOST_SHARE = 0.2  # of the steps: what happens more often is no outlier
+# Level shifts trace a curve if there are more than a few, and they lie this close on average.
+_FEW_SHIFTS, _SHORTEST_LEVEL = 4, 25
 
 
 def is_chance(found: Findings, without: Findings, refitted: np.ndarray) -> np.ndarray:
@@ -46,14 +47,14 @@ def is_chance(found: Findings, without: Findings, refitted: np.ndarray) -> np.nd
 
 
 def statuses(found: Findings, refit: bool) -> np.ndarray:
-    """Each series' word. All but "converged" mean that its findings are not to be used."""
+    """Each series' status. All but "converged" mean that its findings are not to be used."""
     reports, count = found.reports.T, found.count
     kinds, positions = found.table[:, search.KIND], found.table[:, search.POSITION]
     n, inside, n_found = reports[search.N_SEEN], reports[search.N_INSIDE], reports[search.N_FOUND]
     gave_up, shifts = reports[search.END] == GAVE_UP, found.count_of(kinds == LEVEL_SHIFT)
-    # Among zeros, the sales are the data. With none left, a refit would forecast none for ever.
-    removable = np.maximum(_MOST_SHARE * inside, np.where(refit & (inside < 3), 0, 1))
-    fading = count - shifts - found.count_of(kinds == ADDITIVE)  # each takes a next sale too
+    # The few sales of a sparse series are no outliers: without them, a refit would forecast none.
+    removable = np.maximum(MOST_SHARE * inside, np.where(refit & (inside < 3), 0, 1))
+    fading = count - shifts - found.count_of(kinds == ADDITIVE)  # each may remove a second sale
     # A run of errors of one sign can pass for any outlier but a spike with steps after it.
     spikes = found.count_of((kinds == ADDITIVE) & (positions < reports[search.LAST][found.series]))
     wanders = (reports[search.WANDERS] > 0) & ((spikes < count) | (count == 0))
@@ -61,7 +62,7 @@ def statuses(found: Findings, refit: bool) -> np.ndarray:
         WORDS[Status.EMPTY]: n == 0,
         WORDS[Status.TOO_SHORT]: n < search.FEWEST,
         WORDS[Status.CONSTANT]: reports[search.LOW] == reports[search.HIGH],
-        "too many": (n_found > _MOST_SHARE * n) & ((count > 0) | gave_up),
+        "too many": (n_found > MOST_SHARE * n) & ((count > 0) | gave_up),
         WORDS[Status.FAILED]: gave_up,
         "too sparse": count - shifts + fading * (inside < search.FEWEST) > removable,
         "seasonal": reports[search.SEASONAL] > 0,
