@@ -103,14 +103,15 @@ def test_peers_take_turns_and_their_times_are_scaled(monkeypatch):
         Peer("pandas", lambda: calls.append("p"), None, sample=(10, 50)),
         Peer("numbagg", lambda: calls.append("n"), None),
     ]
+    monkeypatch.setattr("bench.harness.measure.warm_memory", lambda _: calls.append("~"))
     timings = race(Contest(lambda: calls.append("e"), peers, seconds=1), Benchmark(), {})
-    assert "".join(calls) == "epn" * 3
+    assert "".join(calls) == "~e~p~n" * 3 + "~"  # everyone gets warm memory
     assert [timing.seconds for timing in timings] == pytest.approx([1, 30 / CORES, 6])
 
     calls.clear()  # a peer that is far behind the other stops early, and is timed all the same
     peers = [replace(peer, target=Faster(1), divide=False) for peer in peers]
     timings = race(Contest(lambda: calls.append("e"), peers), Benchmark(), {})
-    assert "".join(calls) == "epnepnen"
+    assert "".join(calls) == "~e~p~n~e~p~n~e~n~"
     assert [timing.seconds for timing in timings] == pytest.approx([1, 30, 6])
 
 

@@ -27,6 +27,8 @@ MIN_ROUNDS = 3
 BUDGET = 0.4
 # OpenMP's threads spin for a while after a call, which would slow the next contestant.
 PAUSE = 0.004
+# A row of calls this long is given warm memory: what a call could fill in its time, up to a limit.
+WARMED_FROM, BYTES_PER_SECOND, MOST_WARM_BYTES = 0.002, 32e9, 512 << 20
 # With more of the cores than this taken by other processes, a row is marked as busy.
 BUSY = 0.15
 
@@ -78,8 +80,19 @@ class Result:
     """That the whole row took, with its data, its checks and any compiling."""
 
 
+def warm_memory(call_seconds: float) -> None:
+    """Touch and free memory, which the system then hands out first.
+
+    A virtual machine may give free pages back to its host. The next call to need them then takes
+    many times as long, whoever makes it.
+    """
+    np.empty(int(min(call_seconds * BYTES_PER_SECOND, MOST_WARM_BYTES)), np.uint8)[::4096] = 0
+
+
 def _run(peer: Peer) -> tuple[Any, float]:
     """The result and the time of a first call."""
+    if peer.min_rounds == 1:  # it counts as a round
+        warm_memory(math.inf)
     if isinstance(peer.call, RemoteCall):
         return peer.call.ask("timed")
     with _cores_for(peer):
@@ -138,23 +151,32 @@ def race(contest: Contest, benchmark: Any, earlier: Mapping[str, list[float]]) -
         least = min((median(rounds[x.name]) * x.scale for x in alike), default=math.inf)
         return len(rounds[peer.name]) > 1 and min(rounds[peer.name]) * peer.scale > 2 * least
 
+    def prepare(taken: list[float]) -> None:
+        """The same for every contestant, before each of its rounds."""
+        time.sleep(PAUSE)
+        if trial >= WARMED_FROM:
+            warm_memory(min(taken, default=math.inf))
+
     def take_turns() -> None:
         for peer in peers:
             taken = rounds[peer.name]
             if (len(taken) < peer.min_rounds or sum(taken) < BUDGET) and not is_far_behind(peer):
-                time.sleep(PAUSE)
+                prepare(taken)
                 taken.append(_turn(peer))
-        time.sleep(PAUSE)
+        prepare([trial])
         if repeats(trial) > 1:  # `seconds` leaves out a peer's first short call too
             contest.ours()
 
     own = rounds["ewfast"]
+    warm_memory(math.inf)
     trial = own[0] if own else seconds(contest.ours)
     if trial < BUDGET / 10:  # a short call's first trial is mostly cache misses
         trial = seconds(contest.ours)
-    elif trial > BUDGET / MIN_ROUNDS and not own:  # and a long call's is as good as a round
+    if trial > BUDGET / MIN_ROUNDS and not own:  # and a long call's is as good as a round
         own.append(trial)
         take_turns()
+    else:
+        prepare([trial])
     is_judged = contest.seconds or contest.steadily or any(peer.target for peer in peers)
     wanted = min(contest.max_rounds, max(MIN_ROUNDS if is_judged else 1, round(BUDGET / trial)))
     if wanted > len(own):
