@@ -6,6 +6,8 @@ import platform
 import shutil
 import subprocess
 import sys
+import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -13,6 +15,7 @@ import numpy as np
 import pytest
 
 import ewfast as ew
+from ewfast_kernels import threads
 
 ROOT = Path(__file__).resolve().parents[1]
 MODEL = ew.Model("poisson", discount=0.9)
@@ -175,3 +178,28 @@ def test_no_kernel_reads_memory_that_it_has_freed(capsys):
     spoiling = "glibc.malloc.tcache_count=0:glibc.malloc.perturb=165"
     found = printed(python("-c", POOLED, GLIBC_TUNABLES=spoiling))
     assert found.strip() == capsys.readouterr().out.strip()
+
+
+@pytest.mark.parametrize("deep_stack", [False, True])
+def test_tasks_run_once_and_none_outlives_an_error(deep_stack):
+    ew.set_num_threads(3)
+    for count in range(40):
+        done = []
+        threads.for_each(done.append, count, deep_stack=deep_stack)
+        assert sorted(done) == list(range(count))
+    together, ended = threading.Barrier(3), []
+
+    def task(number):
+        together.wait(60)
+        if number == 1:
+            raise KeyError(number)
+        time.sleep(0.05)
+        ended.append(number)
+
+    with pytest.raises(KeyError):
+        threads.for_each(task, 3, deep_stack=deep_stack)
+    assert sorted(ended) == [0, 2]
+    before = threading.active_count()
+    for _ in range(100):
+        threads.for_each(id, 3, deep_stack=deep_stack)
+    assert threading.active_count() <= before

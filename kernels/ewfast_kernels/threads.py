@@ -1,7 +1,8 @@
 """A fork-safe pool that runs serial, GIL-free kernels side by side.
 
 Numba's `parallel=True` kills forked children under OpenMP and aborts on concurrent calls under
-its work queue. Plain threads have neither fault.
+its work queue. Plain threads have neither fault. `ThreadPoolExecutor` would take as long to hand
+work over as a small table takes to filter.
 """
 
 import ctypes
@@ -12,10 +13,10 @@ import os
 import sys
 import threading
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import partial
+from queue import SimpleQueue
 
 from . import limits
 
@@ -29,17 +30,13 @@ _THREAD_HEAP = 64 << 20  # what glibc reserves for a thread, up to eight times t
 _current_cpu = ctypes.CDLL(None).sched_getcpu if sys.platform == "linux" else None
 _requested: int | None = None
 _limit: ContextVar[int | None] = ContextVar("thread limit", default=None)
-_lock: threading.Lock
-_pools: dict[int, ThreadPoolExecutor]  # by the size of their stacks
+_lock: threading.Lock  # for the size of new threads' stacks, which is a global setting
+_idle: dict[int, list["_Helper"]]  # by the size of their stacks
 
 
 def _start_afresh() -> None:
-    global _lock, _pools
-    _lock = threading.Lock()
-    _pools = {
-        stack: ThreadPoolExecutor(MAX_THREADS, thread_name_prefix="ewfast")
-        for stack in (_USUAL_STACK, _DEEP_STACK)
-    }
+    global _lock, _idle
+    _lock, _idle = threading.Lock(), {_USUAL_STACK: [], _DEEP_STACK: []}
 
 
 _start_afresh()
@@ -98,13 +95,36 @@ def _cpus_for_helpers(caller_waits: bool) -> set[int]:
     return allowed if caller_waits else allowed - {_current_cpu()} or allowed
 
 
-def _submit(work: Callable[[], None], stack: int) -> Future[None]:
-    with _lock:
-        usual = threading.stack_size(stack)
+class _Helper:
+    """A thread that sleeps between jobs."""
+
+    def __init__(self, stack: int) -> None:
+        self._jobs: SimpleQueue[Callable[[], None]] = SimpleQueue()
+        self._cpus: set[int] = set()
+        self._thread = threading.Thread(target=self._serve, name="ewfast", daemon=True)
+        with _lock:
+            usual = threading.stack_size(stack)
+            try:
+                self._thread.start()
+            finally:
+                threading.stack_size(usual)
+
+    @classmethod
+    def hire(cls, stack: int) -> "_Helper":
         try:
-            return _pools[stack].submit(work)
-        finally:
-            threading.stack_size(usual)
+            return _idle[stack].pop()
+        except IndexError:
+            return cls(stack)
+
+    def _serve(self) -> None:
+        while True:
+            self._jobs.get()()
+
+    def begin(self, job: Callable[[], None], cpus: set[int]) -> None:
+        if cpus != self._cpus:
+            os.sched_setaffinity(self._thread.native_id or 0, cpus)
+            self._cpus = cpus
+        self._jobs.put(job)
 
 
 def for_each(task: Callable[[int], object], count: int, *, deep_stack: bool = False) -> None:
@@ -114,38 +134,50 @@ def for_each(task: Callable[[int], object], count: int, *, deep_stack: bool = Fa
     Calls nested in a task share the threads. With `deep_stack` the caller only waits, since
     its own stack may be small.
     """
-    numbers = itertools.count()
+    numbers, errors = itertools.count(), list[BaseException]()
     stopped, available = False, get_num_threads()
+    all_begun = threading.Event() if deep_stack and count > 0 else None
 
     def work() -> None:
-        nonlocal stopped
+        token = _limit.set(max(available // max(count, 1), 1))
         try:
-            with thread_limit(max(available // max(count, 1), 1)):
-                while not stopped and (number := next(numbers)) < count:
-                    task(number)
-        except BaseException:
-            stopped = True
-            raise
+            while not (stopped or errors) and (number := next(numbers)) < count:
+                task(number)
+        except BaseException as error:
+            errors.append(error)
+        finally:
+            _limit.reset(token)
 
-    def help_on(cpus: set[int]) -> None:
-        if cpus:
-            os.sched_setaffinity(0, cpus)
-        work()
+    def help_out(busy: "threading.RLock") -> None:
+        """A helper that wakes too late finds that the caller has its lock, and has not waited."""
+        if busy.acquire(blocking=False):
+            work()
+            busy.release()
+        if all_begun:
+            all_begun.set()
 
     stack = _DEEP_STACK if deep_stack else _USUAL_STACK
     n_helpers = _affordable(min(available, count), stack) - (not deep_stack)
-    help_ = partial(help_on, _cpus_for_helpers(deep_stack)) if n_helpers > 0 else work
-    helpers: list[Future[None]] = []
+    cpus = _cpus_for_helpers(deep_stack) if n_helpers > 0 else set()
+    helpers: dict[_Helper, threading.RLock] = {}
     try:
-        helpers.extend(_submit(help_, stack) for _ in range(n_helpers))
+        for _ in range(n_helpers):
+            helper = _Helper.hire(stack)
+            helpers[helper] = threading.RLock()
+            helper.begin(partial(help_out, helpers[helper]), cpus)
         if not deep_stack:
             work()
-            helpers = [helper for helper in helpers if not helper.cancel()]  # some never woke
         # Polling lets Ctrl-C through even if a library, such as Polars, restarts waits on it.
-        while wait(helpers, _POLL_SECONDS).not_done:
+        while all_begun and not all_begun.wait(_POLL_SECONDS):
             pass
-        for helper in helpers:
-            helper.result()
+        for busy in helpers.values():
+            while not busy.acquire(timeout=_POLL_SECONDS):
+                pass
     finally:
         stopped = True
-        wait(helpers)  # they write to arrays that the caller is about to free
+        for busy in helpers.values():
+            busy.acquire()  # they write to arrays that the caller is about to free
+        _idle[stack] += helpers
+    if errors:
+        del errors[1:]
+        raise errors.pop()  # left in the list, it would keep its frames' arrays alive in a cycle
