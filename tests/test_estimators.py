@@ -38,7 +38,7 @@ def test_pandas_agrees_on_mean_and_variance(rng):
 
 @pytest.mark.parametrize("method", METHODS)
 @pytest.mark.parametrize("order", "CF")
-@pytest.mark.parametrize("shape", [(1, 1), (5, 3), (9, 8), (70, 19), (135, 33), (450, 9)])
+@pytest.mark.parametrize("shape", [(1, 1), (5, 3), (9, 8), (70, 19), (135, 33), (450, 9), (99, 13)])
 def test_tails_and_tiles(method, order, shape, rng):
     y, n = np.asarray(counts(rng, shape), order=order), shape[1]
     y[: shape[0] // 3, 0] = y[shape[0] // 2 :, -1] = np.nan

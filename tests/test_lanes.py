@@ -77,7 +77,11 @@ def swap(x, out, total):
 def test_movers_touch_only_their_own_elements(dtype, rng):
     guard = 99
     for _ in range(60):
-        shape = (rng.choice([1, 7, 8, 70, 203]), *rng.choice([1, 3, 8, 17, 40], rng.integers(3)), 2)
+        shape = (
+            rng.choice([1, 7, 8, 70, 203]),
+            *rng.choice([1, 3, 5, 8, 17, 46], rng.integers(3)),
+            2,
+        )
         inner = tuple(slice(2, -2) if rng.random() < 0.8 else slice(-3, 1, -1) for _ in shape)
         order = rng.permutation(len(shape))
 

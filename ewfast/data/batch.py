@@ -1,15 +1,15 @@
 """A panel as the kernels take it. This is the NumPy case, and the base of the other containers."""
 
-import copy
 import math
 from collections.abc import Mapping
-from functools import cache
+from functools import cache, lru_cache
 from importlib import import_module
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from ewfast_kernels.traversal import single
+from ewfast_kernels.traversal.cpu import address_of
 from ewfast_kernels.traversal.stage import Grid
 
 from ..support import checks
@@ -35,6 +35,15 @@ def form_class(tag: str) -> Any:
     """It is imported at its first use, since all but arrays need narwhals."""
     module, name = _FORMS[tag]
     return getattr(import_module(f".{module}", __package__), name)
+
+
+@lru_cache(256)
+def _planes(shape: tuple[int, ...], strides: tuple[int, ...], stride: int) -> tuple[int, ...]:
+    """The strides of packed axes in the order of `strides`, then that of a last, outermost one."""
+    packed = [0] * len(shape)
+    for axis in sorted(range(len(shape)), key=lambda axis: (abs(strides[axis]), -axis)):
+        packed[axis], stride = stride, stride * shape[axis]
+    return *packed, stride
 
 
 class Aligned(NamedTuple):
@@ -101,8 +110,8 @@ class Batch(Form):
         return self
 
     def replaced(self, **attributes: Any) -> Self:
-        changed = copy.copy(self)
-        vars(changed).update(attributes)
+        changed = object.__new__(type(self))  # `copy.copy` takes five times as long
+        changed.__dict__ = vars(self) | attributes
         return changed
 
     # From the user to the kernels
@@ -206,19 +215,17 @@ class Batch(Form):
 
     def empty(self, width: int, dtype: Any = None) -> Any:
         """Room for `width` cells per step: one plane per cell, in the memory order of `values`."""
-        dtype, (shape, strides) = dtype or self.dtype, self._layout()
+        dtype, (shape, strides) = np.dtype(dtype or self.dtype), self._layout()
         size = width * math.prod(shape)
         if size < 4096 and width == 1:
             return np.empty((*shape, 1), dtype)
-        itemsize = np.dtype(dtype).itemsize
-        checks.fits_in_memory(size * itemsize, "the result")
-        if single.is_wide(self.grid, width):
+        checks.fits_in_memory(size * dtype.itemsize, "the result")
+        if width > 1 and single.is_wide(self.grid, width):
             return np.empty((*shape, width), dtype)
-        memory = np.empty(size + _LINE // itemsize, dtype)
-        start = -memory.ctypes.data % _LINE // itemsize  # whole cache lines are quicker to write
-        order = sorted(range(len(shape)), key=lambda axis: -abs(strides[axis]))
-        planes = memory[start : start + size].reshape(width, *(shape[axis] for axis in order))
-        return planes.transpose(*(1 + order.index(axis) for axis in range(len(shape))), 0)
+        memory = np.empty(size + _LINE // dtype.itemsize, dtype)
+        start = -address_of(memory) % _LINE  # whole cache lines are quicker to write
+        planes = _planes(shape, strides, dtype.itemsize)
+        return np.ndarray((*shape, width), dtype, memory, start, planes)
 
     def _layout(self) -> tuple[tuple[int, ...], tuple[int, ...]]:
         """The shape and strides of the steps and series in `values`."""

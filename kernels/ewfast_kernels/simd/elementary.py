@@ -118,11 +118,11 @@ def log(x: Real) -> Real:
     # Split x into 2^exponent · (1 + f), with 1 + f between √½ and √2.
     word = to_bits(scaled) + _ROOT_HALF_TO_ONE
     exponent = from_bits((word >> _FRACTION_BITS) | _TWO_52) + bias
-    f = from_bits((word & _FRACTION) + _ROOT_HALF) - 1.0
-    s = f / (2.0 + f)  # log(1 + f) = 2 atanh(s)
-    square = s * s
-    rest = s * (square * polynomial(square, _ATANH) - f) + exponent * _LN2_LOW
-    value = exponent * _LN2_HIGH + (f + rest)
+    fraction = from_bits((word & _FRACTION) + _ROOT_HALF)
+    f = fraction - 1.0
+    s = f / (fraction + 1.0)  # log(1 + f) = 2 atanh(s)
+    square, known = s * s, f + exponent * _LN2_LOW  # the latter need not wait for the division
+    value = exponent * _LN2_HIGH + (known + s * (square * polynomial(square, _ATANH) - f))
     if special:
         value = where(x == np.inf, x, where(x > 0.0, value, where(x == 0.0, -np.inf, np.nan)))
     return value

@@ -150,8 +150,10 @@ def _emit_prefetch(context: Any, builder: Any, sig: Any, args: Any) -> Any:
     if isinstance(sig.args[0].element, Lanes):
         *_, address, per_lane, per_block, per_cell = cgutils.unpack_tuple(builder, args[0])
         t, lanes, i32 = args[1], args[1].type(LANES), cgutils.int32_t
-        address = builder.add(address, builder.mul(builder.urem(t, lanes), per_lane))
-        address = builder.add(address, builder.mul(builder.udiv(t, lanes), per_block))
+        # (t % 8)·per_lane + (t // 8)·per_block, in a form that leaves one product in the loop
+        jump = builder.sub(per_block, builder.mul(lanes, per_lane))
+        address = builder.add(address, builder.mul(t, per_lane))
+        address = builder.add(address, builder.mul(builder.udiv(t, lanes), jump))
         prototype = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, i32, i32, i32])
         intrinsic = cgutils.get_or_insert_function(builder.module, prototype, "llvm.prefetch.p0")
         read, keep, data = i32(0), i32(3), i32(1)

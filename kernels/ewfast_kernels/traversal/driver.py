@@ -15,6 +15,7 @@ from .plan import (
     ADDRESS,
     AFTER,
     AHEAD,
+    AT_END,
     BEFORE,
     CELL_STRIDE,
     DIRECT,
@@ -123,27 +124,28 @@ def _visit(
     for number in range(header[N_OPERANDS]):
         at = plan + 8 * (HEADER + RECORD * number)
         record, tile = words(at), words(tiles + 8 * TILE_WORDS * number)
-        kind, width, rows = record[KIND], record[WIDTH], steps + record[EXTRA]
+        kind, width, origin = record[KIND], record[WIDTH], record[ADDRESS]
+        if (origin == 0) & (kind <= WRITE):
+            continue  # the stage was compiled without it
         address, row_stride, cell_stride = work + record[PLACE], width * VECTOR_BYTES, VECTOR_BYTES
-        ends_in = to_end - record[SHIFT]
+        rows, ends_in = steps + record[EXTRA], to_end - record[SHIFT]
         if kind >= GIVEN:
-            address, rows = kept + record[PLACE], int(kind != GIVEN or record[ADDRESS] != 0)
-        elif kind == SCRATCH:
-            pass
-        elif record[ADDRESS] == 0 or (kind == WRITE and not writing):
-            rows = 0
-        elif record[DIRECT] and whole_group and rows <= ends_in <= header[N_STEPS]:
-            row_stride, cell_stride = record[STEP_STRIDE], record[CELL_STRIDE]
-            address = record[ADDRESS] + 8 * first + (header[N_STEPS] - ends_in) * row_stride
-        elif kind == READ:
-            call(record[MOVER], (plan, at, first, ends_in, rows, address, spare, 0))
-        else:
-            to_store |= 1 << number
-        if kind <= WRITE and rows > 0:
+            address, rows = kept + record[PLACE], 1
+        elif kind != SCRATCH:
             start = words(record[STARTS])[first] if record[STARTS] else first
-            origin = record[ADDRESS] + start * record[SERIES_STRIDE]
-            tile[5] = origin + (header[N_STEPS] - ends_in) * record[STEP_STRIDE] + record[AHEAD]
+            origin += start * record[SERIES_STRIDE]
+            here = origin + (header[N_STEPS] - ends_in) * record[STEP_STRIDE]
+            at_end = (ends_in <= rows) & (record[AT_END] != 0)
+            tile[5] = origin + record[AT_END] if at_end else here + record[AHEAD]
             tile[6], tile[7], tile[8] = record[PER_LANE], record[PER_BLOCK], record[PER_CELL]
+            if (kind == WRITE) & (not writing):
+                rows = 0
+            elif record[DIRECT] & whole_group & (rows <= ends_in) & (ends_in <= header[N_STEPS]):
+                address, row_stride, cell_stride = here, record[STEP_STRIDE], record[CELL_STRIDE]
+            elif kind == READ:
+                call(record[MOVER], (plan, at, first, ends_in, rows, address, spare, 0))
+            else:
+                to_store |= 1 << number
         tile[0], tile[1], tile[2], tile[3], tile[4] = address, rows, row_stride, width, cell_stride
 
     if not call(header[STAGE], (tiles,)):

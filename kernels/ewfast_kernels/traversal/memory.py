@@ -117,7 +117,8 @@ register(
 def transpose(addresses: Any, offset: int, dtype: Any, tile: int, stride: int, back: bool) -> None:
     """Move eight steps of eight series from `addresses[lane] + offset` to eight rows of a tile.
 
-    With `back`, the other way. The 8×8 block is transposed in registers.
+    With `back`, the other way. The 8×8 block is transposed in registers. Of lanes that share an
+    address, the first is stored last.
     """
     raise NotImplementedError("for compiled code only")
 
@@ -140,7 +141,7 @@ def _emit_transpose(context: Any, builder: Any, sig: Any, args: Any) -> Any:
                 order = ir.VectorType(_I32, LANES)([lane + step for lane in low])
                 vectors[row + step] = builder.shuffle_vector(*pair, order)
     storing = types.none(types.int64, target[0], _VECTOR)
-    for address, vector in zip(target[1], vectors, strict=True):
+    for address, vector in reversed(list(zip(target[1], vectors, strict=True))):
         _emit_store(context, builder, storing, [address, None, vector])
     return context.get_dummy_value()
 

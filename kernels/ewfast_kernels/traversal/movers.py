@@ -24,6 +24,7 @@ from .plan import (
 
 VECTOR_BYTES = 8 * LANES
 SPARE_BYTES = 2 * 8 * LANES  # what a mover needs at `spare`
+_LEAST_TRANSPOSED = 4  # series. Fewer are quicker to move one by one.
 
 
 @cache
@@ -66,16 +67,13 @@ def mover(dtype: np.dtype) -> Any:
         # Each lane has its own origin and its own range of rows.
         origins, lows = words(spare), words(spare + 8 * LANES)
         low, high = 0, min(to_end, rows)
-        for lane in range(live):
-            series = first + lane
+        for lane in range(LANES):  # spare lanes stand on the last series
+            series = first + min(lane, live - 1)
             length = words(offsets)[series + 1] - words(offsets)[series] if offsets else n_steps
             start = words(record[STARTS])[series] if record[STARTS] else series
             origins[lane] = record[ADDRESS] + start * across + (length - to_end) * step
             lows[lane] = max(to_end - length, 0)
             low = max(low, lows[lane])
-        if (back == 0) & ((live < LANES) | (low > 0) | (high < rows)):
-            for k in range(rows * width):
-                store(tile + k * VECTOR_BYTES, types.float64, broadcast(np.nan))
 
         # Rows that all lanes have are transposed 8×8, along runs of neighbouring elements: a
         # cell's steps, all cells of all steps, or a step's cells.
@@ -85,8 +83,11 @@ def mover(dtype: np.dtype) -> Any:
             runs, run, apart, run_stride, run_bytes = width, shared, row_bytes, cell, VECTOR_BYTES
         elif cell == size:
             runs, run = (1, shared * width) if step == width * size else (shared, width)
-        if (live < LANES) | (run < LANES) | (shared <= 0):
+        if (live < _LEAST_TRANSPOSED) | (run < LANES) | (shared <= 0):
             runs, low = 0, high
+        if (back == 0) & ((low > 0) | (high < rows)):
+            for k in range(rows * width):
+                store(tile + k * VECTOR_BYTES, types.float64, broadcast(np.nan))
         for number in range(runs):
             for element in range(0, run, LANES):
                 begin = min(element, run - LANES)  # the last block overlaps the one before
@@ -96,8 +97,12 @@ def mover(dtype: np.dtype) -> Any:
                     transpose(origins, offset, stored, here, apart, True)
                 else:
                     transpose(origins, offset, stored, here, apart, False)
+        if (back == 0) & (runs > 0):
+            for lane in range(live, LANES):
+                for k in range(rows * width):
+                    store(tile + k * VECTOR_BYTES + 8 * lane, types.float64, np.nan)
 
-        for lane in range(live):
+        for lane in range(live if low > 0 else 0):
             for k in range(width):
                 there = origins[lane] + lows[lane] * step + k * cell
                 here = tile + lows[lane] * row_bytes + k * VECTOR_BYTES + 8 * lane

@@ -42,12 +42,13 @@ from .stage import Grid, Kind, Role, Stage
     PLACE,  # byte offset of its tile or row in the working memory
     MOVER,  # address of the CPU's code that converts between the array and a tile
     DIRECT,  # whether a stage can use the array in place
-    AHEAD,  # bytes to the part of the array that will be needed next
+    AHEAD,  # bytes from a tile's first row to the part of the array that will be needed next
+    AT_END,  # if not 0, the same for the last tile, from the start of the series
     PER_LANE,  # prefetching for row t reaches a further (t % 8)·PER_LANE + (t // 8)·PER_BLOCK
     PER_BLOCK,
     PER_CELL,  # and this much more for each further cell
     RECORD,
-) = range(17)
+) = range(18)
 
 
 class Geometry(NamedTuple):
@@ -104,9 +105,9 @@ class Plan:
             if name in geometries:
                 self._locate(name, HEADER + RECORD * number, role, grid, geometries[name])
         self.table[STORED_KINDS] = sum({1 << roles[name].kind for name in geometries})
-        self.address_slots = np.array(
-            [HEADER + RECORD * list(roles).index(name) + ADDRESS for name in geometries], np.int64
-        )
+        self.address_slots = [
+            HEADER + RECORD * list(roles).index(name) + ADDRESS for name in geometries
+        ]
 
     def _point(self, slot: int, index: np.ndarray) -> None:
         self.indices[slot] = np.ascontiguousarray(index, np.int64)
