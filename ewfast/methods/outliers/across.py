@@ -131,13 +131,13 @@ def _of_panel(y: np.ndarray, laws: np.ndarray, task: Task, cleaned: np.ndarray) 
         longest = counts.max()
         cases = [longest == 0, longest < FEWEST, not varies.any()]
         word = np.select(cases, [Status.EMPTY, Status.TOO_SHORT, Status.CONSTANT], Status.FAILED)
-        return Found([], [], usable, str(WORDS[word]), word != Status.FAILED)
+        return Found([], np.empty((0, 0)), usable, str(WORDS[word]), word != Status.FAILED)
     times = np.arange(len(y), dtype=float) if task.times is None else task.times
     members = Members(y.T[usable], times, laws[usable], task.fixed_weight != 1, task.options.decay)
     members.fit([])
     shocks, status, complete = _search(members, task)
     if status != _CONVERGED:
-        return Found([], [], usable, status, False)
+        return Found([], np.empty((0, 0)), usable, status, False)
     known = {(x.kind, x.position, x.member) for x in shocks}
     for shock in _alone(members, task):
         if not known & {(shock.kind, shock.position, x) for x in (SHARED, shock.member)}:
@@ -176,7 +176,9 @@ def _search(members: Members, task: Task) -> tuple[list[Shock], str, bool]:
         before, shocks = shocks, Round(members, more, task.options, task.volatile).reviewed(more)
         if sum(shock.member == SHARED for shock in shocks) > MOST_SHARE * members.n_steps:
             return [], "too many", False
-        members.fit(shocks := list({(*x[:2], x.member): x for x in shocks}.values()))
+        shocks = list({(*x[:2], x.member): x for x in shocks}.values())
+        if shocks != more:
+            members.fit(shocks)
         if len(shocks) <= len(before) and {x[:2] for x in shocks} <= {x[:2] for x in before}:
             return shocks, _CONVERGED, True
         if task.refit and number < _REFITS:  # the shocks may have spoilt the given dynamics

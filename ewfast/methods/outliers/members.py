@@ -1,5 +1,6 @@
 """Gaussian series on one calendar, and the regression of each on the outliers of all."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -38,6 +39,11 @@ class Shock(NamedTuple):
     @property
     def is_outlier(self) -> bool:
         return self.position > 0 or self.kind == ADDITIVE
+
+
+def places_of(shocks: Sequence[Shock]) -> np.ndarray:
+    """A row of their kinds, and one of their positions."""
+    return np.array([shock[:2] for shock in shocks], np.intp).reshape(-1, 2).T
 
 
 class ShockFit(NamedTuple):
@@ -79,16 +85,14 @@ class Filter:
         pulses[ADDITIVE] = y
         return self.response(pulses)[1]
 
-    def regress(self, errors: np.ndarray, shocks: list[Shock], scans: bool = False) -> ShockFit:
-        """On the anchor and the shocks. If it `scans`, every other candidate gets a score too."""
-        n, first = len(errors), self.first
+    def regress(self, errors: np.ndarray, places: np.ndarray, scans: bool = False) -> ShockFit:
+        """On the anchor and the shocks at `places`. If it `scans`, other candidates get scores."""
+        n, first, (kinds, positions) = len(errors), self.first, places
         marks = np.full((joint.N_PULSES, n), joint.OPEN if scans else joint.CLOSED, np.int8)
         marks[joint.TREND, first + 1 :] = joint.CLOSED
-        for shock in shocks:
-            if shock.position > first or (shock.kind, shock.position) == (ADDITIVE, first):
-                marks[shock.kind, shock.position] = joint.CHOSEN
-            elif not shock.is_outlier:
-                marks[shock.kind, first] = joint.CHOSEN
+        is_felt = positions >= first + (kinds != ADDITIVE)
+        marks[kinds[is_felt], positions[is_felt]] = joint.CHOSEN
+        marks[kinds[(positions == 0) & (kinds != ADDITIVE)], first] = joint.CHOSEN  # no outliers
         if self._anchored:
             marks[LEVEL_SHIFT, first] = joint.CHOSEN
             if marks[ADDITIVE, first] != joint.CHOSEN:  # a series may start far from its anchor
@@ -109,7 +113,7 @@ class Members:
     cleaned, residuals
         Like `y`. The residuals are in units of each member's `scale`, and NaN where there is none.
     sizes, t_values
-        For each shock, an array over the members that it hits. NaN where it leaves no trace.
+        By shock and member. NaN where the shock leaves no trace, or is another member's.
     """
 
     def __init__(
@@ -128,43 +132,32 @@ class Members:
 
     def fit(self, shocks: list[Shock]) -> None:
         count, n = self.y.shape
-        found = [np.empty((2, count if shock.member == SHARED else 1)) for shock in shocks]
-        numbers: dict[int, list[int]] = {}
-        for number, shock in enumerate(shocks):
-            numbers.setdefault(shock.member, []).append(number)
+        places, owners = places_of(shocks), np.array([shock.member for shock in shocks])
+        self.sizes, self.t_values = found = np.full((2, len(shocks), count), np.nan)
 
         def fit_some(first: int, stop: int) -> None:
             for member in range(first, stop):
-                own = numbers.get(SHARED, []) + numbers.get(member, [])
-                estimates = self._fit_one(member, [shocks[k] for k in own])
-                for k, estimate in zip(own, estimates, strict=True):
-                    found[k][:, member if shocks[k].member == SHARED else 0] = estimate
+                own = (owners == SHARED) | (owners == member)
+                found[:, own, member] = self._fit_one(member, *places[:, own])
 
         in_tasks(count, _NS_PER_STEP * count * n, fit_some)
-        self.sizes, self.t_values = [x[0] for x in found], [x[1] for x in found]
 
-    def _fit_one(self, member: int, shocks: list[Shock]) -> np.ndarray:
-        """A row of the size and the t value of each shock."""
+    def _fit_one(self, member: int, kinds: np.ndarray, positions: np.ndarray) -> np.ndarray:
+        """A row of the shocks' sizes, and one of their t values."""
         y, seen = self.y[member], self.seen[member]
         own = Filter(seen, self.times, self.laws[member], self.anchored, self.decay)
-        if any(shock.kind == INNOVATIONAL for shock in shocks):
+        if (is_innovation := (kinds == INNOVATIONAL) & (positions > 0)).any():
             # Removing one that stays in this member would take it from its latest level.
-            stays = own.lasting() > 0.5
-            shocks = [
-                x._replace(kind=LEVEL_SHIFT)
-                if x.kind == INNOVATIONAL and x.is_outlier and stays[x.position]
-                else x
-                for x in shocks
-            ]
+            kinds = np.where(is_innovation & (own.lasting()[positions] > 0.5), LEVEL_SHIFT, kinds)
         unit = np.nanmax(y) - np.nanmin(y)
-        fit = own.regress(own.errors(np.where(seen, y - y[own.first], 0) / unit), shocks)
+        raw = own.errors(np.where(seen, y - y[own.first], 0) / unit)
+        fit = own.regress(raw, np.array([kinds, positions]))
         weight = np.sqrt(own.cells[PRECISION])
         errors = np.where(weight > 0, weight * fit.residuals, np.nan)
         freedom = max(np.count_nonzero(weight) - np.sum(fit.marks == joint.CHOSEN), 1)
         scale = max(np.sqrt(np.nansum(errors**2) / freedom), 1e-12)
         self.residuals[member], self.scale[member] = errors / scale, unit * scale
 
-        kinds, positions = (np.array([shock[k] for shock in shocks], int) for k in (0, 1))
         is_fitted = (fit.marks[kinds, positions] == joint.CHOSEN) & (kinds < N_KINDS)
         is_fitted &= positions >= own.first + (kinds != ADDITIVE)
         variance = np.where(is_fitted, fit.variance[kinds, positions], np.nan)
@@ -174,7 +167,7 @@ class Members:
         to_come = np.append(pulses[LEVEL_SHIFT, :0:-1].cumsum()[::-1], 0)
         pulses[LEVEL_SHIFT] = 0
         self.cleaned[member] = y - own.response(pulses)[0] + to_come
-        return np.column_stack([unit * sizes, sizes * np.sqrt(variance) / scale])
+        return np.array([unit * sizes, sizes * np.sqrt(variance) / scale])
 
     def standardised(self) -> np.ndarray:
         """The cleaned members about their means, in units of their scales."""

@@ -19,7 +19,7 @@ from ewfast_kernels.outliers.joint import OPEN, TREND
 
 from ...families.laws import special
 from .findings import Options
-from .members import SHARED, Members, Shock
+from .members import SHARED, Members, Shock, places_of
 from .whitening import Whitened
 
 # The shares of clean panels that may raise a false alarm in each way. Together: under 5%.
@@ -59,6 +59,7 @@ class Round:
         """If `volatile`, the model's covariance moves too."""
         self._members, self._options, self._volatile = members, options, volatile
         self._shocks = [shock for shock in shocks if shock.member == SHARED]
+        self._places, self._seen = places_of(self._shocks), members.seen.any(axis=0)
         self._filter, self._n_steps = members.typical(), members.n_steps
         freedom = max(self._n_steps - len(self._shocks) - 2, 2)
         self.white = white = Whitened(members.residuals, freedom)
@@ -72,13 +73,13 @@ class Round:
 
     def _scan(self, series: np.ndarray, *more: Shock) -> tuple[np.ndarray, np.ndarray]:
         """Each open candidate's score in units of its deviation, or else 0; and the residuals."""
-        fit = self._filter.regress(series, [*self._shocks, *more], scans=True)
-        is_open = (fit.marks == OPEN) & (fit.variance > 1e-6) & self._members.seen.any(axis=0)
+        fit = self._filter.regress(series, np.hstack([self._places, places_of(more)]), scans=True)
+        is_open = (fit.marks == OPEN) & (fit.variance > 1e-6) & self._seen
         is_open[:N_KINDS, self._filter.first + 1 :] &= self._options.allowed[:, None]
         is_open[ADDITIVE] &= self._options.allowed[ADDITIVE]
         is_open[INNOVATIONAL, self._filter.first + 1 :] &= ~self._unfaded[self._filter.first + 1 :]
         scores = fit.score / np.sqrt(np.where(is_open, fit.variance, np.inf))
-        return scores, fit.residuals * self._members.seen.any(axis=0)
+        return scores, fit.residuals * self._seen
 
     def common(self, search: Search) -> tuple[Proposal, str]:
         found, status = search(self._members.projected(np.ones(len(self._members.y))))
@@ -185,12 +186,12 @@ class Round:
         deviation = np.sqrt(self._unit(np.nansum(self._members.residuals, axis=0)))
         most_sum = -special().ndtri(_DOUBT / 2) * deviation
         most = special().chdtri(max(count - 1, 1), _DOUBT) / (1 - white.rank / white.freedom)
-        for shock, own in zip(shocks, self._members.t_values, strict=True):
+        t_values = np.nan_to_num(self._members.t_values)
+        distances = white.distances(t_values)
+        for shock, own, whole, without in zip(shocks, t_values, *distances, strict=True):
             if shock.member != SHARED or not shock.is_outlier:
                 kept.append(shock)
                 continue
-            own = np.nan_to_num(own)
-            whole, without = white.distances(own)
             one = int(without.argmin())
             in_others = without[one] > most or abs(own.sum() - own[one]) > most_sum
             if not in_others and whole - without[one] >= self._least_t**2:

@@ -20,7 +20,7 @@ class Found(NamedTuple):
     """In one panel. A shock's `member` counts among those that were `searched`."""
 
     shocks: list[Shock]
-    sizes: list[np.ndarray]
+    sizes: np.ndarray  # by shock and member; NaN where it has none
     searched: np.ndarray
     status: str
     complete: bool
@@ -65,20 +65,16 @@ class SharedOutliers(Listing[Y]):
         self.shared = np.array([shock.member == SHARED for shock in shocks], bool)
 
         # An effect is an outlier's number, a member that it hits, and its size there.
-        hit: list[np.ndarray] = [
-            found.searched if shock.member == SHARED else found.searched[[shock.member]]
-            for found in panels
-            for shock in found.shocks
-        ]
-        sizes = np.concatenate([[], *(size for found in panels for size in found.sizes)])
-        numbers = np.repeat(np.arange(len(hit)), np.array([len(x) for x in hit], np.intp))
-        members = np.concatenate([np.empty(0, np.intp), *hit])
-        known = sizes == sizes
-        self._effects = numbers[known], members[known], sizes[known]
         counts = np.array([len(found.shocks) for found in panels], np.int64)
+        effects = [(np.empty(0, np.intp), np.empty(0, np.intp), np.empty(0))]
+        for first, found in zip(counts.cumsum() - counts, panels, strict=True):
+            numbers, members = hit = np.nonzero(~np.isnan(found.sizes))
+            effects.append((first + numbers, found.searched[members], found.sizes[hit]))
+        self._effects = tuple(map(np.concatenate, zip(*effects, strict=True)))
         self.series = np.repeat(np.arange(len(panels)), counts)
         if not is_vector:
-            self.series = np.where(self.shared, SHARED, np.array([x[0] for x in hit], np.int64))
+            owners = np.array([shock.member for shock in shocks], np.intp)
+            self.series = np.where(self.shared, SHARED, panels[0].searched[owners])
         self._words = [found.status for found in panels]
         self.status, self.count, self.complete = (
             batch.wrap_series(np.reshape(x, batch.grid.shape)) if is_vector else x[0]

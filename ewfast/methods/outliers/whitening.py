@@ -27,15 +27,15 @@ class Whitened:
         # What a wide panel has beyond those components is taken to be independent noise.
         self._rest = (spreads[rank:] ** 2).sum() / max(len(residuals) - rank, 1) / freedom
 
-    def distances(self, t_values: np.ndarray) -> tuple[float, np.ndarray]:
-        """The squared Mahalanobis length of the members' t values, and without each of them."""
-        pull = self.freedom * self.weights.T @ (self.weights @ t_values)
+    def distances(self, t_values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The squared Mahalanobis length of each row of t values, and that without each member."""
+        pull = self.freedom * (t_values @ self.weights.T) @ self.weights
         own = self.freedom * (self.weights**2).sum(axis=0)
         if self._rest > 1e-9:
-            pull += (t_values - self._axes @ (self._axes.T @ t_values)) / self._rest
+            pull += (t_values - (t_values @ self._axes) @ self._axes.T) / self._rest
             own += (1 - (self._axes**2).sum(axis=1)) / self._rest
-        whole = float(t_values @ pull)
-        return whole, whole - pull**2 / np.maximum(own, 1e-300)
+        whole = (t_values * pull).sum(axis=1)
+        return whole, whole[:, None] - pull**2 / np.maximum(own, 1e-300)
 
     def of_most_kurtosis(self) -> np.ndarray:
         """Σ z⁴ is convex in the direction, so each step along its gradient raises it."""
@@ -44,7 +44,8 @@ class Whitened:
         for _ in range(_CLIMBS):
             directions = directions / np.linalg.norm(directions, axis=1, keepdims=True).clip(1e-300)
             z = directions @ self.mixes
-            best, directions = directions[(z**4).sum(axis=1).argmax()], (z * z * z) @ self.mixes.T
+            cubes = z * z * z  # a power would take 50 times as long
+            best, directions = directions[(cubes * z).sum(axis=1).argmax()], cubes @ self.mixes.T
         return best
 
 
