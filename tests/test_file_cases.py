@@ -357,3 +357,23 @@ def test_files_whose_types_differ_hold_one_series(run, capsys, ids):
     shutil.copy("parts/10.parquet", "parts/11.parquet")
     error = refusal(capsys, "filter", "parts", "--id", "id")
     assert "row 1 of 10.parquet and row 1 of 11.parquet" in error
+
+
+@pytest.mark.parametrize(
+    "kind",
+    [pa.string(), pa.large_string(), pa.string_view(), pa.dictionary(pa.int8(), pa.string())],
+    ids=str,
+)
+def test_parquet_text_of_any_type_in_several_row_groups(run, kind):
+    cells = {
+        "note": ["", "late", "", None, "", "x", ""],
+        "id": ["b", "b", "", "a", "b", "a", "a"],
+        "day": [day and f"2024-01-0{day}" for day in (1, 2, None, 1, 3, 2, 3)],
+        "y": ["", "4", "", "1", "6", "2", "3"],
+    }
+    table = pa.table({name: pa.array(x, kind) for name, x in cells.items()})
+    pq.write_table(table, "in.parquet", row_group_size=2)
+    found = run(f"filter in.parquet --id id {MEAN}")
+    assert found["id"].tolist() == list("bbabaa")  # the empty row is left out
+    np.testing.assert_allclose(found["y"][[0, 1, 3]], ewma([np.nan, 4, 6]))
+    np.testing.assert_allclose(found["y"][[2, 4, 5]], ewma([1, 2, 3]))

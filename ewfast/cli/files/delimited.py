@@ -61,7 +61,7 @@ def _as_utf8(raw: bytes, encoding: str | None) -> bytes:
         raise ValueError(f"the file is not text in {' or '.join(allowed)}; give its --encoding")
     if match.encoding == "cp1252" and not encoding:
         warnings.warn("read as cp1252; if names look wrong, give --encoding", stacklevel=2)
-    return str(match).encode()
+    return raw if match.encoding == "utf_8" and not match.bom else str(match).encode()
 
 
 def _lines(text: bytes) -> Iterator[str]:
@@ -98,7 +98,7 @@ def _separator(text: bytes, style: Style) -> str:
     return max(merits, key=merits.__getitem__, default="\t")  # any will do for a single column
 
 
-def _columns(text: bytes, separator: str, first: int, width: int) -> list[pa.Array] | None:
+def _columns(text: bytes, separator: str, first: int, width: int) -> list[pa.ChunkedArray] | None:
     """The quick way. Arrow misses a quote that is unclosed, or that follows a space."""
     quotes = text.count(b'"')
     if width > _MOST_COLUMNS or quotes % 2 or (quotes and f'{separator} "'.encode() in text):
@@ -112,10 +112,12 @@ def _columns(text: bytes, separator: str, first: int, width: int) -> list[pa.Arr
                 delimiter=separator, newlines_in_values=quotes > 0, ignore_empty_lines=width > 1
             ),
             pyarrow.csv.ConvertOptions(
-                column_types=dict.fromkeys(names, TEXT), null_values=[""], strings_can_be_null=True
+                column_types=dict.fromkeys(names, pa.string()),
+                null_values=[""],
+                strings_can_be_null=True,
             ),
         )
-        return [column.combine_chunks() for column in table.columns]
+        return table.columns
     return None
 
 

@@ -10,7 +10,6 @@ from urllib.parse import unquote
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from pyarrow import parquet
 
 from .style import Style
@@ -19,6 +18,7 @@ from .table import TEXT, Table
 # pandas stores a period as its number since 1970. These are NumPy's types for such numbers.
 _PERIODS = {"Y-DEC": "M8[Y]", "Q-DEC": "M8[3M]", "M": "M8[M]", "D": "M8[D]"}
 _PERIODS |= {"h": "M8[h]", "min": "M8[m]", "s": "M8[s]"}
+_TEXTS = pa.string(), TEXT
 
 
 def read_parquet(raw: bytes, style: Style) -> Table:
@@ -38,6 +38,8 @@ def read_folder(folder: Path, style: Style) -> Table:
             part = _read(folder / path)
         except pa.ArrowInvalid:
             raise ValueError(f"{folder / path} is not a whole Parquet file; move it away") from None
+        texts = [(x.name, TEXT if _is_text(x.type) else x.type) for x in part.schema]
+        part = part.cast(pa.schema(texts))  # the files may differ in their types of text
         for name, _, key in (unquote(x).partition("=") for x in path.parent.parts if "=" in x):
             if name not in part.column_names:
                 cell = pa.scalar(None if key == "__HIVE_DEFAULT_PARTITION__" else key, TEXT)
@@ -57,7 +59,10 @@ def read_folder(folder: Path, style: Style) -> Table:
 
 
 def _read(source: Any) -> pa.Table:
-    table = parquet.ParquetFile(source).read()
+    """Text stays coded, as it is in the file: a long table repeats a few ids many times."""
+    described = parquet.read_metadata(source)
+    texts = [x.path for x in described.schema if x.logical_type.type == "STRING"]
+    table = parquet.ParquetFile(source, metadata=described, read_dictionary=texts).read()
     named = list(zip(table.column_names, map(_plain, table.columns), strict=True))
     if named and (metadata := table.schema.pandas_metadata):
         named = _as_in_pandas(named, metadata)
@@ -68,8 +73,9 @@ def _table(table: pa.Table, style: Style, place: Callable[[int], str]) -> Table:
     if not table.num_rows or not table.num_columns:
         raise ValueError("the file has no rows of data")
     unused = ["encoding", "separator", "sheet", "header", "pad", "footer"]
-    style.refuse(unused + ["decimal"] * (TEXT not in table.schema.types), "Parquet")
-    return Table(table.column_names, [x.combine_chunks() for x in table.columns], style, place)
+    style.refuse(unused + ["decimal"] * (not any(map(_is_text, table.schema.types))), "Parquet")
+    columns = [x if _is_text(x.type) else x.combine_chunks() for x in table.columns]
+    return Table(table.column_names, columns, style, place)
 
 
 def _as_in_pandas(named: list[tuple[str, Any]], metadata: Any) -> list[tuple[str, Any]]:
@@ -97,13 +103,16 @@ def _period_starts(column: pa.ChunkedArray, name: str, freq: str) -> pa.ChunkedA
     return pa.chunked_array([starts.astype("M8[D]" if freq[0].isupper() else "M8[s]")])
 
 
+def _is_text(kind: pa.DataType) -> bool:
+    return (kind.value_type if pa.types.is_dictionary(kind) else kind) in _TEXTS
+
+
 def _plain(column: pa.ChunkedArray) -> pa.ChunkedArray:
-    """Text of any Arrow type in the one form that a text file gives."""
+    """Categories of numbers or dates as their values, and other kinds of ids as text."""
+    if _is_text(column.type):
+        return column
     if pa.types.is_dictionary(column.type):
         column = column.cast(column.type.value_type)
     if column.type == pa.uuid():
         return pa.chunked_array([[key and str(key) for key in column.to_pylist()]], TEXT)
-    if column.type in (pa.string(), TEXT, pa.string_view(), pa.binary()):
-        column = column.cast(TEXT)
-        return pc.if_else(pc.equal(column, ""), None, column)
-    return column
+    return column.cast(TEXT) if column.type in (pa.string_view(), pa.binary()) else column

@@ -29,11 +29,19 @@ def tidy(text: str) -> str:
     return unicodedata.normalize("NFC", text.translate(_UNSEEN).strip())
 
 
+def as_text(column: pa.ChunkedArray) -> pa.Array:
+    """Text of any Arrow type as one array of `TEXT`, in which an empty cell is null."""
+    cells = column.cast(TEXT).combine_chunks()
+    is_empty = pc.equal(cells, "")
+    return pc.if_else(is_empty, None, cells) if is_empty.true_count else cells
+
+
 class Table:
     """Columns are known by their position, as names can repeat. `place` names a row of the file.
 
     `cells` has an array for each column or, as very many arrays would take much memory, is one
-    grid of text, row after row.
+    grid of text, row after row. A chunked array is text of any type, which `as_text` copies only
+    if the column is used.
     """
 
     def __init__(
@@ -73,7 +81,8 @@ class Table:
         raise ValueError(f"{option} {name}: there is no such column; the file has {listed}")
 
     def is_text(self, column: int) -> bool:
-        return isinstance(self._columns[column], int) or self._columns[column].type == TEXT
+        own = self._columns[column]
+        return isinstance(own, int | pa.ChunkedArray) or own.type == TEXT
 
     def cells(self, columns: Sequence[int], rows: Any = None) -> pa.Array:
         """Columns of one type, end to end."""
@@ -83,7 +92,25 @@ class Table:
             return self._grid.take(np.add.outer(own, steps).ravel()).cast(TEXT)
         if len(own) > 1:
             return pa.concat_arrays([self.cells([column], rows) for column in columns])
-        return own[0] if rows is None else own[0].take(rows)
+        if isinstance(cells := own[0], pa.ChunkedArray):
+            self._columns[columns[0]] = cells = as_text(cells)
+        return cells if rows is None else cells.take(rows)
+
+    def row(self, row: int, columns: Sequence[int]) -> list[str]:
+        """Of columns of text. An empty cell is ""."""
+        own = [self._columns[column] for column in columns]
+        if all(isinstance(start, int) for start in own):
+            return self.cells(columns, [row]).fill_null("").to_pylist()
+        return [
+            self.row(row, [column])[0] if isinstance(x, int) else x[row].as_py() or ""
+            for column, x in zip(columns, own, strict=True)
+        ]
+
+    def distinct(self, column: int) -> pa.Array:
+        """The cells of a column of text that are not empty, once each."""
+        own = self._columns[column]
+        found = (self.cells([column]) if isinstance(own, int) else own).unique()
+        return as_text(pa.chunked_array([found])).drop_null()
 
     def _blocks(self, columns: Sequence[int]) -> Iterator[Sequence[int]]:
         size = BLOCK_CELLS // len(self) + 1
@@ -138,8 +165,7 @@ class Table:
         table = self.only([i for i, x in enumerate(self.names) if x or not self.is_blank(i).all()])
         end, footer = len(self), self.style.footer
         for row in reversed(range(len(self))):
-            cells = table.cells(range(len(table.names)), [row]).fill_null("").to_pylist()
-            first, *others = map(str.strip, cells)
+            first, *others = map(str.strip, table.row(row, range(len(table.names))))
             if footer and (first or any(others)):
                 footer -= 1
             elif first or any(others):
@@ -170,11 +196,11 @@ class Table:
         """One number makes a column of numbers, so that its other cells are checked."""
         kinds: dict[int, Kind] = dict.fromkeys(columns, "numbers")
         for block in self._blocks(list(filter(self.is_text, columns))):
-            for column, first in zip(block, self.cells(block, [0]).to_pylist(), strict=True):
-                if is_date(first or ""):
+            for column, first in zip(block, self.row(0, block), strict=True):
+                if is_date(first):
                     kinds[column] = "dates"
-                elif not is_number(first or ""):
-                    kinds[column] = self._kind_of_text(self.cells([column]).unique().drop_null())
+                elif not is_number(first):
+                    kinds[column] = self._kind_of_text(self.distinct(column))
         for column in (column for column in columns if not self.is_text(column)):
             kind = self._columns[column].type
             if pa.types.is_date(kind) or pa.types.is_timestamp(kind):
