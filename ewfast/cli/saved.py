@@ -152,7 +152,8 @@ def update(options: Namespace, fit: Any, family: Family | None) -> None:
     if options.history:
         _check_whole(fit, y, ended or [])
         if ended and y.labels:
-            ended = [key for key in ended if key in set(y.labels.keys)]
+            present = set(y.labels.keys)
+            ended = [key for key in ended if key in present]
     later = advanced(fit, data, options, **keywords, ended=ended)
     ew.save(later, options.save or options.load)
     _report(fit, later)
