@@ -97,3 +97,17 @@ def test_each_series_has_its_own_lead_time():
     for bad, message in ({"a": 1}, "no finite value for series 'b'"), (8, "1 to the horizon of 7"):
         with pytest.raises(ValueError, match=message):
             demand.at(bad)
+
+
+@pytest.mark.parametrize("level", [(80, 95), ()])
+def test_a_table_takes_its_intervals_and_quantiles_from_one_simulation(level, monkeypatch):
+    fit = ew.fit(np.random.default_rng(0).poisson([0.01, 4], (300, 2)), "poisson")
+    apart, ahead = (fit.forecast(5, cumulative=True, level=level) for _ in range(2))
+    draw, calls = ahead.source.draw, []
+    monkeypatch.setattr(ahead.source, "draw", lambda *given: calls.append(1) or draw(*given))
+    table = ahead.to_frame(quantile=[0.1, 0.9])
+    assert len(calls) == 1
+    expected = {f"quantile_{q}": apart.quantile(q) for q in (0.1, 0.9)}
+    expected |= {f"upper_{each}": apart.upper[each] for each in level}
+    for name, values in expected.items():
+        np.testing.assert_array_equal(table[name], values.T.ravel())

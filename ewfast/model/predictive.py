@@ -174,8 +174,7 @@ class Predictive(Source):
         exact = variance_at(point) * (self.sizes[:1] if self.components else self.sizes[:1, ..., 0])
         return self._after(exact[None], lambda x, _: x.var(axis=-1, keepdims=True), ())[0]
 
-    def bounds(self, chances: Sequence[float]) -> np.ndarray:
-        ends = self.quantiles(chances)
+    def widened(self, ends: np.ndarray) -> np.ndarray:
         sizes = self.sizes if ends.ndim > self.sizes.ndim else self.sizes[..., 0]
         return ends if self.spread is None else apart(ends, sizes > 0)
 

@@ -1,6 +1,5 @@
 """The forecast of a `PooledFit`: means from the recursion, and paths for the rest."""
 
-from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
@@ -76,8 +75,7 @@ class Predictive(Source):
         paths, units = self._simulated(series, keys), self._members.units[series]
         return units[:, :1] + units[:, 1:] * paths if self._kind == LOCATION else paths
 
-    def bounds(self, chances: Sequence[float]) -> np.ndarray:
-        ends = self.quantiles(chances)
+    def widened(self, ends: np.ndarray) -> np.ndarray:
         return apart(ends, self._by_step(self._effects) > 0) if self._kind == COUNT else ends
 
     def compared(self, actual: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -29,14 +29,13 @@ from .steps import draw
 from .table import preview
 from .total import Total, total_of
 
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
 MOST_STEPS = 10**6
 MOST_PATHS = 10**7
 DEFAULT_PATHS = 2000
 _QUICK_DRAWS = 2e7  # that a notebook may wait for, unasked
-
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 
 class Forecast(Generic[Y]):
@@ -95,8 +94,14 @@ class Forecast(Generic[Y]):
         return self._compute(self.source.mean)
 
     @cached_property
-    def _bounds(self) -> Any:
-        return self._compute(self.source.bounds, self._chances) if self.level else ()
+    def _bounds(self) -> np.ndarray:
+        return self._bounds_and_quantiles([])[0]
+
+    def _bounds_and_quantiles(self, chances: list[float]) -> list[np.ndarray]:
+        """Both from one simulation."""
+        with np.errstate(all="ignore"):
+            found = self.source.bounds(self._chances, chances)
+            return [x.astype(self._batch.dtype, copy=False) for x in found]
 
     @cached_property
     def mean(self) -> Y:
@@ -191,10 +196,11 @@ class Forecast(Generic[Y]):
         if checks.flag(variance, "variance"):
             columns["variance"] = self._variance
         names = [f"{side}_{each:g}" for each in self.level for side in ("lower", "upper")]
-        columns |= dict(zip(names, self._bounds, strict=True))
+        found: np.ndarray = np.empty(0)
         if chances := checks.probability(quantile, "quantile").ravel().tolist():
-            found = self._compute(self.source.quantiles, chances)
-            columns |= {f"quantile_{q:g}": x for q, x in zip(chances, found, strict=True)}
+            self._bounds, found = self._bounds_and_quantiles(chances)
+        names += [f"quantile_{q:g}" for q in chances]
+        columns |= dict(zip(names, [*self._bounds, *found], strict=True))
         beyond = self._shortfalls(shortfall, "shortfall")
         return self._table(columns | {f"shortfall_{q:g}": x for q, x in beyond})
 

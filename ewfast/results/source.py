@@ -119,9 +119,16 @@ class Source(ABC):
         check_tails(chances, self.n_paths)
         return self.summarise(len(chances), lambda paths, _: empirical_quantiles(paths, chances))
 
-    def bounds(self, chances: Sequence[float]) -> np.ndarray:
-        """The same for the ends of intervals, whose chances come in pairs."""
-        return self.quantiles(chances)
+    def bounds(self, ends: Sequence[float], chances: Sequence[float] = ()) -> list[np.ndarray]:
+        """The ends of intervals, whose chances come in pairs; and quantiles from the same paths."""
+        if not (ends or chances):
+            return [np.empty((0, self.horizon, *self.batch.grid.shape, *self.components))] * 2
+        bounds, quantiles = np.split(self.quantiles([*ends, *chances]), [len(ends)])
+        return [self.widened(bounds), quantiles]
+
+    def widened(self, ends: np.ndarray) -> np.ndarray:
+        """The ends of intervals, given those quantiles."""
+        return ends
 
     def shortfall(self, chance: float) -> np.ndarray:
         """The mean of the quantiles beyond `chance`, which lies strictly between 0 and 1."""

@@ -103,11 +103,11 @@ class Fitted:
         law = fitted.forecast(len(actual), **options, **planned).source
         with np.errstate(all="ignore"):  # limits on the edge of the mean space are infinite
             shown, outcome, log_score = law.compared(actual)
-            none = np.empty((0, *shown.shape))
+            bounds, quantiles = law.bounds(asked.ends, asked.chances)
             return Trial(
                 law.mean(),
-                law.bounds(asked.ends) if asked.ends else none,
-                law.quantiles(asked.chances) if asked.chances else none,
+                bounds,
+                quantiles,
                 _came(shown, asked),
                 _came(outcome, asked),
                 None if asked.cumulative else log_score,
