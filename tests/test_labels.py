@@ -1,5 +1,7 @@
 """Models and streams match series by label, before and after saving."""
 
+import zipfile
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -229,3 +231,13 @@ def test_a_backtest_of_a_long_table_equals_that_of_its_pivot(rng, absent):
     assert_array_equal(expected["ds"].unique(), MONTHS[[20, 21, 22, 38, 39]])
     last = expected[expected["ds"] == MONTHS[-1]].set_index("unique_id")["actual"]
     assert_array_equal(last[wide.columns], wide.iloc[-1])
+
+
+def test_labels_that_a_fit_s_parts_share_are_saved_once(rng, tmp_path):
+    y = pd.DataFrame(rng.poisson(3, (30, 3)), columns=["pear", "fig", "plum"])
+    fit = ew.fit(y, "poisson").update(y[["plum", "fig"]].assign(lime=1)[:2])
+    ew.save(fit, tmp_path / "fit")
+    assert zipfile.ZipFile(tmp_path / "fit").read("ewfast.json").count(b"pear") == 1
+    loaded = ew.load(tmp_path / "fit")
+    pd.testing.assert_frame_equal(loaded.forecast(2).mean, fit.forecast(2).mean)
+    assert list(loaded.model.discount.index) == ["pear", "fig", "plum", "lime"]

@@ -88,9 +88,7 @@ def _split(given: Any, batch: Batch, name: str) -> tuple[Labels | None, Parts]:
     """The labels that `given` has, if any, and its groups."""
     library = library_of(given)
     if isinstance(given, Mapping):
-        keys = matchable(list(given))
-        count = len(keys[0]) if keys and isinstance(keys[0], tuple) else 1
-        return Labels(keys, (None,) * count), _by_level(list(given.values()))
+        return Labels.of_mapping(given), _by_level(list(given.values()))
     if library == "xarray":
         is_labelled = given.indexes.keys() >= set(given.dims)
         labels = Labels.of_dimensions(given, given.dims) if is_labelled else None

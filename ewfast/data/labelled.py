@@ -5,7 +5,7 @@ from typing import Any
 
 from ..support.libraries import library_of
 from .form import load_tables
-from .labels import Labels, matchable
+from .labels import Labels
 
 
 def by_label(value: Any) -> tuple[Labels | None, Any]:
@@ -15,9 +15,7 @@ def by_label(value: Any) -> tuple[Labels | None, Any]:
     last column holds the values and whose others hold the labels.
     """
     if isinstance(value, Mapping):
-        keys = matchable(list(value))
-        parts = len(keys[0]) if keys and isinstance(keys[0], tuple) else 1
-        return Labels(keys, (None,) * parts), list(value.values())
+        return Labels.of_mapping(value), list(value.values())
     library = library_of(value)
     if library == "xarray":
         if value.ndim and value.indexes.keys() >= set(value.dims):

@@ -2,7 +2,7 @@
 
 import itertools
 from collections import Counter
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from functools import cached_property
 from operator import itemgetter
 from typing import Any
@@ -32,6 +32,12 @@ class Labels:
     @classmethod
     def of_index(cls, index: Any) -> "Labels":
         return cls(index, index.names, "pandas")
+
+    @classmethod
+    def of_mapping(cls, mapping: Mapping[Any, Any]) -> "Labels":
+        """Its keys. Tuples are labels of several parts."""
+        keys = matchable(list(mapping))
+        return cls(keys, (None,) * (len(keys[0]) if keys and isinstance(keys[0], tuple) else 1))
 
     @classmethod
     def of_dimensions(cls, array: Any, dims: Sequence[Hashable]) -> "Labels":
@@ -108,12 +114,13 @@ class Labels:
 
     def joined(self, more: "Labels") -> "Labels":
         """These labels, then those of `more` that are new."""
-        new = np.flatnonzero(self.find(more) < 0)
+        found = self.find(more)
+        new = np.flatnonzero(found < 0)
         if not len(new):
             return self
         if len(self.names) > 1 and self.names != more.names:
             raise ValueError(f"y is labelled by {more.names}, where {self.names} is expected")
-        added = more.take(new).keys
+        added = [more.keys[place] for place in new.tolist()]
         if len(set(map(_types, self.keys[:1] + added))) > 1:
             known = {_as_text(key): key for key in self.keys}
             for key in added:
@@ -123,9 +130,12 @@ class Labels:
                         "ids the same type in every chunk"
                     )
         everyone = Labels(self.keys + added, self.names, self.library)
-        if len(set(added)) == len(added):  # copying is quicker than hashing them all again
+        if len(set(added)) == len(added):  # this is quicker than hashing them all again
             places = zip(added, itertools.count(len(self)))
             vars(everyone)["_positions"] = self._positions | dict(places)
+            if self.names == more.names:
+                found[new] = np.arange(len(self), len(everyone))
+                more._last_found = (everyone.names, everyone.keys), found
         return everyone
 
     def __repr__(self) -> str:

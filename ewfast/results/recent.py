@@ -97,10 +97,11 @@ class RecentErrors:
 def _gathered(parts: list[RecentErrors], places: Any) -> np.ndarray:
     arrays = [part.values for part in parts]
     longest, count = max(map(len, arrays)), sum(array.shape[1] for array in arrays)
-    values, first = np.empty((longest, count + 1, arrays[0].shape[2]), np.float16), 0
-    for array in [*arrays, values[:0, :1]]:
+    places = np.arange(count)[places] if isinstance(places, slice) else np.minimum(places, count)
+    width = max(count + 1, len(places))  # the columns from `count` on are NaN
+    values, first = np.empty((longest, width, arrays[0].shape[2]), np.float16), 0
+    for array in [*arrays, values[:0, count:]]:
         own, first = values[:, first : first + array.shape[1]], first + array.shape[1]
         own[: longest - len(array)], own[longest - len(array) :] = np.nan, array
-    places = np.arange(count)[places] if isinstance(places, slice) else np.minimum(places, count)
-    in_order = np.array_equal(places, np.arange(count))  # as when new series are added
-    return values[:, :count] if in_order else values.take(places, axis=1)
+    in_order = np.array_equal(places, np.arange(len(places)).clip(max=count))  # new series are last
+    return values[:, : len(places)] if in_order else values.take(places, axis=1)
