@@ -9,7 +9,7 @@ import numpy as np
 
 from ..data import Batch
 from ..data.variable import Variable
-from ..data.variables import split_cube
+from ..data.variables import split_xarray
 from ..effects import Design
 from ..effects.reading import by_position, check_count, read_variables
 from ..support import checks
@@ -40,7 +40,7 @@ def _read(x: Any, batch: Batch, wanted: dict[Any, bool] | None) -> dict[Any, Var
         names = wanted or range(array.shape[-1])
         return {name: Variable(array[..., k : k + 1]) for k, name in enumerate(names)}
     if library_of(x) == "xarray":
-        x = split_cube(x, getattr(batch, "dims", None))[0]
+        x = split_xarray(x, getattr(batch, "dims", None))[0]
     if isinstance(x, Mapping):
         x = {name: _one(part, batch, name) for name, part in x.items() if name in (wanted or x)}
     return read_variables(x, batch, wanted)[0]

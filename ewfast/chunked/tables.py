@@ -7,10 +7,11 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 
+from ..data.absent import Bound
 from ..data.calendar import Calendar
 from ..data.long import LongTable
 from ..data.panel import Panel
-from ..data.ragged import Bound, Ragged
+from ..data.ragged import Ragged
 from .graph import Parts
 from .ids import Origin, common_dtypes, hashed, id_columns, in_first_order, shuffled, with_dtypes
 from .partitions import LazyPanel

@@ -80,11 +80,8 @@ class Calendar:
         if (texts := tables.as_texts(native)) is not None:
             dates = parse_dates(texts, f"the time column {name!r}")
             return cls(dates.times, name, library, dates.zone)
-        if (
-            library_of(native) == "polars"
-            and str(native.dtype) == "Date"
-            and not native.has_nulls()
-        ):
+        is_days = library_of(native) == "polars" and str(native.dtype) == "Date"
+        if is_days and not native.has_nulls():
             return cls(native.to_numpy(), name, library)
         if tables.in_numpy(getattr(native, "dtype", None), "iumM") and not native.hasnans:
             return cls(native.values, name, library)
@@ -93,6 +90,11 @@ class Calendar:
 
     def __len__(self) -> int:
         return len(self.times)
+
+    @property
+    def rises(self) -> bool:
+        """Whether each time is later than the one before."""
+        return bool((self.times[1:] > self.times[:-1]).all())
 
     def at(self, times: np.ndarray) -> "Calendar":
         return replace(self, times=times)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..support.errors import InputError, Option
-from ..support.libraries import library_of
+from ..support.libraries import is_table, library_of
 from .batch import Batch
 from .form import load_tables
 from .labels import Labels, matchable
@@ -93,7 +93,7 @@ def _split(given: Any, batch: Batch, name: str) -> tuple[Labels | None, Parts]:
         is_labelled = given.indexes.keys() >= set(given.dims)
         labels = Labels.of_dimensions(given, given.dims) if is_labelled else None
         return labels, {given.name: given.values.ravel().tolist()}
-    if library and hasattr(type(given), "columns"):
+    if library and is_table(given):
         return _split_table(given, batch, name)
     if library == "pandas":
         labels = Labels.of_index(given.index) if hasattr(given, "index") else None

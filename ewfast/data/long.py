@@ -10,14 +10,15 @@ import numpy as np
 from ewfast_kernels import grouping
 
 from ..support.errors import InputError, Option, RepeatedRow
-from ..support.libraries import library_of
+from ..support.libraries import is_table, library_of
 from . import tables
+from .absent import ABSENT_ADVICE, NO_EXPOSURE, Bound, with_absent
 from .calendar import Calendar
 from .events import Events
 from .frequency import Frequency
 from .labelled import by_label
 from .labels import Labels
-from .ragged import ABSENT_ADVICE, NO_EXPOSURE, Bound, Ragged, with_absent
+from .ragged import Ragged
 from .staggered import filler, grid_of, stored
 from .traits import Traits
 
@@ -188,7 +189,7 @@ class LongTable:
             if not self.ids or pairs.select(self.ids).is_duplicated().any():
                 raise ValueError(f"the {name} column {given!r} must hold one time for each id")
             given = pairs.to_native()
-        if library_of(given) in tables.LIBRARIES and hasattr(type(given), "columns"):
+        if library_of(given) and is_table(given):
             pairs = tables.frame_of(given, name).drop_nulls()
             others = [column for column in pairs.columns if column not in self.ids]
             if len(others) != 1 or len(pairs.columns) != len(self.ids) + 1:

@@ -29,10 +29,9 @@ def _are_years(numbers: np.ndarray) -> bool:
 
 def first_tie(calendar: Calendar) -> InputError | None:
     """Refuse times that go back. The error for two rows at one time is left to the caller."""
-    times = calendar.times
-    if (times[1:] > times[:-1]).all():
+    if calendar.rises:
         return None
-    times = times if calendar.zone else without_clock_changes(times)
+    times = calendar.times if calendar.zone else without_clock_changes(calendar.times)
     if (back := times[1:] < times[:-1]).any():
         row = int(back.argmax())
         raise ValueError(

@@ -9,9 +9,10 @@ from ..support import checks
 from ..support.errors import InputError, Option
 from ..support.libraries import is_chunked
 from ..support.types import Duration, Frame
+from .absent import ABSENT_ADVICE
 from .batch import Handle
 from .long import LongTable
-from .ragged import ABSENT_ADVICE, Ragged
+from .ragged import Ragged
 
 
 class Panel(Handle):

@@ -1,7 +1,6 @@
 """A long table as a ragged panel: the values of each series in a row, and their offsets."""
 
-from dataclasses import replace
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -10,57 +9,14 @@ from ewfast_kernels.traversal.stage import Grid
 
 from ..support import checks
 from ..support.errors import InputError
-from ..support.libraries import library_of
+from ..support.libraries import has_index
 from . import tables
+from .absent import Bound, following, widened
 from .batch import Aligned, Batch
 from .calendar import Calendar
 from .labelled import by_label
 from .labels import Labels
-from .roster import check_ids, have_ended
 from .staggered import Horizon, Staggered, filler, grid_of, stored
-
-ABSENT_ADVICE = (
-    "say what an absent row means: {absent:zero} if nothing happened, as in a sales table, "
-    "{absent:missing} if the value is unknown, or {absent:irregular} if rows follow no calendar"
-)
-NO_EXPOSURE = (
-    "an absent row has no exposure, so it cannot count as zero; add the row, use "
-    "{absent:missing}, or pass exposure by id or by time to the call that takes the panel"
-)
-
-
-class Bound(NamedTuple):
-    """A `start` or an `end`: one time for all series, or one for each of `labels`."""
-
-    labels: Labels | None
-    times: np.ndarray
-
-    def periods(self, calendar: Calendar, labels: Labels, side: Any, otherwise: Any) -> np.ndarray:
-        periods = np.searchsorted(calendar.times, self.times, side)
-        if self.labels is None:
-            return np.full(len(labels), periods[0])
-        found = self.labels.find(labels)
-        return np.where(found < 0, otherwise, np.append(periods, 0)[found])
-
-
-def with_absent(calendar: Calendar, absent: str | None) -> tuple[Calendar, np.ndarray]:
-    """As `Calendar.filled`. Once absent rows have a meaning, so have periods with no row at all."""
-    if absent is None:
-        return (calendar, np.arange(len(calendar))) if calendar.inferred else calendar.filled()
-    if absent == "missing" and calendar.inferred and calendar.frequency:
-        misfit = calendar.layout(calendar.frequency).misfit
-        calendar = calendar if misfit is None else replace(calendar, frequency=None)
-    calendar = calendar.regular(sparse=True)
-    if absent == "zero" and len(calendar) > 1:
-        filled, places = calendar.filled()
-        frequency = calendar.frequency
-        if frequency is None or (frequency.unit == "about" and calendar.laid_out().has_gaps):
-            raise InputError(
-                "the times are unevenly spaced, so {absent:zero} cannot tell which periods are "
-                "absent; round them, and give {freq}"
-            )
-        return filled, places
-    return calendar.filled()
 
 
 class Ragged(Staggered):
@@ -154,7 +110,7 @@ class Ragged(Staggered):
         return len(self.values if self.places is None else self.places) // self.copies
 
     def _labelled_per_step(self, value: Any, name: str) -> np.ndarray:
-        is_series = library_of(value) == "pandas" and hasattr(value, "index") and value.ndim == 1
+        is_series = has_index(value) and value.ndim == 1
         keys = {*self.labels.names, self.time_name}
         if is_series and len(value) == self._n_rows and not keys & set(value.index.names):
             own = value.index if self.index is None else self.index
@@ -267,43 +223,7 @@ class Ragged(Staggered):
         if self.absent is None or not self.behind.any():
             return self
         own = np.arange(self.n_periods)
-        return self._widened(self.labels, self.calendar, own, self.first, 0, 0)
-
-    def _widened(
-        self,
-        labels: Labels,
-        calendar: Calendar,
-        own: np.ndarray,
-        first: np.ndarray,
-        low: Any,
-        high: Any,
-    ) -> Self:
-        """For `labels`, from `first` to the end of a calendar that has these periods at `own`.
-
-        One at −1 holds none of the table's rows, and is dropped. The new rows are zero from period
-        `low` to before `high`, and missing elsewhere.
-        """
-        grid, found = grid_of(len(calendar) - first), labels.find(self.labels)
-        wider = self.replaced(grid=grid, labels=labels, calendar=calendar, first=first)
-        checks.fits_in_memory(40.0 * wider.offsets[-1], "the panel with its absent rows")
-        series, periods = self.coordinates()
-        rows = (wider.offsets[:-1] - first)[found][series] + own[periods]
-        wider.places = rows if self.places is None else rows[self.places]
-        kept: Any = slice(None) if (own >= 0).all() else own[periods] >= 0
-        rows = rows[kept]
-        series, periods = wider.coordinates()
-        low, high = (np.broadcast_to(bound, len(labels))[series] for bound in (low, high))
-        zero = (periods >= low) & (periods < high)
-        zero[rows] = False
-        if "exposure" in self.carried and zero.any():
-            raise InputError(NO_EXPOSURE)
-        wider.values = stored(list(self.values[kept].T), rows, len(series), np.nan)
-        wider.values[zero] = 0
-        wider.carried = {
-            name: stored([array[kept, 0]], rows, len(series), filler(name, self.absent))
-            for name, array in self.carried.items()
-        }
-        return wider
+        return widened(self, self.labels, self.calendar, own, self.first, 0, 0)
 
     def future(self, horizon: int, times: Any = None) -> Batch:
         """Each series goes on from its own last step; see `to_end`."""
@@ -321,63 +241,7 @@ class Ragged(Staggered):
     # For streams
 
     def after(self, form: Batch) -> Self:
-        """With every series of the stream, from the period after the stream's last."""
-        if not form.labels or self.is_matched:
-            return self
-        check_ids(self, form)
-        absent = self.absent or getattr(form, "absent", "missing")
-        if not self.calendar:
-            return self.replaced(absent=absent)
-        if self.end and self.end.labels and self.places is not None:
-            stop = self.coordinates()[1][self.places].max(initial=0) + 1
-            if stop < self.n_periods and (self.end.labels.find(form.labels) < 0).any():
-                # Others go on, so an end after the last row is only a plan.
-                return self.steps(stop).replaced(end=self.end).after(form)
-        calendar, own = self._after(form.calendar, absent)
-        starts = calendar.times.searchsorted(self.times.take(self.first, mode="clip"))
-        labels, n_known = form.labels.joined(self.labels), len(form.labels) - form.n_new
-        found = labels.find(self.labels)
-        if absent is None:  # a series may end, as in one table, but not go on after a gap
-            skipped = np.pad(form.behind, (0, len(labels) - len(form.labels)))[found] + starts  # type: ignore[arg-type]
-            if (returns := (found < n_known) & (skipped > 0)).any():
-                label = self.labels.keys[returns.argmax()]
-                raise InputError(
-                    "series {key!r} comes back after a gap; " + ABSENT_ADVICE, key=label
-                )
-            if own[-1] - own[0] >= len(own):
-                raise InputError("y skips a period of the stream's {freq}; " + ABSENT_ADVICE)
-            return self.replaced(calendar=calendar, first=starts)
-        first = np.zeros(len(labels), np.int64)
-        first[found] = starts
-        first[:n_known] = 0
-        low, stop = np.zeros_like(first), np.full_like(first, len(calendar))
-        if self.start:
-            low = self.start.periods(calendar, labels, "left", low)
-        if self.end:
-            stop = self.end.periods(calendar, labels, "right", stop)
-        # A series that has ended takes no part, and needs no exposure, until it has a row again.
-        begins = np.full_like(first, len(calendar))
-        begins[found] = starts
-        ended = np.pad(have_ended(form), (0, len(labels) - len(form.labels))) | (stop == 0)
-        low = np.where(ended, begins, low)
-        if (idle := ended & (begins == len(calendar))).any():
-            kept = np.flatnonzero(~idle)
-            labels, first, low, stop = labels.take(kept), first[kept], low[kept], stop[kept]
-        high = stop if absent == "zero" else 0
-        return self.replaced(absent=absent)._widened(labels, calendar, own, first, low, high)
-
-    def _after(self, past: Calendar | None, absent: str | None) -> tuple[Calendar, np.ndarray]:
-        """The periods from the end of `past` to this chunk's, and its own among them, or −1."""
-        given, own = self.calendar, np.arange(self.n_periods)
-        if not past:
-            return given, own
-        used = own
-        if given.inferred and self.places is not None:  # the longer history knows better
-            used = np.union1d(self.coordinates()[1][self.places], own[[0, -1]])
-        joined, places = with_absent(past.followed_by(given.at(given.times[used])), absent)
-        begin, own = places[len(past) - 1] + 1, np.full(len(own), -1)
-        own[used] = places[len(past) :] - begin
-        return joined.at(joined.times[begin:]), own
+        return self if self.is_matched or not form.labels else following(self, form)
 
     def without_values(self) -> Self:
         grid, ends = Grid(0, self.grid.shape), self.first + self.lengths

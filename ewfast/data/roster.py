@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..support.errors import InputError
-from ..support.libraries import library_of
+from ..support.libraries import is_table, library_of
 from .form import load_tables
 from .labels import Labels, matchable
 
@@ -54,7 +54,7 @@ def closing(chunk: "Batch", ended: Any) -> "Batch":
         return chunk
     if chunk.is_part:
         raise InputError("{ended} needs the data in memory; give from_long an {end} instead")
-    if hasattr(type(ended), "columns"):
+    if is_table(ended):
         frame = load_tables().frame_of(ended, "ended")
         return chunk.replaced(closed=Labels(frame, frame.columns))
     if library_of(ended):

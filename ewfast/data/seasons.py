@@ -18,7 +18,7 @@ _DATES = Option("no_time", spelling="the dates")
 
 def _distinct(calendar: Calendar) -> tuple[Calendar, Any]:
     """Local times without a zone go back with the clocks. These rise, and index the calendar's."""
-    if (calendar.times[1:] > calendar.times[:-1]).all():
+    if calendar.rises:
         return calendar, slice(None)
     times, inverse = np.unique(calendar.times, return_inverse=True)
     return calendar.at(times), inverse

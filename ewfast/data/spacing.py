@@ -89,9 +89,8 @@ def _open_steps(frequency: Frequency, wall: np.ndarray) -> np.ndarray | None:
         per_day = cycle // 7
         days, rank = np.unique((wall - MONDAY) // DAY, return_inverse=True)
         hours = _seen(rank * per_day + steps % per_day, per_day)
-        if (
-            n_regular(steps % per_day) < hours.sum()
-        ):  # a stray time must not become a period of every day
+        # A stray time must not become a period of every day.
+        if n_regular(steps % per_day) < hours.sum():
             hours[:] = True
         is_open = np.outer(_seen(days, 7), hours).ravel()
     return None if is_open.all() else is_open

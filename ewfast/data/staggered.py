@@ -9,7 +9,7 @@ from ewfast_kernels.traversal.stage import Grid
 
 from ..support import checks
 from ..support.errors import InputError
-from ..support.libraries import library_of
+from ..support.libraries import has_index, is_table
 from . import tables
 from .batch import Batch
 from .calendar import Calendar
@@ -19,6 +19,8 @@ from .wide import calendar_of, check_comparable, labelled_series, rows_at
 
 
 class Staggered(Batch):
+    """Its per-step arguments are matched by id, by time or by both."""
+
     labels: Labels
     library: str
     first: np.ndarray  # the period of each series' first step
@@ -37,10 +39,10 @@ class Staggered(Batch):
     def _labelled_per_step(self, value: Any, name: str) -> np.ndarray:
         """By id and time from a long table, or else by id, or else by time."""
         keys = [*self.labels.names, self.time_name]
-        is_pandas = library_of(value) == "pandas" and hasattr(value, "index")
+        is_pandas = has_index(value)
         if is_pandas and len(keys) > 1 and set(value.index.names) == set(keys):
             value = value.reset_index()
-        if hasattr(type(value), "columns"):
+        if is_table(value):
             return self._from_table(tables.frame_of(value, name), name)
         times = calendar_of(value.index) if is_pandas else None
         if times and value.index.name not in self.labels.names:
@@ -71,10 +73,8 @@ class Staggered(Batch):
 
     def _by_id_and_time(self, frame: Any, ids: list[Any], column: Any, name: str) -> np.ndarray:
         """A long table's values at these series and times, and NaN where it has no row."""
-        codes, count = tables.numbered_rows(frame, ids)
-        examples = np.empty(count, np.int64)
-        examples[codes] = np.arange(len(codes))
-        own = Labels(frame.select(ids)[examples], ids).require(self.labels, name)
+        codes, labels = tables.labelled_rows(frame, ids)
+        own = labels.require(self.labels, name)
         calendar = self._dated(name)
         stamps = Calendar.of_column(frame[self.time_name], self.time_name, self.library)
         check_comparable(calendar, stamps, name)
@@ -86,7 +86,7 @@ class Staggered(Batch):
         given = given[rows]
         if (twice := given[1:] == given[:-1]).any():
             row = int(rows[twice.argmax()])
-            key = Labels(frame.select(ids)[[row]], ids).keys[0]
+            key = labels.keys[codes[row]]
             raise ValueError(f"{name} has two rows at {stamps.show(row)} for series {key!r}")
         series, periods = self.coordinates()
         wanted = own[series] * len(times) + times.searchsorted(calendar.times)[periods]
@@ -141,15 +141,11 @@ class Horizon(Staggered):
         self, past: Staggered, horizon: int, calendar: Calendar | None, first: Any
     ) -> None:
         shape = past.grid.shape
-        super().__init__(
-            np.broadcast_to(past.dtype.type(np.nan), (horizon, *shape, 1)), Grid(horizon, shape)
-        )
+        values = np.broadcast_to(past.dtype.type(np.nan), (horizon, *shape, 1))
+        super().__init__(values, Grid(horizon, shape))
         self.labels, self.library, self.time_name = past.labels, past.library, past.time_name
-        self.components, self.component_order, self.calendar = (
-            past.components,
-            past.component_order,
-            calendar,
-        )
+        self.components, self.component_order = past.components, past.component_order
+        self.calendar = calendar
         self.traits = past.traits
         self.value_names = getattr(past, "value_names", None)
         self.first = np.broadcast_to(0 if calendar is None else first, shape)

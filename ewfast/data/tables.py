@@ -13,7 +13,7 @@ import numpy as np
 from ewfast_kernels import grouping
 
 from ..support import checks
-from ..support.libraries import library_of
+from ..support.libraries import has_index, is_table, library_of
 from . import dtypes, shortcuts
 from .labels import Labels
 
@@ -49,7 +49,7 @@ def frame_of(table: Any, name: str) -> nw.DataFrame[Any]:
 def column_of(value: Any) -> Column | None:
     """`value` if it is a single column of any library."""
     library = library_of(value)
-    if library not in LIBRARIES or hasattr(type(value), "columns"):
+    if library not in LIBRARIES or is_table(value):
         return None
     if library == "pyarrow":
         value = import_module(library).chunked_array(getattr(value, "chunks", [value]), value.type)
@@ -145,7 +145,7 @@ def plain(column: Column, name: str) -> np.ndarray:
 def split_labels(value: Any, library: str) -> tuple[Labels | None, Any]:
     """See `by_label`."""
     column = column_of(value)
-    if library == "pandas" and hasattr(value, "index"):
+    if has_index(value):
         if column is None:
             return Labels.of_index(value.index), value.to_numpy(na_value=np.nan)
         return Labels.of_index(value.index), any_values(column)
@@ -278,6 +278,14 @@ def numbered_rows(frame: nw.DataFrame[Any], ids: list[Any]) -> tuple[np.ndarray,
             codes, pairs = grouping.factorize(codes.astype(np.int64) * len(distinct) + own)
             count = len(pairs)
     return codes, count
+
+
+def labelled_rows(frame: nw.DataFrame[Any], ids: list[Any]) -> tuple[np.ndarray, Labels]:
+    """As `numbered_rows`, with the combinations themselves."""
+    codes, count = numbered_rows(frame, ids)
+    examples = np.empty(count, np.int64)
+    examples[codes] = np.arange(len(codes))
+    return codes, Labels(frame.select(ids)[examples], ids)
 
 
 def factorized(column: Column) -> tuple[np.ndarray, Any]:

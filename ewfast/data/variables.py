@@ -8,7 +8,7 @@ import narwhals as nw
 import numpy as np
 
 from ..support import checks
-from ..support.libraries import library_of
+from ..support.libraries import has_index, is_table, library_of
 from . import tables
 from .batch import Batch
 from .calendar import Calendar, holds_times
@@ -27,7 +27,7 @@ def read(x: Any, batch: Batch, wanted: Wanted, by_series: bool) -> tuple[dict[An
     if isinstance(x, Mapping):
         parts = x
     elif library_of(x) == "xarray":
-        parts, dimension = split_cube(x, getattr(batch, "dims", None))
+        parts, dimension = split_xarray(x, getattr(batch, "dims", None))
     elif not hasattr(x, "columns"):
         name = getattr(x, "name", None) or (next(iter(wanted)) if len(wanted or ()) == 1 else 0)  # type: ignore[arg-type]
         parts = {name: x}
@@ -37,11 +37,15 @@ def read(x: Any, batch: Batch, wanted: Wanted, by_series: bool) -> tuple[dict[An
         parts = {"x": x}
     else:
         return _from_table(x, batch, wanted), None
+    return _each(parts, batch, wanted), dimension
+
+
+def _each(parts: Mapping[Any, Any], batch: Batch, wanted: Wanted) -> dict[Any, Variable]:
     return {
-        name: _one(part, batch, f"x[{name!r}]", wanted and wanted[name])  # type: ignore[arg-type]
+        name: _one(part, batch, f"x[{name!r}]", wanted[name] if wanted else None)
         for name, part in parts.items()
         if wanted is None or name in wanted
-    }, dimension
+    }
 
 
 def _is_like_y(x: Any, batch: Batch, wanted: Wanted) -> bool:
@@ -53,7 +57,7 @@ def _is_like_y(x: Any, batch: Batch, wanted: Wanted) -> bool:
     return len(keys) > 1 and names.issuperset(keys) and keys != list(range(len(keys)))
 
 
-def split_cube(x: Any, dims: Any) -> tuple[dict[Any, Any], Any]:
+def split_xarray(x: Any, dims: Any) -> tuple[dict[Any, Any], Any]:
     """The variables of an xarray, by name, and the dimension that y's `dims` lack."""
     if not hasattr(x, "variable"):  # a Dataset
         return dict(x.data_vars), None
@@ -88,7 +92,7 @@ def _by_date(value: Any, batch: Batch) -> np.ndarray | None:
     None if `batch.per_step` is to do it, which reads in place, but refuses what is incomplete.
     """
     calendar, library, labels = batch.calendar, library_of(value), None
-    if not calendar or not _rises(calendar):
+    if not calendar or not calendar.rises:
         return None
     if library == "xarray" and (dims := getattr(batch, "dims", None)):
         if dims[0] not in value.indexes or value.ndim > 2 or not set(value.dims) <= set(dims):
@@ -98,10 +102,10 @@ def _by_date(value: Any, batch: Batch) -> np.ndarray | None:
             return None
         stamps, values = calendar_of(value.indexes[dims[0]]), value.values
         labels = Labels.of_dimensions(value, dims[1:]) if value.ndim == 2 else None
-    elif library == "pandas" and value.ndim == 1 and hasattr(value, "index"):
+    elif has_index(value) and value.ndim == 1:
         is_by_id = value.index.name in getattr(batch.labels, "names", ()) and value.index.name
         stamps, values = None if is_by_id else calendar_of(value.index), by_label(value)[1]
-    elif library in tables.LIBRARIES and hasattr(type(value), "columns") and not batch.axis:
+    elif library and is_table(value) and not batch.axis:
         if not (batch.labels and set(tables.frame_of(value, "x").columns) & set(batch.labels.keys)):
             return None
         wide = Wide.of(value, library, 0, False, ordered=False)
@@ -125,10 +129,6 @@ def _by_date(value: Any, batch: Batch) -> np.ndarray | None:
     return np.where((rows < 0) | (places < 0), np.nan, found)[..., None]
 
 
-def _rises(calendar: Calendar) -> bool:
-    return bool((calendar.times[1:] > calendar.times[:-1]).all())
-
-
 def _coded(value: Any, batch: Batch, name: str, is_text: bool | None) -> tuple[Any, Any]:
     """`value` with codes in place of its text, and their levels. Numbers have none."""
     library, levels = library_of(value), dict[str, int]()
@@ -149,7 +149,7 @@ def _coded(value: Any, batch: Batch, name: str, is_text: bool | None) -> tuple[A
         if not (is_text or _holds_text(column)):
             return value, None
         codes = _codes(column, levels)
-        if library == "pandas" and hasattr(value, "index"):
+        if has_index(value):
             return import_module(library).Series(codes, value.index), list(levels)
         return codes, list(levels)
     frame, keys = tables.frame_of(value, name), _key_names(batch)
@@ -205,18 +205,15 @@ def _from_table(x: Any, batch: Batch, wanted: Wanted) -> dict[Any, Variable]:
         if moved := [name for name in index.names if name in keys and name not in x.columns]:
             x = x.reset_index(moved)
     frame = tables.frame_of(x, "x")
-    ids = [
-        name
-        for name in getattr(batch.labels, "names", ())
-        if name in keys and name in frame.columns
-    ]
+    id_names = getattr(batch.labels, "names", ())
+    ids = [name for name in id_names if name in keys and name in frame.columns]
     others = [name for name in frame.columns if name not in ids]
     times = [name for name in others if name in keys]
     times = times or [name for name in others if holds_times(frame[name].to_native())][:1]
     names = [name for name in others if name not in times and (wanted is None or name in wanted)]
 
     stamps, calendar = None, batch.calendar
-    if calendar is not None and _rises(calendar):
+    if calendar is not None and calendar.rises:
         if times:
             stamps = Calendar.of_column(frame.get_column(times[0]), times[0], calendar.library)
         elif index is not None:
@@ -227,15 +224,8 @@ def _from_table(x: Any, batch: Batch, wanted: Wanted) -> dict[Any, Variable]:
         elif not calendar.zone:
             stamps = calendar.at(stamps.wall)
     if stamps is None:
-        return {
-            name: _one(
-                _undated(frame, ids + times, name, batch),
-                batch,
-                f"x[{name!r}]",
-                wanted and wanted[name],  # type: ignore[arg-type]
-            )
-            for name in names
-        }
+        parts = {name: _undated(frame, ids + times, name, batch) for name in names}
+        return _each(parts, batch, wanted)
     rows = _rows_by_id(frame, ids, stamps, batch) if ids else _rows_by_time(stamps, batch)
     in_place = len(rows) == len(frame) and (rows[1:] > rows[:-1]).all() and (rows[:1] == 0).all()
     variables = {}
@@ -321,11 +311,7 @@ def _rows_by_id(frame: Any, ids: list[Any], stamps: Calendar, batch: Batch) -> n
     starts = lengths.cumsum() - lengths
     rows = np.full(lengths.sum(), -1, np.int32 if len(frame) < 2**31 else np.int64)
     for part in _chunks(len(frame) if len(groups) else 0):
-        keys = frame[part].select(ids)
-        codes, count = tables.numbered_rows(keys, ids)
-        examples = np.empty(count, np.int64)
-        examples[codes] = np.arange(len(codes))
-        given = Labels(keys[examples], ids)
+        codes, given = tables.labelled_rows(frame[part], ids)
         group = groups.find(given)[codes]
         steps = _periods(batch.calendar, stamps.times[part]) - first[group]
         used = np.flatnonzero((group >= 0) & (steps >= 0) & (steps < lengths[group]))

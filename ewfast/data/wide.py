@@ -12,7 +12,7 @@ import numpy as np
 
 from ewfast_kernels.traversal.stage import Grid
 
-from ..support.libraries import library_of
+from ..support.libraries import has_index, is_table, library_of
 from . import order, shortcuts, tables
 from .batch import Batch
 from .buffers import Buffers
@@ -33,10 +33,9 @@ class Wide(Batch):
     dates: Any = None  # the column of dates, as it came
     time_place: int | None = None  # of that column among the others
     _buffers: Buffers | None = None
-    _header: tuple[Any, Any] = (
-        None,
-        None,
-    )  # the labels, and pandas' columns with the dates' among them
+    # Putting the dates' name back among the labels is slow, so pandas' whole `columns` are kept,
+    # with the labels that they hold for.
+    _header: tuple[Labels | None, Any] = None, None
     TAG = "wide"
     _SAVED = (*Batch._SAVED, "time_place")
 
@@ -68,7 +67,7 @@ class Wide(Batch):
                 batch._header = names, y.columns
             if ordered and name == "ds" and names and "unique_id" in names.keys:
                 raise ValueError(f"y has the columns 'unique_id' and 'ds'; {order.LONG_TABLES}")
-        if ordered and (dates is not None or not _rises(index)):
+        if ordered and (dates is not None or not _has_rising_dates(index)):
             batch._check_rows(names)
         batch.labels, batch.components = (None, names) if vector else (names, None)
         return batch
@@ -129,13 +128,13 @@ class Wide(Batch):
 
     def _labelled_per_step(self, value: Any, name: str) -> np.ndarray:
         library = library_of(value)
-        if library in tables.LIBRARIES and hasattr(type(value), "columns"):
+        if library and is_table(value):
             other = Wide.of(value, library, self.axis, False, ordered=False)
             if self.labels is None and other.grid.shape != (1,):
                 raise ValueError(f"{name} has several columns, and y is a single series")
             values = other.values[:, 0] if self.labels is None else self.matched(other, name)
             return self._on_steps(values, other.index, other.calendar, name)
-        if isinstance(value, Mapping) or (library == "pandas" and hasattr(value, "index")):
+        if isinstance(value, Mapping) or has_index(value):
             labels, values = by_label(value)
             assert labels is not None
             if not (isinstance(value, Mapping) or self._is_by_series(value.index, name)):
@@ -306,8 +305,8 @@ def calendar_of(index: Any, library: str = "pandas") -> Calendar | None:
     return replace(calendar, frequency=frequency) if frequency else calendar
 
 
-def _rises(index: Any) -> bool:
-    """Whether this is an index of dates in order. pandas remembers that."""
+def _has_rising_dates(index: Any) -> bool:
+    """pandas remembers the answer for an index."""
     is_dates = type(index).__name__ == "DatetimeIndex"
     return is_dates and index.is_monotonic_increasing and index.is_unique and not index.hasnans
 

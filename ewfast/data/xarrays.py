@@ -20,7 +20,7 @@ class XarrayBatch(Batch):
 
     dims: Sequence[Hashable]  # in the order of `values`
     order: Sequence[Hashable]  # the same, as the user has them
-    coords: Mapping[Hashable, Any] | None = None  # a saved cube has only its labels
+    coords: Mapping[Hashable, Any] | None = None  # after loading, only the labels are left
     name: Hashable = None
     TAG = "xarray"
     _SAVED = (*Batch._SAVED, "dims", "order", "name")

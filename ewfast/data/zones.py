@@ -7,8 +7,9 @@ import narwhals as nw
 import numpy as np
 
 from . import tables
+from .frequency import DAY
 
-DAY, HOUR = np.timedelta64(1, "D"), np.timedelta64(1, "h")
+HOUR = np.timedelta64(1, "h")
 
 
 def name_of(zone: datetime.tzinfo) -> str:

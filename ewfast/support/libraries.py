@@ -28,6 +28,16 @@ def _library_of_class(kind: type) -> str | None:
     return None
 
 
+def is_table(value: Any) -> bool:
+    """Whether `value` is a frame of any library. Asking a lazy one for its columns takes time."""
+    return hasattr(type(value), "columns")
+
+
+def has_index(value: Any) -> bool:
+    """Whether `value` is a pandas Series or DataFrame."""
+    return library_of(value) == "pandas" and hasattr(value, "index")
+
+
 def is_chunked(value: Any) -> bool:
     """Whether `value` is a Dask collection, or is backed by one."""
     if type(value) is np.ndarray or "dask" not in sys.modules:
