@@ -5,6 +5,7 @@ of its callers. Here a callee is only simplified, and the outermost function doe
 """
 
 import copy
+import gc
 from collections.abc import Callable
 from functools import cache
 from types import BuiltinFunctionType
@@ -12,7 +13,18 @@ from typing import Any
 
 from llvmlite import binding
 from numba import types
-from numba.core import codegen, compiler, compiler_machinery, config, registry
+from numba.core import (
+    analysis,
+    codegen,
+    compiler,
+    compiler_machinery,
+    config,
+    interpreter,
+    ir_utils,
+    registry,
+    rewrites,
+    ssa,
+)
 from numba.core import typed_passes as typed
 from numba.core import untyped_passes as untyped
 from numba.core.typing import templates
@@ -20,26 +32,67 @@ from numba.extending import models, register_model
 
 from .cache import FOREIGN
 from .light import TEMPLATES
+from .lowering import Lower, caller_of
 
 CALLEE = "_as_callee"  # the attribute of our functions that holds their options when called
 COMPACT = "_is_compact"  # the attribute of a kernel whose loops are not to be unrolled
 _VARIANTS: dict[tuple[Any, str], Callable[..., Any]] = {}
 
-# All that a function needs if it allocates nothing, and has no closure, `with` or `isinstance`.
-_FEW_PASSES = (
-    untyped.TranslateByteCode,
-    untyped.FixupArgs,
-    untyped.DeadBranchPrune,
-    untyped.GenericRewrites,
-    untyped.ReconstructSSA,
-    typed.NopythonTypeInference,
-    typed.PreLowerStripPhis,
-    typed.NativeLowering,
-    typed.NoPythonBackend,
-)
+
+def _rewrite(state: Any, stage: str) -> None:
+    blocks = state.func_ir.blocks
+    for kind in rewrites.rewrite_registry.rewrites[stage]:
+        rewrite = kind(state)
+        for label in blocks:
+            while rewrite.match(state.func_ir, blocks[label], state.typemap, state.calltypes):
+                blocks[label] = rewrite.apply()
+
+
+class _Interpreter(interpreter.Interpreter):
+    def post_process(self, peepholes: Any, func_ir: Any) -> Any:
+        unused = interpreter.peep_hole_delete_with_exit, interpreter.peep_hole_fuse_dict_add_updates
+        return super().post_process([x for x in peepholes if x not in unused], func_ir)
+
+
+@compiler_machinery.register_pass(mutates_CFG=True, analysis_only=False)
+class _Passes(typed.NativeLowering):
+    """All that a function needs if it has no closure, `with` or `isinstance`.
+
+    Numba's own passes each end by working out where every variable is alive, which none needs.
+    """
+
+    _name = "ewfast_passes"
+    lowering_class = Lower
+
+    def run_pass(self, state: Any) -> bool:
+        state.func_ir = _Interpreter(state.func_id).interpret(state.bc)
+        untyped.FixupArgs().run_pass(state)
+        analysis.dead_branch_prune(state.func_ir, state.args)
+        _rewrite(state, "before-inference")
+        state.func_ir = ssa.reconstruct_ssa(state.func_ir)
+        state.func_ir._definitions = ir_utils.build_definitions(state.func_ir.blocks)
+        typed.NopythonTypeInference().run_pass(state)
+        state.func_ir = typed.PreLowerStripPhis()._strip_phi_nodes(state.func_ir)
+        state.func_ir._definitions = ir_utils.build_definitions(state.func_ir.blocks)
+        super().run_pass(state)
+        return typed.NoPythonBackend().run_pass(state)
 
 
 class _Outermost(codegen.JITCodeLibrary):
+    def finalize(self) -> None:
+        """Link each callee once. LLVM takes only what is called already, so callers go first."""
+        found: dict[Any, None] = {}
+
+        def visit(libraries: list[Any]) -> None:
+            for library in libraries:
+                if library not in found:
+                    visit(library._linking_libraries if isinstance(library, _Callee) else [])
+                    found[library] = None
+
+        visit(self._linking_libraries)
+        self._linking_libraries: list[Any] = [*reversed(found)]
+        super().finalize()
+
     def _optimize_functions(self, module: Any) -> None:
         module.data_layout = self._codegen._data_layout
         for function in module.functions:
@@ -59,10 +112,7 @@ class _Compact(_Outermost):
 
 
 class _Callee(_Outermost):
-    def _optimize_final_module(self) -> None:
-        pass
-
-    def _finalize_final_module(self) -> None:
+    def finalize(self) -> None:
         self._finalized = True
 
 
@@ -75,11 +125,8 @@ class Pipeline(compiler.CompilerBase):
         state.library.enable_object_caching()
         state.typingctx = _typing_context()
         state.targetctx = state.targetctx.subtarget(typing_context=state.typingctx)
-        if flags.nrt:
-            return [compiler.DefaultPassBuilder.define_nopython_pipeline(state)]
         manager = compiler_machinery.PassManager("nopython")
-        for each in _FEW_PASSES:
-            manager.add_pass(each)
+        manager.add_pass(_Passes)
         manager.finalize()
         return [manager]
 
@@ -88,7 +135,8 @@ class _Operator(types.Function):
     """Numba tries dozens of templates for an operator, at each use and in several passes."""
 
     def __init__(self, usual: Any) -> None:
-        super().__init__(usual.templates)
+        # An overload is slow to say that it does not suit.
+        super().__init__(sorted(usual.templates, key=lambda x: hasattr(x, "_overload_func")))
         typed, context = super().get_call_type, registry.cpu_target.typing_context
         self._typed = cache(lambda *operands: typed(context, operands, {}))
 
@@ -100,21 +148,26 @@ class _Operator(types.Function):
 def _typing_context() -> Any:
     """Numba's, with our own types for callees, operators and a few built-in functions."""
     usual = registry.cpu_target.typing_context
-    operator_for = cache(_Operator)
 
     def is_operator(value: Any) -> bool:
         return isinstance(value, BuiltinFunctionType) and value.__module__ == "_operator"
 
+    def with_light(value: Any) -> Any:
+        kind = usual.resolve_value_type(value)
+        light = TEMPLATES.get(getattr(kind, "typing_key", None))
+        return types.Function((light, *kind.templates)) if light else kind
+
+    operator_for = cache(lambda value: _Operator(with_light(value)))
+
     def resolve_value_type(value: Any) -> Any:
         if hasattr(function := getattr(value, "py_func", value), CALLEE):
             return _callee(_first_of_its_name(function))
-        kind = usual.resolve_value_type(value)
-        if light := TEMPLATES.get(getattr(kind, "typing_key", None)):
-            return types.Function((light, *kind.templates))
-        return operator_for(kind) if is_operator(value) else kind
+        return operator_for(value) if is_operator(value) else with_light(value)
 
     def resolve_function_type(function: Any, args: Any, keywords: Any) -> Any:
-        kind = resolve_value_type(function) if is_operator(function) else function
+        kind = operator_for(function) if is_operator(function) else function
+        if isinstance(kind, types.Function):
+            return kind.get_call_type(usual, args, keywords)
         return usual.resolve_function_type(kind, args, keywords)
 
     context = copy.copy(usual)
@@ -134,28 +187,37 @@ def _first_of_its_name(function: Callable[..., Any]) -> Callable[..., Any]:
     )
 
 
+def _compile_callee(function: Callable[..., Any], kinds: tuple[Any, ...]) -> tuple[Any, Any]:
+    """Its signature, and the key under which Numba finds how to call it."""
+    target = registry.cpu_target
+    flags = target.options.parse_as_flags(compiler.Flags(), getattr(function, CALLEE))
+    flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = True
+    flags.enable_pyobject = False
+    contexts = target.typing_context, target.target_context
+    result = compiler.compile_extra(*contexts, function, kinds, None, flags, {}, None, Pipeline)
+    result.fndesc.typemap = result.fndesc.calltypes = None  # they would keep its whole IR alive
+    call = caller_of(result.fndesc, result.library)
+    target.target_context.insert_func_defn([(call, call, kinds)])
+    return result.signature, call
+
+
 @cache
 def _callee(function: Callable[..., Any]) -> Any:
     """The type of `function` in compiled code. Typing a call compiles it."""
-    target = registry.cpu_target
 
     @cache
-    def compiled(*kinds: Any) -> Any:
-        flags = target.options.parse_as_flags(compiler.Flags(), getattr(function, CALLEE))
-        flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = True
-        flags.enable_pyobject = False
-        contexts = target.typing_context, target.target_context
-        result = compiler.compile_extra(*contexts, function, kinds, None, flags, {}, None, Pipeline)
-        target.target_context.insert_user_function(result.library, result.fndesc, [result.library])
-        return result
+    def compiled(*kinds: Any) -> tuple[Any, Any]:
+        found = _compile_callee(function, kinds)
+        gc.collect(0)  # the collector is paused, and this garbage is still in the CPU's cache
+        return found
 
     class Template(templates.AbstractTemplate):
         key = function
 
         def generic(self, args: Any, keywords: Any) -> Any:
-            return None if keywords else compiled(*args).signature
+            return None if keywords else compiled(*args)[0]
 
         def get_impl_key(self, sig: Any) -> Any:
-            return compiled(*sig.args).library
+            return compiled(*sig.args)[1]
 
     return types.Function(Template)
