@@ -8,9 +8,10 @@ from typing import Any, Self
 
 import dask.array as da
 import numpy as np
+from dask.base import get_scheduler
 from dask.core import flatten
-from dask.delayed import Delayed
-from dask.task_spec import Alias, DataNode, List, Task, TaskRef
+from dask.optimization import cull
+from dask.task_spec import Alias, DataNode, Task, TaskRef
 
 from ewfast_kernels import threads
 
@@ -157,10 +158,11 @@ class Parts:
     def take(self, numbers: slice) -> "Parts":
         return Parts(self.graph, self.nodes[numbers], self.sample)
 
-    def compute(self, label: str, **options: Any) -> list[Any]:
-        shared, name = self.shared(label), new_name("gather")
-        add(shared.graph, name, List(*shared.nodes))
-        return list(Delayed(name, shared.graph).compute(**options))
+    def compute(self, label: str, scheduler: Any = None, **options: Any) -> list[Any]:
+        """Straight from the workers. A collection would first gather all the parts on one."""
+        shared, get = self.shared(label), get_scheduler(scheduler=scheduler, cls=da.Array)
+        keys = [node.key for node in shared.nodes]
+        return list(get(cull(shared.graph, keys)[0], keys, **options))
 
     def arrays(self, chunks: Chunks, label: str) -> Any:
         """Parts that are arrays, or trees of them, as Dask arrays with these leading chunks."""
