@@ -18,6 +18,12 @@ def draws(family, params, **options):
     return model.simulate(100, 1000, seed=11, **options).ravel()
 
 
+def assert_counts_follow(y, law, rng):
+    values, index = np.unique(y, return_inverse=True)
+    uniform = law.cdf(values)[index] - rng.random(len(y)) * law.pmf(values)[index]
+    assert stats.kstest(uniform, "uniform").pvalue > 1e-3
+
+
 @pytest.mark.parametrize(
     "family, params, trials, law",
     [
@@ -33,10 +39,15 @@ def draws(family, params, **options):
     ],
 )
 def test_count_samplers_in_every_regime(family, params, trials, law, rng):
-    y = draws(family, params, exposure=trials)
-    values, index = np.unique(y, return_inverse=True)
-    uniform = law.cdf(values)[index] - rng.random(len(y)) * law.pmf(values)[index]
-    assert stats.kstest(uniform, "uniform").pvalue > 1e-3
+    assert_counts_follow(draws(family, params, exposure=trials), law, rng)
+
+
+@pytest.mark.parametrize("mean, r", [(0.05, 0.1), (3, 0.3), (3, 1e3), (25, 10), (40, 1), (1e6, 5)])
+def test_a_fit_draws_overdispersed_counts_in_every_regime(mean, r, rng):
+    y = rng.negative_binomial(r, r / (r + mean), 2000)
+    ahead = ew.fit(y, "poisson").forecast(1, n_paths=100_000)
+    p = min(ahead.mean[0] / ahead.variance[0], 1 - 1e-9)
+    assert_counts_follow(ahead.paths[:, 0], stats.nbinom(ahead.mean[0] * p / (1 - p), p), rng)
 
 
 @pytest.mark.parametrize(

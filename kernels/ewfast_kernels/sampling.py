@@ -19,6 +19,7 @@ _FIRST, _SECOND = np.uint64(0xBF58476D1CE4E5B9), np.uint64(0x94D049BB133111EB)
 _12, _27, _30, _31 = map(np.uint64, (12, 27, 30, 31))
 _ONE = to_bits(1.0)
 _INVERT_BELOW = 14.0  # expected counts. Transformed rejection holds from 10.
+_SMALL_COUNTS = 32.0  # for which a search from 0 is quicker than a gamma draw and a Poisson one
 _NORMAL_ABOVE = 1e10  # variances at which its acceptance test has lost its digits
 
 
@@ -107,6 +108,19 @@ def poisson(key: Word, mean: Real) -> Real:
             draw = where(accept, k, draw)
             pending &= ~accept
             attempt += 1
+    return draw
+
+
+@inline
+def negative_binomial(key: Word, mean: Real, excess: Real) -> Real:
+    """With the variance mean·(1 + excess). Large counts are a gamma mixture of Poissons."""
+    size, small, draw = mean / excess, mean + 2.0 * excess < _SMALL_COUNTS, spread(0.0, mean)
+    if any_of(small):
+        odds = excess / (1.0 + excess)
+        draw = invert(key, where(small, exp(-size * log1p(excess)), np.nan), size * odds, -odds)
+    if any_of(~small):
+        rate = exp(log_gamma(split(key, 3), size)) * excess
+        draw = where(small, draw, poisson(split(key, 4), minimum(rate, 1e300)))
     return draw
 
 

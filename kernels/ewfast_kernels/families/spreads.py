@@ -253,28 +253,25 @@ def scaled(
 @cache
 def overdispersed(family: Family) -> Spread:
     """Poisson or negative binomial counts, as a negative binomial with more variance."""
-    has_r, own_draw = family.constants > 0, _own_draw(negative_binomial.FAMILY)
+    has_r = family.constants > 0
     log_kernel, log_base = negative_binomial.log_kernel, negative_binomial.log_base
 
     @inline
-    def size_at(mean: Cells, c: Cells, s: Cells, r: Cells) -> None:
-        """1 + μ/r′ = (D + tail·μ)(1 + μ/r)."""
+    def excess_at(mean: Cells, c: Cells, s: Cells) -> Real:
+        """μ/r′, where 1 + μ/r′ = (D + tail·μ)(1 + μ/r)."""
         factor = s[FACTOR] + s[TAIL] * mean[0]
         excess = factor * (1.0 + mean[0] / c[0] if has_r else 1.0 + 0.0 * mean[0]) - 1.0
-        r[0] = maximum(mean[0], 1e-100) / maximum(excess, 1e-9)
+        return maximum(excess, 1e-9)
 
     @inline
     def log_density(y: Cells, x: Cells, n: Real, mean: Cells, c: Cells, s: Cells) -> Real:
         r = local(x, 1)
-        size_at(mean, c, s, r)
+        r[0] = maximum(mean[0], 1e-100) / excess_at(mean, c, s)
         return n * log_kernel(x, mean, r, mean) + log_base(y, n, r)
 
     @inline
     def draw(key: Word, n: Real, mean: Cells, c: Cells, s: Cells, y: Cells, fed: Cells) -> None:
-        r = local(mean, 1)
-        size_at(mean, c, s, r)
-        own_draw(key, n, mean, r, y)
-        fed[0] = y[0]
+        y[0] = fed[0] = sampling.negative_binomial(key, n * mean[0], excess_at(mean, c, s))
 
     return _one_channel(_pearson(family, 1), log_density, draw)
 

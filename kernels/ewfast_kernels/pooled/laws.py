@@ -147,25 +147,13 @@ def moments(kind: int, law: Cells) -> tuple[float, float]:
 
 
 @inline
-def _negative_binomial(key: Word, mean: Real, excess: Real) -> Real:
-    """By a search from 0 where counts are small, and otherwise as a gamma mixture of Poissons."""
-    size, odds, small = mean / excess, excess / (1.0 + excess), mean + 2.0 * excess < _BY_PRODUCT
-    first = where(small, exp(-size * log1p(excess)), math.nan)
-    y = sampling.invert(key, first, size * odds, -odds)
-    if any_of(~small):
-        rate = exp(sampling.log_gamma(sampling.split(key, 3), size)) * excess
-        y = where(small, y, sampling.poisson(sampling.split(key, 4), rate))
-    return y
-
-
-@inline
 def draw_count(kind: int, key: Word, law: Cells) -> tuple[Real, Real, Real]:
     """A value, its statistic for the level, and 1 if the series is stopped."""
     mean, excess = _ordinary(law)
     chance = sampling.uniform(sampling.split(key, 0))
     stopped: Mask = chance < law[STOPPED]
     spike: Mask = 1.0 - chance < (1.0 - law[STOPPED]) * law[SPIKE]
-    y = _negative_binomial(key, minimum(mean, _LARGEST), excess)
+    y = sampling.negative_binomial(key, minimum(mean, _LARGEST), excess)
     if any_of(spike):  # with z = b + k + 1, solve z³ − z = b(b+1)(b+2)/u
         b = 2.0 * law[SPIKE_SIZE] * mean
         cube = b * (b + 1.0) * (b + 2.0) / sampling.uniform(sampling.split(key, 2))
