@@ -40,6 +40,7 @@ if TYPE_CHECKING:
     from .evaluation.studies.monte_carlo import monte_carlo
     from .evaluation.studies.study import Study
     from .fitting.fit import fit
+    from .fitting.mixed import MixedFit
     from .fitting.result import FamilyFit
     from .methods.outliers import Outliers, SharedOutliers
     from .methods.regression import Regression
@@ -65,6 +66,7 @@ _LAZY = {
     "backtest": "evaluation.backtest",
     "Fit": "results.fit",
     "FamilyFit": "fitting.result",
+    "MixedFit": "fitting.mixed",
     "PooledFit": "pooled",
     "check_family": "evaluation.contract",
     "Study": "evaluation.studies.study",
@@ -97,6 +99,7 @@ __all__ = [
     "Huber",
     "Lognormal",
     "MEstimator",
+    "MixedFit",
     "Model",
     "Multinomial",
     "MultivariateGaussian",

@@ -52,6 +52,8 @@ def test_returns_get_a_variance_that_moves(rng):
     assert "took gaussian_variance" in fit.summary().footer
     np.testing.assert_allclose(fit.forecast().upper[95], 1.96 * 8, rtol=0.45)
     assert "took ETS" in ew.fit(noise).summary().footer
+    with_price = np.c_[noise * np.repeat([1, 4, 1, 8], 100)[:, None], 50 + noise[:, 0].cumsum()]
+    assert list(ew.fit(with_price).kind) == ["gaussian_variance"] * 4 + ["ets"]
 
 
 def test_dates_across_the_columns_are_refused():
@@ -110,8 +112,66 @@ def test_tiny_and_huge_series_share_a_panel(seed):
 
 def test_a_smooth_rising_series_among_sparse_ones_keeps_its_level(rng):
     y = np.c_[rng.poisson(1, (400, 9)), rng.poisson(1000 + 20 * np.arange(400))]
-    ahead = ew.fit(y).forecast()
+    ahead = ew.fit(y, "counts").forecast()
     assert 8000 < ahead.lower[95][0, -1] < 9000 < ahead.upper[95][0, -1] < 10_000
+
+
+@pytest.mark.parametrize(
+    "trend",
+    [
+        lambda t: 10 + t,
+        lambda t: 400 - 2.0 * t,
+        lambda t: (20 + 4 * t) * (1 + 0.3 * (t % 7 > 4)),
+        lambda t: 30 + 6 * (t - 50).clip(0),
+    ],
+)
+def test_a_trend_among_sparse_series_goes_on(trend, rng):
+    t = np.arange(140)
+    y = dated(np.c_[rng.poisson(trend(t)), rng.poisson(0.5, (140, 9))])
+    fit = ew.fit(y[:112])
+    assert list(fit.kind) == ["ets"] + ["counts"] * 9
+    np.testing.assert_allclose(fit.forecast(28).mean["s0"][-7:], trend(t[-7:]), rtol=0.15)
+
+
+def test_a_jump_or_a_wandering_level_is_no_trend(rng):
+    rates = np.exp(rng.normal(0, 0.05, (200, 30)).cumsum(axis=0))
+    rates[100:, :10] *= 8
+    assert isinstance(ew.fit(rng.poisson(rates)), ew.PooledFit)
+
+
+def test_a_returned_item_counts_as_missing(rng):
+    y = rng.poisson(0.7, (60, 8)).astype(float)
+    returned, missing = y.copy(), y.copy()
+    returned[[20, 58], [1, 2]], missing[[20, 58], [1, 2]] = -1, np.nan
+    fit = ew.fit(returned[:55])
+    assert "A few values are negative" in fit.summary().footer
+    expected = ew.fit(missing[:55]).update(missing[55:]).forecast(2).mean
+    np.testing.assert_array_equal(fit.update(returned[55:]).forecast(2).mean, expected)
+    with pytest.raises(ValueError, match=r"y is -1\.0 at series 2"):
+        ew.fit(y[:55]).update(returned[55:])
+    returned[:, 3] -= 1
+    assert list(ew.fit(returned).kind) == ["counts"] * 3 + ["ets"] + ["counts"] * 4
+
+
+def test_values_of_0_or_1_get_a_law_on_those(rng):
+    chances = np.outer(np.where(np.arange(287) % 7 > 4, 0.2, 1), [0.97, 0.9, 0.6, 0.3])
+    ahead = ew.fit(dated(rng.random(chances.shape) < chances)).forecast(7)
+    assert set(np.unique(ahead.paths)) == {0, 1} and ahead.upper[95].max(axis=None) == 1
+    assert abs(ahead.mean - chances[:7]).mean(axis=None) < 0.06
+
+
+def test_sparse_counts_that_have_not_passed_1_still_may(rng):
+    y = rng.poisson(np.linspace(0.02, 0.5, 30), (60, 30))
+    assert (y.max(axis=0) == 1).sum() > 5
+    assert (ew.fit(y).update(np.full((1, 30), 3)).forecast().mean > 0).all()
+
+
+def test_steady_counts_get_intervals_as_narrow_as_they_are(rng):
+    y = rng.binomial(20, 0.8, (160, 10))
+    ahead = ew.fit(y[:130]).forecast(30)
+    lower, upper = ahead.lower[95], ahead.upper[95]
+    np.testing.assert_allclose((upper - lower).mean(), 3.92 * 3.2**0.5, rtol=0.15)
+    assert 0.9 < ((lower <= y[130:]) & (y[130:] <= upper)).mean() < 0.99
 
 
 def test_one_wild_value_in_an_update_is_soon_forgotten(rng):

@@ -28,6 +28,7 @@ USUAL = {"discount": 0.8, "data_weight": 0.7, "anchor": 2.0}
 MODELS = {
     "counts": EVERY_PART,
     "negative_binomial": USUAL | {"r": 3.0},
+    "bernoulli": USUAL | {"anchor": 0.3},
     "exponential": USUAL | {"freedom": 7.0},
     "gaussian_variance": USUAL | {"freedom": 7.0},
     "gaussian_mean": USUAL | {"variance": 0.5, "freedom": 7.0},
@@ -88,6 +89,8 @@ def test_kernel_matches_the_reference(family, rng):
     if family in ("counts", "negative_binomial"):
         y = rng.poisson(2 * y).astype(float)
         y[20:28], y[50], y[60] = 0, 45, 300
+    if family == "bernoulli":
+        y = 1.0 * (y > 2)
     y[[5, 30, 31, 32, 79]] = np.nan
     own = effect if family == "gaussian_mean" else np.exp(effect)
     trace = members.advance(kind, y, own, np.array([0, 80]))
@@ -102,6 +105,20 @@ def test_one_time_scale_is_the_usual_predictor(rng):
     own = reference.predict(y, "negative_binomial", np.log(exposure), **USUAL, r=3).mean
     usual = ew.reference.predict(y, "poisson", exposure=exposure, **USUAL).state[:, 0]
     np.testing.assert_allclose(own[100:], (usual * exposure)[100:], rtol=1e-8)  # the start differs
+
+
+def test_an_effect_multiplies_the_odds_of_a_1(rng):
+    x, odds = 1.0 * (rng.random((400, 20)) < 0.4), rng.normal(0.5, 1, 20)
+    y = rng.random(x.shape) < expit(odds + 1.5 * x)
+    fit = ew.fit(y, "bernoulli", x={"offer": x}, pool="partial")
+    assert abs(fit.effects["effect"].mean() - 1.5) < 0.15
+    steps = fit.predict(y, x={"offer": x})
+    assert abs(steps.mean - expit(odds + 1.5 * x)).mean() < 0.035
+    np.testing.assert_allclose(steps.cdf(y), stats.bernoulli.cdf(y, steps.mean))
+    np.testing.assert_array_equal(steps.quantile(0.2), stats.bernoulli.ppf(0.2, steps.mean))
+    plain = ew.reference.predict(y[:, 0], "bernoulli", **MODELS["bernoulli"]).state[:, 0]
+    own = reference.predict(y[:, 0], "bernoulli", **MODELS["bernoulli"]).mean
+    np.testing.assert_allclose(own[100:], plain[100:], rtol=1e-4)
 
 
 def test_the_estimate_is_the_posterior_mode(rng):
@@ -273,7 +290,7 @@ def test_exposure_scales_the_forecast(rng):
     "family, options, message",
     [
         ("dirichlet", {"period": 7}, "dirichlet takes no period"),
-        ("bernoulli", {"pool": "partial"}, "bernoulli takes no"),
+        ("gamma", {"pool": "partial"}, "gamma takes no"),
         ("poisson", {"period": 7, "weights": 2.0}, "weights has no meaning"),
         ("poisson", {"period": 7, "method": "two_step"}, "method has no meaning"),
         ("poisson", {"groups": [0, 1], "pool": "all"}, "groups needs pool='partial'"),

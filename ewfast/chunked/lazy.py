@@ -63,7 +63,7 @@ class Lazy:
             raise AttributeError(
                 f"{name} needs all the series; compute() the fit, or use to_frame()"
             )
-        if name == "effects" or (name == "model" and isinstance(sample, PooledFit)):
+        if name in ("effects", "fits") or (name == "model" and isinstance(sample, PooledFit)):
             return getattr(self.compute(), name)
         if isinstance(getattr(sample, name), Model):
             return Lazy(self.parts.map(attrgetter(name)), self.layout, self)

@@ -7,21 +7,28 @@ and whatever it asks of all the data is a pass over the parts.
 import copy
 from collections.abc import Callable, Sequence
 from functools import partial
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
 
 from .. import ets
-from ..core.status import Choice
 from ..data import Batch
+from ..data.subset import Subset
 from ..effects import Design
+from ..ets.fitting import fit_request
+from ..ets.request import Request as EtsRequest
 from ..fitting import choice
-from ..pooled.fitting import estimate
+from ..fitting.mixed import ETS, MixedFit
+from ..fitting.survey import Survey, survey
+from ..fitting.trial import latest
+from ..pooled.fitting import Request, estimate
 from ..pooled.request import request_of
 from ..pooled.result import PooledFit
 from ..pooled.series import Data, Series, Summary, exposure_of
 from ..results.fit import Fit, note_choice
 from .covariates import design_for
+from .graph import Parts
 from .lazy import Lazy
 from .shards import Shards
 
@@ -31,11 +38,11 @@ class _Data(Data):
 
     in_memory = False
 
-    def __init__(self, kind: int, shards: Shards, period: Any, x: Any, exposure: Any) -> None:
-        self.kind, self._shards, exposures = kind, shards, shards.exposure(exposure)
-        shards.dated.refuse_ties()
-        self.design, x = design_for(shards.dated, period, shards.batches, shards.x(x))
-        self.parts = shards.batches.map(partial(_data, kind, self.design), x, exposures)
+    def __init__(
+        self, kind: int, shards: Shards, design: Design, x: Parts, exposures: Parts, skips: bool
+    ) -> None:
+        self.kind, self._shards, self.design, self.skips_negative = kind, shards, design, skips
+        self.parts = shards.batches.map(partial(_data, kind, design, skips), x, exposures)
         self.has_exposure = self.parts.sample.has_exposure
         found = shards.per_series(self.parts.each(_summary, label="summary"))
         self.lengths, self._summary = found[0].astype(np.int64), Summary(*found[1:])
@@ -59,8 +66,8 @@ class _Data(Data):
         return [(numbers[block], result) for numbers, part in pairs for block, result in part]
 
 
-def _data(kind: int, design: Design, batch: Batch, x: Any, exposure: Any) -> Data:
-    return Data(kind, design.recentred(batch, x), exposure_of(batch, kind, exposure))
+def _data(kind: int, design: Design, skips: bool, batch: Batch, x: Any, exposure: Any) -> Data:
+    return Data(kind, design.recentred(batch, x), exposure_of(batch, kind, exposure), skips)
 
 
 def _summary(data: Data) -> np.ndarray:
@@ -88,15 +95,23 @@ def fit_pooled(
     x: Any = None,
     axis: Any = None,
     exposure: Any = None,
+    skips_negative: bool = False,
     **options: Any,
 ) -> Lazy:
     shards = y if isinstance(y, Shards) else Shards.of(y, axis)
     request = request_of(shards.form, family, **shards.by_label(options))
-    data = _Data(request.specification.kind, shards, period, x, exposure)
+    shards.dated.refuse_ties()
+    effects = design_for(shards.dated, period, shards.batches, shards.x(x))
+    data = _Data(
+        request.specification.kind, shards, *effects, shards.exposure(exposure), skips_negative
+    )
+    return Lazy(_fits(data, shards, request, progress).shared("fit"), shards.layout)
+
+
+def _fits(data: _Data, shards: Shards, request: Request, progress: bool | None) -> Parts:
     setting, members, newcomers, figures = estimate(data, request, progress)
     own = shards.own(members.taken), shards.own(lambda at: {k: x[at] for k, x in figures.items()})
-    fits = data.parts.map(partial(_fit, setting, newcomers), *own)
-    return Lazy(fits.shared("fit"), shards.layout)
+    return data.parts.map(partial(_fit, setting, newcomers), *own)
 
 
 def _fit(setting: Any, newcomers: Any, data: Data, members: Any, figures: Any) -> PooledFit[Any]:
@@ -105,17 +120,67 @@ def _fit(setting: Any, newcomers: Any, data: Data, members: Any, figures: Any) -
 
 def fit_chosen(y: Any, progress: bool | None, axis: Any, options: dict[str, Any]) -> Lazy:
     shards = Shards.of(y, axis)
-    means, spans, are_counts = zip(*shards.batches.each(choice.survey, label="survey"), strict=True)
-    survey = shards.per_series(means), shards.per_series(spans), all(are_counts)
-    latest = partial(shards.fetched, choice.latest, shards.batches)
-    name, reason, options = choice.choose(shards.dated, options, survey, latest)
+    of_part = partial(survey, period=choice.shortest_period(shards.dated, options))
+    found = Survey(*shards.per_series(shards.batches.each(of_part, label="survey")))
+    plan = choice.choose(
+        shards.dated, options, found, partial(shards.fetched, latest, shards.batches)
+    )
+    (kind, own), *others = plan.options.items()
+    if others:
+        return _fit_mixed(shards, plan, options.get("x"), progress)
     fit: Any
-    if name == "ets":
-        fit = ets.fit(y, axis=axis, progress=progress, **options)
+    if kind == ETS:
+        fit = ets.fit(y, axis=axis, progress=progress, **own)
     else:
-        fit = fit_pooled(shards, name, progress, **options)
-    return Lazy(fit.parts.map(partial(_noted, reason)), fit.layout)
+        fit = fit_pooled(shards, kind, progress, **own)
+    return Lazy(fit.parts.map(_noted, shards.own(plan.reasons.__getitem__)), fit.layout)
 
 
-def _noted(reason: Choice, fit: Fit[Any]) -> Fit[Any]:
-    return note_choice(copy.copy(fit), reason)
+def _noted(fit: Fit[Any], reasons: np.ndarray) -> Fit[Any]:
+    return note_choice(copy.copy(fit), reasons)
+
+
+def _fit_mixed(shards: Shards, plan: choice.Plan, x: Any, progress: bool | None) -> Lazy:
+    """As in memory. Every part has a fit of each kind, if only of no series."""
+    shards.dated.refuse_ties()
+    x, fits = shards.x(x), list[Parts]()
+    for kind, options in plan.options.items():
+        own = {name: value for name, value in options.items() if name != "x"}
+        some, subsets = _of_series(shards, chosen := plan.kinds == kind)
+        asked = EtsRequest(shards.dated, **own) if kind == ETS else None
+        seasons = (asked.waves, asked.periods) if asked else (own.pop("period"), ())
+        design, x = design_for(shards.dated, seasons[0], shards.batches, x, seasons[1])
+        known = subsets.map(partial(_x, design), x)
+        if asked:
+            fits.append(some.batches.map(partial(_fit_ets, asked, design), known))
+        else:
+            skips = own.pop("skips_negative")
+            request = request_of(shards.form, kind, **shards.by_label(own))
+            data = _Data(
+                request.specification.kind, some, design, known, shards.exposure(None), skips
+            )
+            fits.append(_fits(data, some, request.taken(np.flatnonzero(chosen)), progress))
+    kinds, reasons = (shards.own(column.__getitem__) for column in (plan.kinds, plan.reasons))
+    mixed = shards.batches.map(partial(_mixed, list(plan.options)), kinds, reasons, *fits)
+    return Lazy(mixed.shared("fit"), shards.layout)
+
+
+def _of_series(shards: Shards, chosen: np.ndarray) -> tuple[Shards, Parts]:
+    """The shards of the series that are marked, and each part's `Subset`."""
+    subsets = shards.batches.map(Subset, shards.own(lambda at: np.flatnonzero(chosen[at])))
+    some, ranks = copy.copy(shards), chosen.cumsum() - 1
+    some.batches = subsets.map(attrgetter("batch"))
+    some.numbers = [ranks[at[chosen[at]]] for at in shards.numbers]
+    return some, subsets
+
+
+def _x(design: Design, subset: Subset, x: Any) -> Any:
+    return subset.x(design.read_x(x, subset.whole))
+
+
+def _fit_ets(request: EtsRequest, design: Design, batch: Batch, x: Any) -> Fit[Any]:
+    return fit_request(batch, request, x, False, design)
+
+
+def _mixed(names: list[str], batch: Batch, kinds: Any, reasons: Any, *fits: Any) -> MixedFit[Any]:
+    return MixedFit.of(batch, kinds, reasons, dict(zip(names, fits, strict=True)))

@@ -253,7 +253,7 @@ def _forecast(options: Namespace) -> None:
 
 def _check_future_steps(options: Namespace, owner: Any) -> None:
     if design_of(owner) is not None:
-        if isinstance(owner, ew.ets.Fit):
+        if isinstance(owner, ew.ets.Fit | ew.MixedFit):
             refuse(options, ["exposure", "weights", "future_exposure"], "has no meaning for ets")
         refuse(options, ["future_times"], "has no meaning for a fit whose steps are even")
 

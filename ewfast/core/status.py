@@ -34,7 +34,7 @@ def tally(statuses: np.ndarray) -> str:
 
 
 class Choice(IntEnum):
-    """Why `ew.fit(y)` took the model that it did. Saved files hold these numbers too."""
+    """Why `ew.fit(y)` took a series' model. Saved files hold these numbers too."""
 
     GIVEN = 0
     COUNTS = 1
@@ -44,6 +44,9 @@ class Choice(IntEnum):
     REAL_POOLED = 5
     ETS_OPTIONS = 6
     RETURNS = 7
+    BINARY = 8
+    TREND = 9
+    STEADY = 10
 
 
 REASONS = {
@@ -57,5 +60,8 @@ REASONS = {
     "it took gaussian_mean.",
     Choice.RETURNS: "The values scatter about 0 with a variance that moves, as returns do, so it "
     "took gaussian_variance.",
+    Choice.BINARY: "The values are all 0 or 1, so it took bernoulli.",
+    Choice.TREND: "The values rise or fall steadily, so it took ETS, which has a trend.",
+    Choice.STEADY: "The values vary far less than counts of events do, so it took ETS.",
     Choice.ETS_OPTIONS: "An option of ETS was given, so it took ETS.",
 }

@@ -159,11 +159,14 @@ class Design:
         design = replace(self, labels=_labels_of(batch), centres=centres)
         return design._placed(batch, variables, False)
 
-    def _variables(self, batch: Batch, x: Any) -> list[Variable]:
+    def read_x(self, x: Any, batch: Batch) -> dict[Any, Variable]:
+        """Those of its covariates that `x` has, on the steps of the batch. None is checked yet."""
         if x is not None and not self.covariates:
             raise InputError("the fit has no covariates, so it takes no {x}")
-        wanted = self.wanted
-        given = {} if x is None else read_variables(x, batch, wanted)[0]
+        return {} if x is None else read_variables(x, batch, self.wanted)[0]
+
+    def _variables(self, batch: Batch, x: Any) -> list[Variable]:
+        wanted, given = self.wanted, self.read_x(x, batch)
         for name in wanted:
             if name not in given:
                 raise InputError(

@@ -1,89 +1,166 @@
-"""What `ew.fit(y)` chooses: seasons from the dates, and the count model or ETS from the values."""
+"""What `ew.fit(y)` chooses: seasons from the dates, and each series' model from its values."""
 
-from collections.abc import Callable
 from datetime import date
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from .. import ets
-from ..core.blocks import Block, evenly_from, lengths_of, runs
 from ..core.dispatch import runs_on
 from ..core.status import Choice
 from ..data import Batch, unwrap
 from ..data.form import load_seasons
-from ..effects import Design
-from ..pooled import COUNTS, fit_pooled
-from ..pooled.series import BLOCK_VALUES
+from ..data.subset import Subset
+from ..effects import Design, seasons
+from ..effects.reading import read_variables
+from ..ets.fitting import fit_request
+from ..ets.request import Request as EtsRequest
+from ..pooled import COUNTS, PooledFit, fit_pooled
+from ..pooled.fitting import estimate
+from ..pooled.request import request_of
+from ..pooled.series import Data
 from ..results.fit import Fit, note_choice
 from ..support.errors import InputError
+from .mixed import ETS, MixedFit
+from .survey import Survey, survey
+from .trial import CYCLES, Fetch, ets_wins, latest, variance_moves
 
-_CYCLES = 1.9  # of a season, that the data must span
-_FRACTIONS = 0.1  # the share of a count's values that may not be whole, as filled-in ones are not
 _FEW = 10  # a series with a lower mean is one of small counts, for which ETS is no match
-_MANY = 300  # above this mean, ETS is taken unless it loses the trial clearly
-_TRIAL_SERIES, _TRIAL_STEPS, _TRIAL_WINDOWS = 48, 1000, 4
-_RETURN_STEPS = 100  # the fewest that can show a variance that moves
-_CHANCES = np.arange(1, 10) / 10
 FOR_ANY = {"period", "x"}  # the options that choose no model
 FOR_ETS = ets.Options.__annotations__.keys() - FOR_ANY
-Fetch = Callable[[np.ndarray], list[np.ndarray]]
+_POOLED = {
+    Choice.COUNTS: COUNTS,
+    Choice.COUNTS_WON: COUNTS,
+    Choice.BINARY: "bernoulli",
+    Choice.REAL_POOLED: "gaussian_mean",
+    Choice.RETURNS: "gaussian_variance",
+}
+_KINDS = np.array([_POOLED.get(reason, ETS) for reason in Choice])
+
+
+class Plan(NamedTuple):
+    reasons: np.ndarray  # each series' `Choice`
+    options: dict[str, dict[str, Any]]  # of each kind of model that is needed. ETS comes last.
+
+    @property
+    def kinds(self) -> np.ndarray:
+        return _KINDS[self.reasons]
 
 
 @runs_on("dask")
 def fit_chosen(y: Any, progress: bool | None, axis: Any, options: dict[str, Any]) -> Fit[Any]:
     """`options` are those of `ew.fit` that were given."""
     batch = unwrap(y, axis, False)
-    if (
-        axis is None
-        and batch.labels
-        and not batch.calendar
-        and isinstance(batch.labels.keys[0], date)
-    ):
+    is_undated = axis is None and batch.labels and not batch.calendar
+    if is_undated and all(isinstance(key, date) for key in batch.labels.keys):  # type: ignore[union-attr]
         raise ValueError("the columns of y are dates, but time must run down its rows; give y.T")
-    name, reason, options = choose(batch, options, survey(batch), partial(latest, batch))
-    if name == "ets":
-        return note_choice(ets.fit(batch, progress=progress, **options), reason)
-    return note_choice(fit_pooled(batch, name, progress, **options), reason)
+    found = Survey(*survey(batch, shortest_period(batch, options)))
+    plan = choose(batch, options, found, partial(latest, batch))
+    (kind, own), *others = plan.options.items()
+    if others:
+        return _fit_mixed(batch.to_end(), plan, options.get("x"), progress)
+    if kind == ETS:
+        return note_choice(ets.fit(batch, progress=progress, **own), plan.reasons)
+    return note_choice(fit_pooled(batch, kind, progress, **own), plan.reasons)
 
 
-def choose(
-    batch: Batch, given: dict[str, Any], found: tuple[np.ndarray, np.ndarray, bool], fetch: Fetch
-) -> tuple[str, Choice, dict[str, Any]]:
-    """The model, the reason for it, and its options. The values are known only by the `survey`
-    that was `found`, and by the `latest` steps of some series.
-    """
-    means, lengths, are_counts = found
-    period = given["period"] if "period" in given else seasons_of(batch, lengths.max(initial=0))
-    if given.keys() & FOR_ETS:
-        reason = Choice.ETS_OPTIONS
-    elif given.keys() - FOR_ANY or batch.implied():
-        reason = Choice.COUNTS if are_counts or "exposure" in given else Choice.REAL_POOLED
-    elif not are_counts:
-        reason = (
-            Choice.RETURNS if _are_returns(fetch(_spanning(means, lengths > 0))) else Choice.REAL
-        )
-    elif (means >= _FEW).sum() <= (lengths > 0).sum() / 2:
-        reason = Choice.COUNTS
-    else:
-        reason = _trial(batch, means, period, fetch)
-    if reason in (Choice.ETS_OPTIONS, Choice.REAL, Choice.ETS_WON):
-        names = np.ravel(given.get("candidates", given.get("model", "auto"))).tolist()
-        period = () if all(str(name).endswith("N") for name in names) else period
-        return "ets", reason, {"period": period or 1, "model": "combine"} | given
-    own = {"period": _with_harmonics(period), "pool": "partial", "tries": "period" not in given}
-    families = {Choice.REAL_POOLED: "gaussian_mean", Choice.RETURNS: "gaussian_variance"}
-    return families.get(reason, COUNTS), reason, own | given
+def _fit_mixed(batch: Batch, plan: Plan, x: Any, progress: bool | None) -> MixedFit[Any]:
+    """The covariates' levels and scales are the whole panel's, so that one `x` suits every kind."""
+    batch.refuse_ties()
+    x = None if x is None else read_variables(x, batch)[0]
+    surveys, fits = [Design.survey(batch, x)], dict[str, Fit[Any]]()
+    for kind, options in plan.options.items():
+        subset = Subset(batch, np.flatnonzero(plan.kinds == kind))
+        own = {name: value for name, value in options.items() if name != "x"}
+        if kind == ETS:
+            asked = EtsRequest(subset.batch, **own)
+            design = Design.of_parts(batch, asked.waves, surveys, asked.periods)
+            fits[kind] = fit_request(subset.batch, asked, subset.x(x), progress, design)
+        else:
+            design, skips = (
+                Design.of_parts(batch, own.pop("period"), surveys),
+                own.pop("skips_negative"),
+            )
+            request = request_of(batch, kind, **own).taken(subset.series)
+            columns = design.recentred(subset.batch, subset.x(x))
+            data = Data(request.specification.kind, columns, None, skips)
+            fits[kind] = PooledFit.of(*estimate(data, request, progress), data)
+    return MixedFit.of(batch, plan.kinds, plan.reasons, fits)
 
 
-def seasons_of(batch: Batch, n_steps: int) -> tuple[str, ...]:
-    """Those of the day, the week and the year that the dates have, and that the data repeat."""
+def choose(batch: Batch, given: dict[str, Any], found: Survey, fetch: Fetch) -> Plan:
+    """The values are known only by what was `found`, and by the `latest` steps of some series."""
+    period = _period(batch, given, found.span.max(initial=0))
+    usual = Choice.ETS_OPTIONS if given.keys() & FOR_ETS else Choice.COUNTS
+    reasons = np.full(len(found.span), usual, np.int8)
+    if usual == Choice.COUNTS and "exposure" not in given and not batch.implied():
+        reasons = _reasons(found, _steps_in(batch, period), fetch, bool(given.keys() - FOR_ANY))
+    kinds, options = _KINDS[reasons], dict[str, dict[str, Any]]()
+    for kind in sorted(np.unique(kinds).tolist() or [_KINDS[usual].item()], key=ETS.__eq__):
+        if kind == ETS:
+            names = np.ravel(given.get("candidates", given.get("model", "auto"))).tolist()
+            is_plain = all(str(name).endswith("N") for name in names)
+            own = {"period": 1 if is_plain else period or 1, "model": "combine"}
+        else:
+            own = {
+                "period": _with_harmonics(period),
+                "pool": "partial",
+                "tries": "period" not in given,
+            }
+            signed = (kinds == kind) & (found.n_negative > 0)
+            own["skips_negative"] = kind == COUNTS and bool(
+                signed.any() and found.are_counts()[signed].all()
+            )
+        options[kind] = own | given
+    return Plan(reasons, options)
+
+
+def _reasons(found: Survey, periods: list[float], fetch: Fetch, must_pool: bool) -> np.ndarray:
+    """Each series' `Choice`. With `must_pool`, an option rules ETS out."""
+    binary, real = found.are_binary(), ~found.are_counts()
+    reasons = np.select([binary, real], [Choice.BINARY, Choice.REAL_POOLED], Choice.COUNTS)
+    if not must_pool:
+        large, counts = found.mean >= _FEW, ~(binary | real) & (found.n_values > 0)
+        if (large & real).sum() >= max(10, 0.1 * large.sum()):  # so whole ones are only rounded
+            real, counts = real | large, counts & ~large
+        reasons[real] = Choice.REAL
+        if (noise := real & found.are_noise()).any() and variance_moves(found.mean, noise, fetch):
+            reasons[noise] = Choice.RETURNS
+        reasons[counts & found.are_steady()] = Choice.STEADY
+        reasons[counts & found.have_trends()] = Choice.TREND
+        large &= counts
+        if (open_ := large & (reasons == Choice.COUNTS)).any() and 2 * large.sum() > counts.sum():
+            won = ets_wins(found.mean, large, periods, fetch)
+            reasons[open_] = Choice.ETS_WON if won else Choice.COUNTS_WON
+
+    # Series that say nothing go with most others, and zeros do unless those are counts.
+    if (silent := found.n_nonzero == 0).any() and not silent.all():
+        usual = np.bincount(reasons[~silent]).argmax()
+        are_counts = usual in (Choice.ETS_WON, Choice.TREND, Choice.STEADY)
+        reasons[found.n_values == 0 if are_counts else silent] = usual
+    return reasons.astype(np.int8)
+
+
+def shortest_period(batch: Batch, given: dict[str, Any]) -> int:
+    """For the `survey`, which comes before the choice of the seasons."""
+    return round(min(_steps_in(batch, _period(batch, given, np.inf)), default=1))
+
+
+def _period(batch: Batch, given: dict[str, Any], n_steps: float) -> Any:
+    """The given one, or those of the day, the week and the year that the dates have and repeat."""
+    if "period" in given:
+        return given["period"]
     try:
         usual = load_seasons().usual_seasons(batch.calendar) if batch.calendar else {}
     except InputError:  # the times keep to no calendar
         return ()
-    return tuple(name for name, steps in usual.items() if n_steps >= _CYCLES * steps)
+    return tuple(name for name, steps in usual.items() if n_steps >= CYCLES * steps)
+
+
+def _steps_in(batch: Batch, period: Any) -> list[float]:
+    origin = seasons.origin_of(batch) if seasons.listed(period) else None
+    return [season.period for season in seasons.read_seasons(period, origin)]
 
 
 def _with_harmonics(period: Any) -> Any:
@@ -91,99 +168,3 @@ def _with_harmonics(period: Any) -> Any:
     if isinstance(period, tuple) and len(period) > 1 and "year" in period:
         return dict.fromkeys(period) | {"year": 4}
     return period or None
-
-
-def survey(batch: Batch) -> tuple[np.ndarray, np.ndarray, bool]:
-    """Each series' mean and its steps from the first value on; and whether all are counts."""
-    means, spans, n_fractions, n_others = np.zeros((4, len(lengths_of(batch))))
-    least = 0.0
-    for series in runs(lengths_of(batch), 16 * BLOCK_VALUES):
-        block = Block(batch, series)
-        values = block.per_step(batch.values)[0]
-        seen = np.isfinite(values)
-        values[~seen] = 0.0
-        least = values.min(initial=least)
-        n_fractions[block.series] = block.reduce(np.add, values != np.floor(values), 0)
-        n_others[block.series] = block.reduce(np.add, values != 0, 0)
-        counts = block.reduce(np.add, seen, 0)
-        means[block.series] = block.reduce(np.add, values, 0.0) / np.maximum(counts, 1)
-        first = block.reduce(np.minimum, np.where(seen, np.arange(len(seen)), len(seen)), len(seen))
-        spans[block.series] = (block.offsets[1:] - first).clip(0)
-    surplus = n_fractions - _FRACTIONS * n_others
-    return means, spans, bool(least >= 0 and surplus.sum() <= 0 and surplus.max(initial=0) <= 2)
-
-
-def _spanning(means: np.ndarray, among: np.ndarray) -> np.ndarray:
-    """A sample of the series that are marked `among`, from the least mean to the greatest."""
-    order = np.flatnonzero(among)[np.argsort(means[among], kind="stable")]
-    return evenly_from(order, _TRIAL_SERIES)
-
-
-def _are_returns(sample: list[np.ndarray]) -> bool:
-    """Whether the series scatter about 0 with no memory, but large values follow large ones."""
-    series = [x[np.isfinite(x)] for x in sample]
-    series = [x for x in series if len(x) >= _RETURN_STEPS and abs(x).std() > 0]
-    if 2 * len(series) <= len(sample):
-        return False
-
-    def memory(x: np.ndarray, lag: int) -> float:
-        return np.mean((x[lag:] - x.mean()) * (x[:-lag] - x.mean())) / x.var()
-
-    flat = np.mean([abs(x.mean()) < 0.2 * x.std() and abs(memory(x, 1)) < 0.2 for x in series])
-    clustering = np.mean([memory(abs(x), lag) for x in series for lag in range(1, 6)])
-    return bool(flat >= 0.9 and clustering > max(0.04, 3 / np.sqrt(5 * sum(map(len, series)))))
-
-
-def _trial(batch: Batch, means: np.ndarray, period: Any, fetch: Fetch) -> Choice:
-    """Both models forecast the last steps of a sample of the series, from the steps before.
-
-    The trial is noisy, so the model that suits counts of this size stays unless the other one's
-    quantile loss is clearly lower: by one standard error for the count model, and two for ETS.
-    """
-    chosen = _spanning(means, means != 0)
-    count = len(chosen)
-    steps = [season.period for season in Design.read(batch, period or None).seasons]
-    sample = _side_by_side(fetch(chosen))
-    typical = int(np.median((~np.isnan(sample)).sum(axis=0)))
-    horizon = min(int(np.clip(min(steps, default=6), 6, 24)), typical // 4)
-    n_windows = min(-(-16 // count), _TRIAL_WINDOWS, typical // 3 // max(horizon, 1))
-    favours_ets = np.median(means[chosen]) > _MANY
-    gains = []
-    for window in range(n_windows if typical >= 8 else 0):
-        stop = len(sample) - (window + 1) * horizon
-        past, actual = sample[:stop], sample[stop : stop + horizon]
-        own = [one for one in steps if stop >= _CYCLES * one] or 1
-        fits = (
-            fit_pooled(
-                unwrap(past, 0, False), COUNTS, False, period=own, pool="partial", tries=True
-            ),
-            ets.fit(past, own, "combine", progress=False),
-        )
-        of_counts, of_ets = (_loss(fit, actual) for fit in fits)
-        with np.errstate(invalid="ignore"):
-            gains += ((of_counts - of_ets) / (of_counts + of_ets)).tolist()
-    found = np.array(gains)[np.isfinite(gains)]
-    if len(found):
-        error = found.std(ddof=1) / np.sqrt(len(found)) if len(found) > 2 else 0.15
-        favours_ets = found.mean() > (-error if favours_ets else 2 * error)
-    return Choice.ETS_WON if favours_ets else Choice.COUNTS_WON
-
-
-def latest(batch: Batch, chosen: np.ndarray) -> list[np.ndarray]:
-    """The last steps of each of these series, up to its last value."""
-    own = (Block(batch, slice(i, i + 1)).per_step(batch.values)[0] for i in chosen)
-    return [x[: np.flatnonzero(~np.isnan(x))[-1] + 1][-_TRIAL_STEPS:].copy() for x in own]
-
-
-def _side_by_side(series: list[np.ndarray]) -> np.ndarray:
-    """Unequal ones are lined up at their ends."""
-    sample = np.full((max(map(len, series)), len(series)), np.nan)
-    for k, values in enumerate(series):
-        sample[len(sample) - len(values) :, k] = np.where(np.isinf(values), np.nan, values)
-    return sample
-
-
-def _loss(fit: Fit[Any], actual: np.ndarray) -> np.ndarray:
-    errors = actual - np.array(fit.forecast(len(actual), level=None).quantile(_CHANCES))
-    chances = _CHANCES[:, None, None]
-    return np.nansum(np.maximum(chances * errors, (chances - 1) * errors), axis=(0, 1))

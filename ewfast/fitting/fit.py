@@ -11,6 +11,7 @@ from ..support.errors import InputError, Option
 from ..support.types import DataOptions, Duration, Values, Y
 from .choice import FOR_ANY, FOR_ETS, fit_chosen
 from .family import fit_family
+from .mixed import MixedFit
 from .request import Settings
 from .result import FamilyFit
 
@@ -42,7 +43,7 @@ def fit(
 @overload
 def fit(
     y: Y, family: None = None, *, progress: bool | None = None, **options: Unpack[FitOptions]
-) -> PooledFit[Y] | ets.Fit[Y]: ...
+) -> PooledFit[Y] | ets.Fit[Y] | MixedFit[Y]: ...
 @spelt_out
 def fit(
     y: Any,
@@ -58,13 +59,13 @@ def fit(
     y
         As for `Model`.
     family
-        By default it is chosen from the data, with the seasons and the pooling; `summary` says
+        By default it is chosen for each series, with the seasons and the pooling; `summary` says
         how. ``"counts"`` is the model that it takes for counts. ``"ets"`` fits a trend and seasons,
         and takes the options of `ewfast.ets.fit` in place of those below. Otherwise it is as for
         `Model`, and a constant of the family that is not given is estimated.
     period, x
         Seasons, such as ``(7, 365.25)`` or ``"week"``, and covariates, which may be text. They are
-        for counts, scales and locations: see docs/effects.md. ``period=1`` means no season.
+        for counts, 0/1, scales and locations: see docs/effects.md. ``period=1`` means no season.
     method
         ``"two_step"``, the default, takes the sample mean as the anchor; ``"joint"`` estimates it
         with the rest.

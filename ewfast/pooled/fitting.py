@@ -14,7 +14,7 @@ from ..data.groups import Groups
 from ..support.progress import progress_bar
 from .hedging import fitted_members, newcomers_of
 from .members import Members
-from .models import COUNTS, Specification
+from .models import Specification
 from .objective import Objective
 from .posterior import Modes, find_modes
 from .prior import Prior, PriorSearch, group_means
@@ -37,6 +37,11 @@ class Request(NamedTuple):
     fixed: dict[str, np.ndarray]  # by the name of a parameter, a value for each series
     groups: Groups | None
     tries: bool  # the seasons, each of which must prove itself
+
+    def taken(self, series: np.ndarray) -> "Request":
+        """For these series of the panel."""
+        groups = self.groups and self.groups._replace(codes=self.groups.codes[series])
+        return self._replace(fixed={k: x[series] for k, x in self.fixed.items()}, groups=groups)
 
 
 def estimate(
@@ -74,6 +79,7 @@ def estimate(
         prior.mean + (np.median(starts.offsets, axis=0) if len(status) else 0),
         np.sqrt(prior.variance),
         None if groups is None else groups.labels,
+        data.skips_negative,
     )
     figures = {"status": status.astype(np.int8), "n_parameters": n_parameters}
     return setting, members, newcomers, figures
@@ -85,7 +91,7 @@ class _Search:
         design, whole = data.design, request.specification
         free = tuple(one for one in whole.parameters if one.name not in request.fixed)
         fading, self._tolerance = 1.0, _TOLERANCE
-        if whole.name == COUNTS:  # habits drift
+        if not whole.is_family:
             halflife = max([_HALFLIFE, *(_HALFLIFE_CYCLES * one.period for one in design.seasons)])
             fading, self._tolerance = 0.5 ** (1 / halflife), _COUNTS_TOLERANCE
             if request.pool == "none" or data.lengths.sum() < _SMALL_PANEL:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ewfast_kernels.pooled import laws, level
-from ewfast_kernels.pooled.laws import COUNT, LOCATION
+from ewfast_kernels.pooled.laws import BINARY, COUNT, LOCATION
 
 from .members import Members
 from .posterior import Modes
@@ -54,5 +54,6 @@ def _loosen_anchors(starts: Starts, models: np.ndarray, variance: np.ndarray, si
     places, kind = starts.places, starts.objective.specification.kind
     if "anchor" in places and "anchor_size" not in places and starts.pool != "all":
         worth = 1e-6 if kind == LOCATION else 1 / (variance[..., places["anchor"]] + 1e-6)
-        per_step = models[:, level.ANCHOR] if kind == COUNT else 1.0
+        anchor = models[:, level.ANCHOR]
+        per_step = {COUNT: anchor, BINARY: anchor * (1 - anchor)}.get(kind, 1.0)  # information
         models[:, level.ANCHOR_SIZE] = size + worth / per_step

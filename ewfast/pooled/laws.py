@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ewfast_kernels.pooled.laws import COUNT, DURATION, LOCATION
+from ewfast_kernels.pooled.laws import BINARY, COUNT, DURATION, LOCATION
 
 from ..families import count_laws
 from ..families.laws import Law, count_law, special
@@ -17,6 +17,12 @@ def law_of(kind: int, cells: Any, centre: Any, scale: Any) -> Law:
         usual = mean / (1 + spike * (size - 1))
         shapes = usual / (lump + spread * usual), usual, stopped, spike, 2 * size * usual
         return count_law(_at_most, _above, _guess, *shapes)
+    if kind == BINARY:
+
+        def above(y: Any) -> np.ndarray:
+            return np.select([y < 0, y < 1, y >= 1], [1 + 0 * mean, mean, 0 * mean], np.nan)
+
+        return Law(lambda y: 1 - above(y), above, lambda q: (q > 1 - mean) + 0 * mean)
     excess = 1 / lump
     freedom = excess + 2
     if kind == DURATION:

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from ewfast_kernels.pooled import forward, laws
-from ewfast_kernels.pooled.laws import LAW_WIDTH, LOCATION, MEAN, RETURN, SPREAD
+from ewfast_kernels.pooled.laws import LAW_WIDTH, MEAN, RETURN, SPREAD
+from ewfast_kernels.pooled.level import affected
 
 from ..core.blocks import Block
 from ..families.laws import Law
@@ -44,7 +45,7 @@ class Levels(Steps[Y]):
             if verb == SMOOTH:
                 forward.smooth(block.offsets.astype(np.int64), own.models, own.memories, trace)
             level = trace[forward.PREDICTED if verb == PREDICT else forward.FILTERED]
-            trace[MEAN] = level + run.effects if kind == LOCATION else level * run.effects + 1e-100
+            trace[MEAN] = affected(kind, level, run.effects)
             law: list[np.ndarray] = [*trace[:3], *map(block.repeat, own.models.T[3:LAW_WIDTH])]
             if verb != PREDICT:
                 law[laws.STOPPED] = trace[forward.WAS_STOPPED]

@@ -5,12 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from ewfast_kernels.pooled import laws, level
-from ewfast_kernels.pooled.laws import COUNT, DURATION, LOCATION, RETURN
+from ewfast_kernels.pooled.laws import BINARY, COUNT, DURATION, LOCATION, RETURN
 
 from ..support.errors import InputError
 
 COUNTS = "counts"  # the model that has every part
-RARE_IF_SMOOTH = [laws.SPIKE, level.STOP, laws.STOPPED]  # chances that a smooth series has less of
 FIXED_ANCHOR = 1e30  # an anchor with the size of so many steps never moves
 
 
@@ -24,6 +23,7 @@ class Parameter(NamedTuple):
     variance: float  # the most by which series may differ. At 0 they all share one value.
     shapes_law: bool = False  # and not the mean
     top: float = 1.0  # of the range of a logit
+    rare_if_smooth: bool = False  # a chance that a smooth series has less of
 
     def natural(self, value: np.ndarray) -> np.ndarray:
         if self.scale == "plain":
@@ -37,6 +37,14 @@ class Specification(NamedTuple):
     name: str
     kind: int
     parameters: tuple[Parameter, ...]
+    # Whether it is a family's own model. If not, it has so many parts that its likelihood has long,
+    # flat ridges, its series share one anchor, and it follows habits that drift.
+    is_family: bool = True
+
+    @property
+    def family(self) -> str:
+        """Whose values it takes."""
+        return self.name if self.is_family else "negative_binomial"
 
     @property
     def names(self) -> list[str]:
@@ -53,6 +61,7 @@ class Specification(NamedTuple):
 _DISCOUNT = Parameter("discount", level.DISCOUNT, "logit", 1.2, 4.0)
 _DATA_WEIGHT = Parameter("data_weight", level.DATA_WEIGHT, "logit", 0.5, 4.0)
 _ANCHOR = Parameter("anchor", level.ANCHOR, "log", 0.0, 100.0)
+_CHANCE = _ANCHOR._replace(scale="logit", variance=16.0)
 _LUMPINESS = Parameter("lumpiness", laws.LUMP, "log", -2.0, 9.0, True)
 _SPREAD = Parameter("spread", laws.SPREAD, "log", -3.0, 9.0, True)
 _TAIL = Parameter("tail", laws.TAIL, "log", -2.5, 2.0, True)
@@ -70,19 +79,20 @@ _EVERY_PART = (
     _LUMPINESS._replace(variance=1.0),
     _SPREAD._replace(variance=1.0),
     # Spikes so large and rare that none has been seen would be free to carry most of the mean.
-    Parameter("spike_chance", laws.SPIKE, "logit", -3.3, 0.25, True, 0.5),
+    Parameter("spike_chance", laws.SPIKE, "logit", -3.3, 0.25, True, 0.5, True),
     Parameter("spike_size", laws.SPIKE_SIZE, "logit", -1.5, 0.0, True, 10.0),
     Parameter("spike_weight", laws.SPIKE_WEIGHT, "logit", 0.0, 0.0),
-    Parameter("stop_chance", level.STOP, "logit", -5.5, 0.25, True),
+    Parameter("stop_chance", level.STOP, "logit", -5.5, 0.25, True, rare_if_smooth=True),
     Parameter("resume_chance", level.RESUME, "logit", -2.0, 0.25, True),
-    Parameter("stopped_at_first", laws.STOPPED, "logit", -3.0, 0.0, True),
+    Parameter("stopped_at_first", laws.STOPPED, "logit", -3.0, 0.0, True, rare_if_smooth=True),
 )
 _SPECIFICATIONS = {
     specification.name: specification
     for specification in (
-        Specification(COUNTS, COUNT, _EVERY_PART),
+        Specification(COUNTS, COUNT, _EVERY_PART, is_family=False),
         Specification("poisson", COUNT, (*_USUAL, _LUMPINESS)),
         Specification("negative_binomial", COUNT, (*_USUAL, _SPREAD)),
+        Specification("bernoulli", BINARY, (*_USUAL[:2], _CHANCE)),
         Specification("exponential", DURATION, (*_USUAL, _TAIL)),
         Specification("gaussian_variance", RETURN, (*_USUAL, _TAIL)),
         Specification(

@@ -14,7 +14,7 @@ from ..families import Family
 from ..results.recent import RecentErrors
 from ..results.source import Source, apart
 from .members import Members
-from .series import Data
+from .series import Data, outside
 
 
 class Predictive(Source):
@@ -30,6 +30,7 @@ class Predictive(Source):
     ) -> None:
         super().__init__(data.batch, cumulative, n_paths, seed, errors)
         self.family, self._kind, self._members = family, data.kind, members
+        self._skips_negative = data.skips_negative
         self._effects = np.empty((self.n_series, self.horizon))
         for series in data.blocks:
             block = Block(data.batch, series)
@@ -86,10 +87,12 @@ class Predictive(Source):
         """Each is the mean over paths of the density that the path had for that step."""
         centre, scale = self._members.units.T[..., None]
         y = np.ascontiguousarray((actual.reshape(self.horizon, -1).T - centre) / scale)
+        possible = ~outside(self._kind, actual[..., 0])
 
         def of_block(series: np.ndarray) -> np.ndarray:
             logs = self._simulated(series, 0 * series, y)
             top = logs.max(axis=-1, keepdims=True)
             return top + np.log(np.exp(logs - top).mean(axis=-1, keepdims=True) / scale[series])
 
-        return self.gather(1, of_block)[0]
+        scores = np.where(np.isnan(actual[..., 0]), np.nan, self.gather(1, of_block)[0])
+        return np.where(possible, scores, np.nan if self._skips_negative else -np.inf)

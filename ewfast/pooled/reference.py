@@ -48,15 +48,23 @@ def predict(
             h, n = rate ** (t - np.arange(t)) @ felt[:t] + start * np.array([anchor, 1])
             level += weight * (h - level * n) / (n + (1 - weight) * sizes[t])
         mean = statistic = level + effects[t] if adds else level * np.exp(effects[t])
+        if family == "bernoulli":
+            mean = statistic = (1 - 1e-5) * mean / (mean + 1 - level)
         stopped = stopped * (1 - resume_chance) + (1 - stopped) * stop_chance
         means[t] = (1 - stopped) * mean
         if not np.isnan(value) and counts:
             densities[t], statistic, stopped = _count(value, mean, stopped, 1 / whole, **shape)
+        elif not np.isnan(value) and family == "bernoulli":
+            densities[t], statistic = np.log(mean if value else 1 - mean), value
         elif not np.isnan(value):
             densities[t] = _real(family, value, mean, 1 / size, **shape)
             statistic = value**2 if family == "gaussian_variance" else value
         total = statistic - effects[t] if adds else statistic * sizes[t] / np.exp(effects[t])
-        unseen = (1.0 if np.isnan(value) else stopped) * sizes[t] * np.array([level, 1])
+        if family == "bernoulli":  # the weights of a 1 and of a 0
+            one, zero = (mean + np.exp(effects[t]) * (1 - mean)) * np.exp([-effects[t], 0])
+            total, sizes[t] = one * statistic, one * statistic + zero * (1 - statistic)
+        share = 1.0 if np.isnan(value) else stopped
+        unseen = share * np.array([total if np.isnan(value) else level * sizes[t], sizes[t]])
         seen[t] = [total, sizes[t]] - unseen
         felt[t] = seen[t] + unseen * size / (size + sizes[t])
     return Prediction(means, densities)

@@ -12,7 +12,7 @@ from ..model.model import Model
 from ..results.table import Table
 from ..support.types import Arrays
 from .members import Members
-from .models import COUNTS, RARE_IF_SMOOTH, specification_of
+from .models import specification_of
 from .setting import Setting
 
 _OF_MODEL = "discount", "data_weight", "anchor"
@@ -35,7 +35,7 @@ def estimates(setting: Setting, members: Members) -> tuple[Arrays, Arrays]:
             value = one.natural(members.estimates[:, place])
             slope = {"logit": value * (1 - value / one.top), "log": value, "plain": 1.0}[one.scale]
             error = slope * members.errors[:, place]
-            if one.cell in RARE_IF_SMOOTH:  # the model's has a factor of its series
+            if one.rare_if_smooth:  # the model's has a factor of its series
                 factor = members.models[:, one.cell] / value
                 value, error = factor * value, factor * error
         name, unit = one.name, 1.0
@@ -75,7 +75,7 @@ def prior_table(setting: Setting, design: Design) -> Table:
 
 def in_words(setting: Setting, design: Design, members: Members) -> list[str]:
     lines = []
-    if setting.model == COUNTS and len(members.models):
+    if not specification_of(setting.model).is_family and len(members.models):
         usual = np.median(members.models, axis=0)
         fast, slow = np.log(0.5) / np.log(usual[[level.DISCOUNT, level.SLOW_DISCOUNT]])
         stopped = usual[level.STOP] / (usual[level.STOP] + usual[level.RESUME])
@@ -96,5 +96,7 @@ def in_words(setting: Setting, design: Design, members: Members) -> list[str]:
     lines += [f"The data show no season over the {name}." for name in setting.absent]
     if design.covariates:
         lines.append(f"Covariates: {', '.join(str(one.name) for one in design.covariates)}.")
+    if setting.skips_negative:
+        lines.append("A few values are negative, as returned items are, and count as missing.")
     lender = "the panel" if setting.groups is None else f"its group, of {len(setting.groups):,}"
     return [*lines, _POOLS[setting.pool].format(lender)]

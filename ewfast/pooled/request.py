@@ -47,13 +47,15 @@ def fit_pooled(
     x: Any = None,
     axis: Any = None,
     exposure: Any = None,
+    skips_negative: bool = False,
     **options: Unpack[Options],
 ) -> PooledFit[Any]:
     batch = unwrap(y, axis, False).to_end()
     batch.refuse_ties()
     request = request_of(batch, family, **options)
     kind = request.specification.kind
-    data = Data(kind, Design.with_columns(batch, period, x), exposure_of(batch, kind, exposure))
+    columns = Design.with_columns(batch, period, x)
+    data = Data(kind, columns, exposure_of(batch, kind, exposure), skips_negative)
     return PooledFit.of(*estimate(data, request, progress), data)
 
 
@@ -71,18 +73,17 @@ def request_of(
     **others: Any,
 ) -> Request:
     """With `tries`, the seasons of `period` are kept only if the data have them."""
-    name = COUNTS if is_count_model(family) else family_of(family).name
-    specification = specification_of(name)
-    family = family_of("negative_binomial" if name == COUNTS else family)
+    specification = specification_of(COUNTS if is_count_model(family) else family_of(family).name)
+    family = family_of(family if specification.is_family else specification.family)
     others["method"] = None if method == "joint" else method
     for option in (name for name, value in others.items() if value is not None):
         raise InputError(
             "{name} has no meaning for {model}, whose steps are even and unweighted, and whose "
             "parameters are estimated jointly",
             name=Option(option),
-            model="the count model"
-            if name == COUNTS
-            else f"{name} with effects or partial pooling",
+            model=f"{family.name} with effects or partial pooling"
+            if specification.is_family
+            else "the count model",
         )
     checks.choice(pool, "pool", POOLS)
     if groups is not None and pool != "partial":

@@ -7,7 +7,7 @@ from typing import Any, Self, Unpack
 import numpy as np
 
 from ewfast_kernels.pooled import forward
-from ewfast_kernels.pooled.laws import LOCATION
+from ewfast_kernels.pooled.laws import BINARY, LOCATION
 
 from ..core.blocks import Block
 from ..core.dispatch import runs_on
@@ -30,7 +30,7 @@ from ..support.errors import InputError, Option
 from ..support.types import Arrays, EffectOptions, Levels, PerSeriesResult, Values, Y
 from . import levels, report
 from .members import Members, Run
-from .models import COUNTS, specification_of
+from .models import specification_of
 from .predictive import Predictive
 from .series import Data, exposure_of
 from .setting import Setting
@@ -96,7 +96,7 @@ class PooledFit(Fit[Y]):
     @property
     def model(self) -> Model:
         """The plug-in model of the level, without the effects."""
-        if self._setting.model == COUNTS:
+        if not self._specification.is_family:
             raise AttributeError("the count model is no single Model; see params and summary()")
         return report.model_of(self._setting.model, self._estimates()[0], self._form)
 
@@ -115,10 +115,10 @@ class PooledFit(Fit[Y]):
         """The seasons and covariates of each series, with errors. Its `plot` draws them."""
         own, count = self._members, len(self._design.names)
         values, errors = (x[:, :count] * own.units[:, 1:] for x in (own.estimates, own.errors))
-        multiplies, path = self._specification.kind != LOCATION, None
-        if self._data is not None:
-            path = self._level_path
-        return effects_table(self._design, self._form, values, errors, multiplies, path)
+        kind, path = self._specification.kind, None if self._data is None else self._level_path
+        return effects_table(
+            self._design, self._form, values, errors, kind != LOCATION, path, kind == BINARY
+        )
 
     def _level_path(self, number: int) -> tuple[Columns, np.ndarray]:
         assert self._data is not None
@@ -132,7 +132,7 @@ class PooledFit(Fit[Y]):
         (values, errors), figures, columns = self._estimates(), self._figures, {}
         for name, value in values.items():
             columns[name] = value
-            if name in errors and self._setting.model != COUNTS:
+            if name in errors and self._specification.is_family:
                 columns[f"{name}_se"] = errors[name]
         aic = 2 * (figures["n_parameters"] - figures["loglik"])
         scores = {"loglik": figures["loglik"], "aic": aic, "n_scored": figures["n_scored"]}
@@ -162,10 +162,10 @@ class PooledFit(Fit[Y]):
         `x` holds the covariates of those steps. With `cumulative`, each step is the total up to
         it. Quantiles come from `n_paths` simulated paths.
         """
-        fit, name = self._living(), self._setting.model
+        fit = self._living()
         batch = fit._design.future(fit._form, checks.whole(horizon, "horizon", 1, MOST_STEPS))
         data = fit._read(batch, x, future_exposure, True)
-        family = family_of("negative_binomial" if name == COUNTS else name)
+        family = family_of(self._specification.family)
         options = (
             checks.flag(cumulative, "cumulative"),
             checks.whole(n_paths, "n_paths", 1, MOST_PATHS),
@@ -236,7 +236,9 @@ class PooledFit(Fit[Y]):
         if (exposure is not None) != self._setting.has_exposure:
             had = "an exposure, so it needs" if exposure is None else "no exposure, so it takes no"
             raise InputError("the fit has " + had + " {name}", name=Option(name))
-        return Data(kind, self._design.columns(batch, x, follows), exposure)
+        return Data(
+            kind, self._design.columns(batch, x, follows), exposure, self._setting.skips_negative
+        )
 
     def _matched(
         self,

@@ -7,8 +7,9 @@ import numpy as np
 
 from ewfast_kernels import threads
 from ewfast_kernels.effects import SOURCE, Compact
-from ewfast_kernels.pooled.laws import COUNT, LOCATION, RETURN
+from ewfast_kernels.pooled.laws import BINARY, COUNT, LOCATION, RETURN
 from ewfast_kernels.pooled.likelihood import LARGEST_EFFECT
+from ewfast_kernels.pooled.survey import summarise
 
 from ..core.blocks import Block, lengths_of, runs
 from ..data import Batch
@@ -18,6 +19,7 @@ from ..support.errors import InputError
 
 BLOCK_VALUES, BLOCK_SERIES = 1 << 16, 512
 _LARGEST = 1e50
+_SUPPORTS = {BINARY: "be 0 or 1"} | dict.fromkeys((LOCATION, RETURN), f"lie within ±{_LARGEST:g}")
 
 
 def exposure_of(batch: Batch, kind: int, given: Any, name: str = "exposure") -> np.ndarray | None:
@@ -35,6 +37,13 @@ def exposure_of(batch: Batch, kind: int, given: Any, name: str = "exposure") -> 
     if kind != COUNT:
         raise InputError("{exposure} is for counts")
     return implied["exposure"] if implied else checks.real_array(batch.per_step(given, name), name)
+
+
+def outside(kind: int, values: np.ndarray) -> np.ndarray:
+    """Which values a law of this kind cannot take."""
+    if kind == BINARY:
+        return (values != 0) & (values != 1) & ~np.isnan(values)
+    return (values < (-_LARGEST if kind in (LOCATION, RETURN) else 0)) | (values > _LARGEST)
 
 
 class Series(NamedTuple):
@@ -68,12 +77,16 @@ class Series(NamedTuple):
 
 class Data:
     """A panel with its effects' columns and its exposure. A row of `units` is a series' centre
-    and scale, in which the kernels see a location.
+    and scale, in which the kernels see a location. With `skips_negative`, a negative value counts
+    as missing.
     """
 
     in_memory = True
 
-    def __init__(self, kind: int, columns: Columns, exposure: np.ndarray | None) -> None:
+    def __init__(
+        self, kind: int, columns: Columns, exposure: np.ndarray | None, skips_negative: bool = False
+    ) -> None:
+        self.skips_negative = skips_negative
         self.kind, self.columns, self.exposure = kind, columns, exposure
         self.design, self.has_exposure = columns.design, exposure is not None
         self.batch, self.lengths = columns.batch, lengths_of(columns.batch)
@@ -82,9 +95,11 @@ class Data:
     def read(self, block: Block, units: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
         """The values, and the exposure or an empty array."""
         values, exposure = block.per_step(self.batch.values)[0], np.empty(0)
-        least = -_LARGEST if self.kind in (LOCATION, RETURN) else 0
-        rule = f"it must lie between {least:g} and {_LARGEST:g}, or be NaN if missing"
-        _refuse(block, (values < least) | (values > _LARGEST), "y", values, rule)
+        if self.skips_negative:
+            values[(values < 0) & (values > -np.inf)] = np.nan
+        support = _SUPPORTS.get(self.kind, f"lie between 0 and {_LARGEST:g}")
+        rule = f"it must {support}, or be NaN if missing"
+        _refuse(block, outside(self.kind, values), "y", values, rule)
         if self.exposure is not None:
             exposure = block.per_step(self.exposure)[0]
             unknown = np.isnan(exposure)
@@ -132,21 +147,13 @@ class Data:
         return np.exp(effects) * exposure if len(exposure) else np.exp(effects)
 
     def summary(self) -> "Summary":
-        found = np.empty((len(Summary._fields), len(self.lengths)))
+        found = np.empty((len(self.lengths), len(Summary._fields)))
         for series in self.blocks:
             block = Block(self.batch, series)
             values, exposure = self.read(block)
-            seen = ~np.isnan(values)
-            values = np.where(seen, values**2 if self.kind == RETURN else values, 0.0)
-            sizes = seen * exposure if len(exposure) else 1.0 * seen
-            count, size, total = (block.reduce(np.add, 1.0 * x, 0.0) for x in (seen, sizes, values))
-            errors = values - sizes * block.repeat(total / np.maximum(size, 1e-300))
-            pairs = seen & np.roll(seen, 1)
-            pairs[block.offsets[:-1][np.diff(block.offsets) > 0]] = False
-            squares = errors**2, 0.5 * pairs * (errors - np.roll(errors, 1)) ** 2
-            spreads = (block.reduce(np.add, x, 0.0) / np.maximum(count, 1) for x in squares)
-            found[:, series] = count, size, total, *spreads
-        return Summary(*found)
+            statistic = values**2 if self.kind == RETURN else values
+            summarise(statistic, exposure, block.offsets.astype(np.int64), found[series])
+        return Summary(*found.T)
 
 
 class Summary(NamedTuple):

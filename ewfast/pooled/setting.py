@@ -17,3 +17,4 @@ class Setting(NamedTuple):
     mean: np.ndarray  # of the prior of ψ
     deviation: np.ndarray
     groups: Labels | None
+    skips_negative: bool = False  # as `Data` does

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from ewfast_kernels.pooled.laws import COUNT, LOCATION
+from ewfast_kernels.pooled.laws import BINARY, COUNT, LOCATION
 
-from .models import COUNTS, RARE_IF_SMOOTH, Specification
+from .models import Specification
 from .objective import Objective
 from .prior import Beliefs
 from .series import Data, Series
@@ -47,12 +47,12 @@ class Starts:
                 self.fixed[:, parameter.cell] = value
             else:
                 self.fixed[:, parameter.cell] = 1.0
-        if whole.name == COUNTS:
+        if rare := [one.cell for one in whole.parameters if one.rare_if_smooth]:
             # Spikes set ordinary counts off from the level. A smooth series would invent them to
             # follow its trend, and the slightest chance of a stop would shift its mean.
             noise = summary.roughness / ((summary.total + 0.5) / summary.count.clip(1)) ** 2
             noise += summary.count.clip(1) / (summary.total + 0.5)
-            self.fixed[:, RARE_IF_SMOOTH] = (noise / (noise + _SMOOTH))[:, None]
+            self.fixed[:, rare] = (noise / (noise + _SMOOTH))[:, None]
 
     def _offset(self, name: str, values: np.ndarray | float) -> None:
         if name in self.places:
@@ -80,11 +80,13 @@ class Starts:
         _, size, total, _, roughness = self.summary
         if self._data.kind == COUNT:  # half an event keeps them off the edge
             own = np.log((total + 0.5) / np.where(seen, size, 1))
+        elif self._data.kind == BINARY:
+            own = np.log((total + 0.5) / (size - total + 0.5))
         else:
             own = np.log(np.where(total > 0, total / size, 1e-30))
         alone = self.pool in ("none", "dynamics")
         usual = own[seen].mean()
-        if whole.name == COUNTS or self.pool == "all":
+        if not whole.is_family or (self.pool == "all" and self._data.kind != BINARY):
             usual = np.log(np.exp(own[seen]).mean())
         self._anchors = 0 * own if alone else np.where(seen, own - usual, 0.0)
         self._offset("anchor", own if alone else usual)

@@ -2,8 +2,9 @@
 
 import calendar as names_of
 import math
-from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
@@ -13,7 +14,8 @@ from ..data.form import load_seasons
 from ..effects import Columns, Design, seasons
 from ..effects.seasons import Season
 from ..plots.curves import Chart, Curve, of_series, times_of, title_of
-from ..support.types import Frame
+from ..support.types import Arrays, Frame
+from .joined import merged
 from .steps import draw
 from .table import Table
 
@@ -24,6 +26,7 @@ _MOST_MARKS = 28  # rows for a season
 # From a series' number to the columns of the fit's history, and that series' level at its steps.
 # In place of the level, a dict may hold it as "level", and other paths to draw.
 Path = Callable[[int], tuple[Columns, np.ndarray | Mapping[str, np.ndarray]]]
+Charts = Callable[[int], list[Chart]]  # of the series with this number
 
 
 class Effects(Table):
@@ -34,52 +37,40 @@ class Effects(Table):
     """
 
     def __init__(
-        self,
-        design: Design,
-        form: Batch,
-        coefficients: np.ndarray,
-        errors: np.ndarray,
-        multiplicative: Any,
-        path: Path | None = None,
+        self, form: Batch, series: np.ndarray, columns: Arrays, charts: Charts | None, what: str
     ) -> None:
-        count = math.prod(form.grid.shape)
-        self._design, self._form, self._path = design, form, path
-        self._coefficients = np.reshape(coefficients, (count, len(design.names)))
-        self._multiplicative = np.broadcast_to(multiplicative, count)
-        terms, places, weights = _rows(design)
-        units = np.ones((count, len(terms)))
-        scales = design.scales_at(np.nan_to_num(design.centres_of(form)))
-        for k, term in enumerate(design.terms[len(design.seasons) :]):
-            units[:, weights[:, term.columns].any(axis=1)] = scales[:, [k]]
-        if np.ndim(errors) == 3:
-            variances = ((weights @ errors) * weights).sum(axis=2).clip(0)
-        else:
-            variances = np.reshape(errors, self._coefficients.shape) ** 2 @ weights.T**2
-        effects = self._coefficients @ weights.T / units
-
-        labels = form.labels
-        series = np.arange(count) if labels is None else np.fromiter(labels.keys, object, count)
-        columns = {
-            "series": series.repeat(len(terms)),
-            "term": np.tile(np.array(terms, object), count),
-            "at": np.tile(np.array(places, object), count),
-            "effect": effects.ravel(),
-            "error": (np.sqrt(variances) / units).ravel(),
-        }
+        """`series` has the number of each row's series. A factor multiplies `what`."""
+        self._what = what
+        self._form, self._series, self._charts, labels = form, series, charts, form.labels
+        names = series if labels is None else np.fromiter(labels.keys, object, len(labels))[series]
         title = "Effects, which add to the level"
-        if self._multiplicative.any():
-            with np.errstate(over="ignore"):
-                factors = np.where(self._multiplicative[:, None], np.exp(effects), np.nan)
-            columns["factor"] = factors.ravel()
-            title = "Effects, which multiply the level by factor = exp(effect)"
-            title += "" if self._multiplicative.all() else ", or add to it where that is NaN"
-        super().__init__(title if design else "No seasons or covariates as effects", columns)
+        if "factor" in columns:
+            title = f"Effects, which multiply {what} by factor = exp(effect)"
+            title += ", or add to it where that is NaN" * bool(np.isnan(columns["factor"]).any())
+        title = title if len(series) else "No seasons or covariates as effects"
+        super().__init__(title, {"series": names} | columns)
+
+    @classmethod
+    def joined(cls, form: Batch, series: Sequence[np.ndarray], parts: Sequence[Self]) -> Self:
+        """From the effects of fits that each have some of the `series` of `form`."""
+        numbers = np.concatenate([own[x._series] for own, x in zip(series, parts, strict=True)])
+        order = np.argsort(numbers, kind="stable")
+        rows = np.split(np.argsort(order), np.cumsum(list(map(len, parts)))[:-1])
+        names = dict.fromkeys(name for part in parts for name in part.columns if name != "series")
+        columns = {name: merged(rows, [part.columns.get(name) for part in parts]) for name in names}
+
+        def charts(number: int) -> list[Chart]:
+            own, part = next(x for x in zip(series, parts, strict=True) if number in x[0])
+            first, *others = part._charts(int(own.searchsorted(number)))  # type: ignore[misc]
+            return [first._replace(title=title_of(form, number)), *others]
+
+        has_data = all(part._charts for part in parts)
+        what = " or ".join(dict.fromkeys(part._what for part in parts))
+        return cls(form, numbers[order], columns, charts if has_data else None, what)
 
     def to_frame(self) -> Frame:
         """As a table of the data's library, with the series' labels in front."""
-        count = len(self._coefficients)
-        rows = np.arange(count).repeat(len(self) // max(count, 1))
-        keys = {name: column[rows] for name, column in self._form.series_columns().items()}
+        keys = {name: column[self._series] for name, column in self._form.series_columns().items()}
         return self._form.table(keys, {k: x for k, x in self.columns.items() if k != "series"})
 
     def plot(self, series: Any = None, *, ax: Any = None) -> "Figure":
@@ -88,40 +79,9 @@ class Effects(Table):
         A season is drawn for one cycle, at the last level. The arguments are those of an
         estimate's `plot`.
         """
-        if self._path is None:
+        if self._charts is None:
             raise ValueError("the plot needs the data, so use fit.apply(y).effects.plot()")
         return draw(self._form, self._charts, series, ax)
-
-    def _charts(self, number: int) -> list[Chart]:
-        assert self._path is not None
-        columns, level = self._path(number)
-        paths = dict(level) if isinstance(level, Mapping) else {"level": level}
-        batch, level = columns.batch, paths.pop("level")
-        y, times = of_series(batch, batch.values, number)[:, 0], times_of(batch, number, len(level))
-
-        def chart(name: Any, times: np.ndarray, path: np.ndarray) -> Chart:
-            return Chart(
-                "", [Curve(str(name), "mean", times[:0], y[:0], times, path, {})], str(name)
-            )
-
-        def added(effect: np.ndarray, level: Any) -> np.ndarray:
-            return level * np.expm1(effect) if self._multiplicative[number] else effect
-
-        first = Curve("level", "mean", times, y, times, level, {})
-        charts = [Chart(title_of(batch, number), [first], "level")]
-        charts += [chart(name, times, path) for name, path in paths.items()]
-        design, block = self._design, Block(batch, slice(number, number + 1))
-        last = np.append(np.nan, level[~np.isnan(level)])[-1]
-        for term, part in zip(design.terms, design.seasons + design.covariates, strict=True):
-            own = np.zeros(len(design.names))
-            own[term.columns] = self._coefficients[number, term.columns]
-            if isinstance(part, Season):
-                steps, phases, ticks = _cycle(part, design.origin)
-                effect = part.columns(phases) @ own[term.columns]
-                charts.append(chart(term.name, steps, added(effect, last))._replace(ticks=ticks))
-            else:
-                charts.append(chart(term.name, times, added(columns.effect(block, own), level)))
-        return charts
 
 
 def effects_table(
@@ -131,13 +91,77 @@ def effects_table(
     errors: np.ndarray,
     multiplicative: Any,
     path: Path | None = None,
+    of_odds: bool = False,
 ) -> Effects:
     """`fit.effects`, from the coefficients of the design's columns, with a row for each series.
 
     `errors` are their standard errors or, better for the seasons, their covariance matrices.
     `multiplicative` holds for all series or for each. `path` is for the plot.
     """
-    return Effects(design, form, coefficients, errors, multiplicative, path)
+    count = math.prod(form.grid.shape)
+    coefficients = np.reshape(coefficients, (count, len(design.names)))
+    multiplies = np.broadcast_to(multiplicative, count)
+    terms, places, weights = _rows(design)
+    units = np.ones((count, len(terms)))
+    scales = design.scales_at(np.nan_to_num(design.centres_of(form)))
+    for k, term in enumerate(design.terms[len(design.seasons) :]):
+        units[:, weights[:, term.columns].any(axis=1)] = scales[:, [k]]
+    if np.ndim(errors) == 3:
+        variances = ((weights @ errors) * weights).sum(axis=2).clip(0)
+    else:
+        variances = np.reshape(errors, coefficients.shape) ** 2 @ weights.T**2
+    effects = coefficients @ weights.T / units
+    columns = {
+        "term": np.tile(np.array(terms, object), count),
+        "at": np.tile(np.array(places, object), count),
+        "effect": effects.ravel(),
+        "error": (np.sqrt(variances) / units).ravel(),
+    }
+    if multiplies.any():
+        with np.errstate(over="ignore"):
+            columns["factor"] = np.where(multiplies[:, None], np.exp(effects), np.nan).ravel()
+    charts = partial(_charts, design, coefficients, multiplies, of_odds, path) if path else None
+    what = "the odds" if of_odds else "the level"
+    return Effects(form, np.arange(count).repeat(len(terms)), columns, charts, what)
+
+
+def _charts(
+    design: Design,
+    coefficients: np.ndarray,
+    multiplies: np.ndarray,
+    of_odds: bool,
+    path: Path,
+    number: int,
+) -> list[Chart]:
+    columns, level = path(number)
+    paths = dict(level) if isinstance(level, Mapping) else {"level": level}
+    batch, level = columns.batch, paths.pop("level")
+    y, times = of_series(batch, batch.values, number)[:, 0], times_of(batch, number, len(level))
+
+    def chart(name: Any, times: np.ndarray, path: np.ndarray) -> Chart:
+        return Chart("", [Curve(str(name), "mean", times[:0], y[:0], times, path, {})], str(name))
+
+    def added(effect: np.ndarray, level: Any) -> np.ndarray:
+        if not multiplies[number]:
+            return effect
+        more = level * np.expm1(effect)
+        return more * (1 - level) / (1 + more) if of_odds else more
+
+    first = Curve("level", "mean", times, y, times, level, {})
+    charts = [Chart(title_of(batch, number), [first], "level")]
+    charts += [chart(name, times, path) for name, path in paths.items()]
+    block = Block(batch, slice(number, number + 1))
+    last = np.append(np.nan, level[~np.isnan(level)])[-1]
+    for term, part in zip(design.terms, design.seasons + design.covariates, strict=True):
+        own = np.zeros(len(design.names))
+        own[term.columns] = coefficients[number, term.columns]
+        if isinstance(part, Season):
+            steps, phases, ticks = _cycle(part, design.origin)
+            effect = part.columns(phases) @ own[term.columns]
+            charts.append(chart(term.name, steps, added(effect, last))._replace(ticks=ticks))
+        else:
+            charts.append(chart(term.name, times, added(columns.effect(block, own), level)))
+    return charts
 
 
 def _rows(design: Design) -> tuple[list[str], list[str], np.ndarray]:

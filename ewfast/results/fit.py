@@ -1,7 +1,7 @@
-"""What every fit shares: its figures per series, its tables and its verbs."""
+"""The verbs that every fit shares, and the hooks that each kind of fit gives them."""
 
 import math
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from typing import Any, Generic, Self, Unpack
@@ -10,21 +10,21 @@ import numpy as np
 
 from ..core.dispatch import runs_on
 from ..core.per_series import places_among
-from ..core.status import REASONS, WORDS, Choice, Status, tally
+from ..core.status import Status
 from ..data import Batch, roster, unwrap
 from ..effects import Design
 from ..support import checks
 from ..support.errors import InputError
 from ..support.types import Arrays, DataOptions, FitDataOptions, Frame, Levels, PerSeriesResult, Y
 from .alarms import CHANCE, PATIENCE, Tails, Verdicts, Watch, alarm_table
+from .figures import Figures
 from .forecast import DEFAULT_PATHS, Forecast
 from .score import Score
 from .steps import Steps
 from .stretch import Stretch, to_last_period
-from .table import Table, preview
 
 
-class Fit(ABC, Generic[Y]):
+class Fit(Figures, Generic[Y]):
     """Each series' fitted model, and its state at the end of the data.
 
     No verb estimates anything again or changes a forecast. Those that take `y` want the whole
@@ -36,69 +36,12 @@ class Fit(ABC, Generic[Y]):
     watch: Watch | None = None  # the baseline of its alarms, once it has been asked for some
 
     def __init__(self, form: Batch, figures: Arrays, history: Batch | None = None) -> None:
-        """`figures` have the series on one first axis. `history` is for plots, and never saved."""
-        self._form, self._figures = form, figures
+        """`history` is for plots, and never saved."""
+        super().__init__(form, figures)
         self._history = None if form.is_part else history
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_history": None}
-
-    def _per_series(self, array: np.ndarray) -> PerSeriesResult:
-        shape = *self._form.grid.shape, *array.shape[1:]
-        return self._form.wrap_series(array.reshape(shape).copy())
-
-    @property
-    def status(self) -> PerSeriesResult:
-        """How the fit went: usually "converged". docs/results.md lists the other words."""
-        return self._per_series(WORDS[self._figures["status"]])
-
-    @property
-    def loglik(self) -> PerSeriesResult:
-        """The maximised one-step log-likelihood, constants included."""
-        return self._per_series(self._figures["loglik"])
-
-    @property
-    def n_scored(self) -> PerSeriesResult:
-        """The number of steps in `loglik`."""
-        return self._per_series(self._figures["n_scored"])
-
-    @property
-    def aic(self) -> PerSeriesResult:
-        """A pooled parameter is spread over the series, so that the sum is the panel's AIC."""
-        return self._per_series(self._columns()["aic"])
-
-    @property
-    def n_steps(self) -> int:
-        """The steps that it has seen, updates included."""
-        return self._form.n_seen
-
-    @property
-    def ended(self) -> list[Any]:
-        """The labels of the series that have ended, and get no forecast."""
-        return roster.ended_labels(self._form)
-
-    def summary(self) -> Table:
-        """The estimates and how far to trust them, with a row for each series."""
-        labels, count = self._form.labels, len(self._figures["status"])
-        series = np.arange(count) if labels is None else np.fromiter(labels.keys, object, count)
-        return Table(self._title(), {"series": series, **self._listed()}, self._footer())
-
-    def _footer(self) -> str:
-        reason = REASONS.get(self._figures.get("choice", np.zeros(1)).max(initial=0))
-        return "\n".join(filter(None, [reason, *self._notes()]))
-
-    def _notes(self) -> list[str]:
-        """What the model is, in plain words."""
-        return []
-
-    def to_frame(self) -> Frame:
-        """The summary as a table of the data's library, with the series' labels in front."""
-        shape = self._form.grid.shape
-        return self._form.series_table({k: x.reshape(shape) for k, x in self._listed().items()})
-
-    def _listed(self) -> dict[str, np.ndarray]:
-        ended = roster.have_ended(self._form)
-        return self._columns() | ({"ended": ended} if ended.any() else {})
 
     def interval(
         self, level: float = 95, y: Any = None, **options: Unpack[DataOptions]
@@ -115,17 +58,6 @@ class Fit(ABC, Generic[Y]):
             f"{name} is for a family that is fitted without effects or partial pooling, as by "
             f"ew.fit(y, 'poisson'), and this is a fit of {self._kind()}"
         )
-
-    def _title(self) -> str:
-        n_ended = roster.have_ended(self._form).sum()
-        ended = f"; {n_ended:,} ended" if n_ended else ""
-        return f"{self._kind()}: {tally(self._figures['status'])}{ended}"
-
-    def __repr__(self) -> str:
-        return f"<Fit of {self._title()}>"
-
-    def _repr_html_(self) -> str:
-        return preview(f"Fit of {self._title()}", Fit.summary(self).columns)
 
     def _places(self, batch: Batch, everyone: bool = False) -> np.ndarray:
         """Each series' number in the fit. With `everyone`, the batch must suit all of the fit."""
@@ -355,16 +287,14 @@ class Fit(ABC, Generic[Y]):
         """
 
     @abstractmethod
-    def _kind(self) -> str:
-        """What was fitted, in a few words."""
-
-    @abstractmethod
-    def _columns(self) -> dict[str, np.ndarray]:
-        """Those of the summary."""
-
-    @abstractmethod
     def _rebuilt(self, fits: Sequence[Self], places: Any, form: Batch) -> Self:
         """See `regrouped`."""
+
+
+def note_choice(fit: Fit[Y], reasons: np.ndarray) -> Fit[Y]:
+    """Each series' `Choice` is a figure, so that it follows it through updates and files."""
+    fit._figures = fit._figures | {"choice": reasons}
+    return fit
 
 
 def blank_figures(figures: Arrays, count: int) -> Arrays:
@@ -378,12 +308,6 @@ def blank_figures(figures: Arrays, count: int) -> Arrays:
         )
         for name, x in figures.items()
     }
-
-
-def note_choice(fit: Fit[Y], reason: Choice) -> Fit[Y]:
-    """It is a figure, so that it follows the series through updates and files."""
-    fit._figures = fit._figures | {"choice": np.full(len(fit._figures["status"]), reason, np.int8)}
-    return fit
 
 
 def form_of(fit: Fit[Any]) -> Batch:

@@ -26,6 +26,7 @@ _KINDS = {
     "labels": ("data.labels", "Labels"),
     "local_level": ("baselines.local_level", "LocalLevel"),
     "m_estimator": ("methods.robust", "MEstimator"),
+    "mixed": ("fitting.mixed", "MixedFit"),
     "model": ("model.model", "Model"),
     "parameters": ("core.parameters", "Parameters"),
     "per_series": ("core.per_series", "PerSeries"),

@@ -14,7 +14,7 @@ from ..simd.lanes import to_bits
 from ..simd.lifetime import keep_alive
 from . import laws, level
 from .laws import COUNT, LAW_WIDTH, MEAN
-from .level import MODEL_WIDTH, STATE_WIDTH, begin, learn, level_of, pass_over, predict
+from .level import MODEL_WIDTH, STATE_WIDTH, begin, learn, level_of, pass_over, predict, unaffected
 
 # A series' memory is its state, its state at the last observation, the steps since then and their
 # total effect. A memory of NaN has not begun.
@@ -63,7 +63,7 @@ def follow_kernel(counts: bool) -> Callable[..., None]:
                     trace[DENSITY, t], statistic = np.nan, law[MEAN]
                     pass_over(kind, state, effect, law)
                     state[GAP], state[GAP_EFFECT] = state[GAP] + 1.0, state[GAP_EFFECT] + effect
-                trace[TOTAL, t], trace[SIZE, t] = level.unaffected(kind, statistic, effect)
+                trace[TOTAL, t], trace[SIZE, t] = unaffected(kind, statistic, effect, law[MEAN])
                 trace[FILTERED, t] = level_of(model, state, 0.0)
                 trace[WAS_STOPPED, t] = state[level.IS_STOPPED]
 

@@ -7,6 +7,8 @@ large on average:
     ordinary   negative binomial, mean μ = MEAN / (1 − s + sκ), variance μ (1 + LUMP + SPREAD μ)
     spike      Waring, P(Y ≥ k) = b(b+1)(b+2) / ((b+k)(b+k+1)(b+k+2)), with b = 2κμ
 
+A binary value is 1 with the chance MEAN.
+
 The other kinds have a power tail of 2 + 1/TAIL degrees. A duration is Lomax. A return is Student's
 t with the variance MEAN, and a location has it with the variance SPREAD.
 """
@@ -33,7 +35,7 @@ from ..simd import (
 )
 from ..special import LOG_2PI, lgamma, log_rising
 
-COUNT, DURATION, RETURN, LOCATION = range(4)
+COUNT, DURATION, RETURN, LOCATION, BINARY = range(5)
 MEAN, STOPPED, SPREAD, LUMP, SPIKE, SPIKE_SIZE, SPIKE_WEIGHT, LAW_WIDTH = range(8)
 TAIL = LUMP
 _BY_PRODUCT = 32.0  # counts up to here need no gamma function
@@ -116,6 +118,8 @@ def observe_real(kind: int, y: float, law: Cells) -> tuple[Real, Real, Real, Rea
     """As `observe_count`."""
     mean, excess = law[MEAN], 1.0 / law[TAIL]
     freedom, never = excess + 2.0, spread(0.0, mean)
+    if kind == BINARY:
+        return log(mean if y else 1.0 - mean), never + y, never, 1.0 / (mean * (1.0 - mean))
     if kind == DURATION:
         scale = mean * (freedom - 1.0)
         density = log(freedom / scale) - (freedom + 1.0) * log1p(y / scale)
@@ -141,6 +145,8 @@ def moments(kind: int, law: Cells) -> tuple[float, float]:
         usuals = usual * (1.0 + excess) + (usual - mean) ** 2
         variance = usuals + law[SPIKE] * (spikes - usuals) + law[STOPPED] * mean * mean
         return running * mean, running * variance
+    if kind == BINARY:
+        return mean, mean * (1.0 - mean)
     if kind == DURATION:
         return mean, mean * mean * (1.0 + 2.0 * law[TAIL])
     return (0.0, mean) if kind == RETURN else (mean, law[SPREAD])
@@ -171,6 +177,9 @@ def draw_real(kind: int, key: Word, law: Cells) -> tuple[Real, Real, Real]:
     """As `draw_count`."""
     mean, excess = law[MEAN], 1.0 / law[TAIL]
     never = spread(0.0, mean)
+    if kind == BINARY:
+        y = where(sampling.uniform(key) < mean, 1.0, never + 0.0 * mean)
+        return y, y, never
     if kind == DURATION:
         y = mean * (excess + 1.0) * (exp(-log(sampling.uniform(key)) / (excess + 2.0)) - 1.0)
         return y, y, never
