@@ -9,9 +9,9 @@ from scipy import optimize, stats
 from scipy.special import expit, logit
 
 import ewfast as ew
-from ewfast.pooled import reference
 from ewfast.pooled.members import Members
 from ewfast.pooled.models import specification_of
+from ewfast.reference import pooled as reference
 
 EVERY_PART = {
     **{

@@ -1,4 +1,4 @@
-"""A slow, direct implementation for one series: the oracle of `ewfast_kernels.pooled`.
+"""The models with effects and partial pooling, for one series at given parameters.
 
 Each level is formed afresh from weighted sums, and the densities are SciPy's. docs/method.md has
 the equations, and the parameters are named as in `PooledFit.params`.
@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy import stats
 
 
 class Prediction(NamedTuple):
@@ -82,8 +83,6 @@ def _count(
     spike_weight: float = 0.0,
 ) -> tuple[float, float, float]:
     """The log density, the statistic and the chance that the series was stopped."""
-    from scipy import stats
-
     usual = mean / (1 - spike_chance + spike_chance * spike_size)
     excess, b = lumpiness + (1 / r + doubt) * usual, 2 * spike_size * usual
     parts = np.array(
@@ -107,8 +106,6 @@ def _count(
 def _real(
     family: str, y: float, mean: float, doubt: float, freedom: float, variance: float = np.nan
 ) -> float:
-    from scipy import stats
-
     if family == "exponential":
         return stats.lomax.logpdf(y, freedom, scale=mean * (freedom - 1))
     centre, variance = (mean, variance * (1 + doubt)) if family == "gaussian_mean" else (0, mean)
