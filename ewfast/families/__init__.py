@@ -2,9 +2,9 @@
 
 from .base import Family, family_of
 from .counts import Bernoulli, Binomial, Categorical, Multinomial, NegativeBinomial, Poisson
-from .definition import Point
 from .gaussians import Gaussian, GaussianMean, GaussianVariance, Lognormal
 from .multivariate import MultivariateGaussian
+from .point import Point
 from .positives import Exponential, Gamma, Pareto
 from .product import Product
 from .shares import Beta, Dirichlet

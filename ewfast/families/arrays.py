@@ -6,7 +6,7 @@ import numpy as np
 
 
 def stacked(*cells: Any) -> np.ndarray:
-    """Along a last axis, but with a plane of memory for each."""
+    """Along a last axis, with each cell contiguous in memory."""
     arrays = [np.asarray(cell) for cell in cells]
     shape = np.broadcast_shapes(*{array.shape for array in arrays})
     planes = np.empty((len(arrays), *shape), np.result_type(*{array.dtype for array in arrays}))

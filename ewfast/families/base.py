@@ -9,7 +9,9 @@ from numpy.typing import ArrayLike
 from ..support import checks
 from ..support.errors import UnknownFamily
 from ..support.text import as_keywords
-from .definition import Definition, Params, Point, refuse_labels
+from .arguments import ArgumentReader
+from .definition import refuse_labels
+from .point import Params, Point
 
 _BY_NAME: dict[str, type["Family"]] = {}
 
@@ -31,7 +33,7 @@ class _ForUsers(ABCMeta):
         return ["name", "constants", *(name for name in vars(Family) if name[0] != "_")]
 
 
-class Family(Definition, metaclass=_ForUsers):
+class Family(ArgumentReader, metaclass=_ForUsers):
     """An exponential family, with log density θ·h(y) − n·ψ(θ) + log b(y, n).
 
     The methods that take `**params` take the usual parameters by name, as scalars or arrays.

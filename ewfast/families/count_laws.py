@@ -71,7 +71,7 @@ def beta_binomial(n: Any, a: Any, b: Any) -> Law:
 
 
 def _walked(n: np.ndarray, a: np.ndarray, b: np.ndarray) -> Law:
-    """SciPy's loops over elements in Python. This one walks up all supports at once."""
+    """By adding up the masses, for all elements at once. SciPy loops over them in Python."""
     proper = n == n
 
     def masses(a: Any, b: Any) -> Iterator[tuple[int, np.ndarray]]:
@@ -119,7 +119,11 @@ def _one_below_other(a: Any, b: Any, c: Any, d: Any) -> np.ndarray:
 
 
 def _integrated(n: np.ndarray, a: np.ndarray, b: np.ndarray) -> Law:
-    """At a cost that hardly grows with n: Y ≤ k if its chance is below uniform number k + 1."""
+    """At a cost that hardly grows with n.
+
+    Y ≤ k if the chance of success is below the (k + 1)th smallest of n uniform numbers, which is
+    Beta(k + 1, n − k).
+    """
 
     def cdf(k: Any, n: Any, a: Any, b: Any) -> np.ndarray:
         return np.where(k >= n, 1, _one_below_other(a, b, k + 1, n - k))

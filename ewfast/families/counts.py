@@ -10,8 +10,8 @@ from ewfast_kernels.families.base import LEAST_COUNT
 from . import count_laws, incomplete
 from .arrays import others
 from .base import Family
-from .definition import Params, Point
 from .laws import Law, special
+from .point import Params, Point
 from .spreads import Clustered, Overdispersed, Spread
 from .vector import VectorFamily
 
@@ -19,7 +19,7 @@ from .vector import VectorFamily
 def _at_least(mean: np.ndarray, size: np.ndarray, count: float = LEAST_COUNT) -> np.ndarray:
     """The mean, but no less than `count` in all. NaN without any evidence.
 
-    With no count, a conjugate law would be sure that there never are any.
+    After only zeros, a conjugate law would otherwise give any other count a chance of 0.
     """
     return np.maximum(mean, count / np.where(size > 0, size, np.nan))
 
@@ -34,14 +34,26 @@ def _half_an_event(cells: np.ndarray, size: Any) -> np.ndarray:
     return np.where(cells == 0, 0.5 / size[..., None], cells)
 
 
-class Poisson(Family):
+class _Counts(Family):
+    """Counts with no upper limit, whose one cell is their mean per unit of exposure."""
+
+    support = "counts of 0 or more"
+    takes_exposure = mean_is_moment = is_discrete = True
+    cell_range = (0.0, np.inf)
+
+    @property
+    def spread(self) -> Spread:
+        return Overdispersed(self.kernel)
+
+    def off_edge(self, cells: np.ndarray, size: Any, count: Any) -> tuple[Any, np.ndarray]:
+        return self, _half_an_event(cells, size)
+
+
+class Poisson(_Counts):
     """Counts at a `rate` per unit of exposure."""
 
     name = "poisson"
-    support = "counts of 0 or more"
     space = "a finite rate of 0 or more"
-    takes_exposure = mean_is_moment = is_discrete = True
-    cell_range = (0.0, np.inf)
     link = "log"
     kernel = poisson.FAMILY
 
@@ -69,22 +81,12 @@ class Poisson(Family):
     def band_at(self, point: Point, size: np.ndarray, q: float) -> np.ndarray:
         return incomplete.gamma_quantile(size * _for_end(q, point[0], size), q) / size
 
-    @property
-    def spread(self) -> Spread:
-        return Overdispersed(self.kernel)
 
-    def off_edge(self, cells: np.ndarray, size: Any, count: Any) -> tuple[Any, np.ndarray]:
-        return self, _half_an_event(cells, size)
-
-
-class NegativeBinomial(Family):
+class NegativeBinomial(_Counts):
     """Counts with variance mean·(1 + mean/r) per unit of exposure. Filters do not need `r`."""
 
     name = "negative_binomial"
-    support = Poisson.support
     space = "a finite mean of 0 or more"
-    takes_exposure = mean_is_moment = is_discrete = True
-    cell_range = (0.0, np.inf)
     kernel = negative_binomial.FAMILY
 
     def __init__(self, r: Any = None) -> None:
@@ -121,18 +123,10 @@ class NegativeBinomial(Family):
         start = scale / np.clip(variance[..., 0] / scale - 1, 0.1, 1e11)
         return {"r": (start, 1e-12 * scale, 1e8 * scale)}
 
-    @property
-    def spread(self) -> Spread:
-        return Overdispersed(self.kernel)
-
-    def off_edge(self, cells: np.ndarray, size: Any, count: Any) -> tuple[Any, np.ndarray]:
-        return self, _half_an_event(cells, size)
-
 
 def _chance_band(p: np.ndarray, rest: np.ndarray, size: np.ndarray, q: float) -> np.ndarray:
-    return incomplete.beta(
-        size * _for_end(q, p, size), size * _for_end(1 - q, rest, size)
-    ).quantile(q)
+    a, b = size * _for_end(q, p, size), size * _for_end(1 - q, rest, size)
+    return incomplete.beta(a, b).quantile(q)
 
 
 class Binomial(Family):

@@ -1,68 +1,23 @@
 """What the author of a family fills in, and what the rest of ewfast asks of one."""
 
 import copy
-import inspect
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
-from functools import cached_property
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from ewfast_kernels.families import base as kernels
 from ewfast_kernels.families import spreads as kernel_spreads
-from ewfast_kernels.observe import LARGEST_SIZE, SMALLEST_SIZE
-from ewfast_kernels.stages.solve import density_stage, solver_stage
+from ewfast_kernels.stages.solve import density_stage
 
 from ..support import checks
 from ..support.errors import FIT, InputError, Option
 from ..support.libraries import library_of
 from . import elementwise
 from .laws import Law, normal
+from .point import Params, Point
 from .spreads import Spread
-
-Params = dict[str, Any]
-
-
-class Point:
-    """Members of a family, as `cells` of its layout and `constants`, each on a last axis."""
-
-    spread: Any = None  # in a fit's results, the cells of each channel's `Spread`
-
-    def __init__(
-        self,
-        family: Any,
-        cells: np.ndarray,
-        constants: np.ndarray,
-        find_rest: Callable[[], np.ndarray] | None = None,
-    ) -> None:
-        self.family, self.cells, self.constants = family, cells, constants
-        self._find_rest = find_rest
-
-    @cached_property
-    def rest(self) -> np.ndarray:
-        """1 − cells. For a chance near 1, `find_rest` may know the digits that its cell lacks."""
-        return self._find_rest() if self._find_rest else 1 - self.cells
-
-    def __getitem__(self, cell: int) -> np.ndarray:
-        return self.cells[..., cell]
-
-    @property
-    def constant(self) -> np.ndarray:
-        self.family.check_constants()
-        return self.constants[..., 0]
-
-    @cached_property
-    def params(self) -> Params:
-        return self.family.params_at(self)
-
-    def solved(self, count: int) -> np.ndarray:
-        """The first cells that the family's compiled `solve` finds."""
-        results = elementwise.apply(
-            solver_stage(self.family.kernel, count), {"mean": self.cells}, "out"
-        )
-        assert results is not None
-        return results[0]
 
 
 class Definition(ABC):
@@ -81,8 +36,8 @@ class Definition(ABC):
     mean_is_moment = False  # h(y) = y
     mean_needs_paths = False  # E[Y] is finite, but is not linear in E[h]
     is_discrete = False
-    needs_float64 = False  # a parameter hangs on a small difference between cells
-    has_edge = True  # the mean space has one, where some observations are impossible
+    needs_float64 = False  # a parameter depends on a small difference between cells
+    has_edge = True  # on the edge of the mean space, some observations are impossible
     moves_variance = False  # the variance is a parameter of its own, which the filter follows
     is_binary = False  # an observation is 0 or 1
     link: str | None = None  # of a regression: "identity", "log" or "logit"
@@ -150,7 +105,7 @@ class Definition(ABC):
         return y
 
     def outcomes(self, y: np.ndarray) -> np.ndarray:
-        """Such observations in the form that `mean_at` is the mean of."""
+        """Observations in the form whose mean is `mean_at`, such as labels one-hot."""
         return y if self.is_vector else y[..., 0]
 
     def errors_at(self, point: Point, y: np.ndarray, n: np.ndarray) -> np.ndarray:
@@ -185,7 +140,10 @@ class Definition(ABC):
         return {}
 
     def variance_terms(self, constants: np.ndarray) -> tuple[Any, Any] | None:
-        """a and b, if a scalar statistic has the variance a·mean + b·mean², or 0s if a constant."""
+        """(a, b) if the scalar h has the variance a·mean + b·mean², and (0, 0) if that is constant.
+
+        Otherwise None. By default they are solved from two means, and checked at a third.
+        """
         low, high = np.clip(self.cell_range, -1, 1)
         means = low + (high - low) * np.array([0.625, 0.75, 0.875])
         at = (Point(self, np.array([mean]), constants) for mean in means)
@@ -287,7 +245,7 @@ class Definition(ABC):
                 fit=FIT,
             )
 
-    # For the rest of ewfast
+    # What follows from those hooks, for the rest of ewfast
 
     @property
     def width(self) -> int:
@@ -317,6 +275,7 @@ class Definition(ABC):
         return self.spread.kernel
 
     def wide_law_at(self, point: Point, n: np.ndarray) -> Law:
+        """As `law_at`, but under a fit's `spread`. So are the next two."""
         return self.spread.law(point, n)
 
     def wide_variance_at(self, point: Point) -> Any:
@@ -326,6 +285,7 @@ class Definition(ABC):
         return self.band_at(point, size / self.spread.factor(point), q)
 
     def shown(self, cells: np.ndarray) -> np.ndarray:
+        """As users get them: a scalar family has no axis of cells."""
         return cells[..., 0] if self.is_scalar else cells
 
     def unfolded(self, cells: np.ndarray) -> np.ndarray:
@@ -337,80 +297,8 @@ class Definition(ABC):
     def moments_at(self, point: Point) -> np.ndarray:
         return self.shown(self.uncentred(point.cells))
 
-    def check_exposure(self, given: bool) -> None:
-        if given and not self.takes_exposure:
-            raise ValueError(
-                f"{self.name} takes no exposure, which is for poisson, negative_binomial and "
-                "binomial; weights count an observation several times"
-            )
-        if self.needs_exposure and not given:
-            raise ValueError(f"{self.name} needs its number of trials as exposure")
-
-    def read_sizes(self, sizes: np.ndarray, name: str, missing: bool = False) -> np.ndarray:
-        """A checked copy of the exposures or totals of steps that are yet to be drawn."""
-        if not self.has_totals:
-            self.check_exposure(True)
-        sizes, shown = sizes.astype(np.float64), sizes.squeeze()
-        absent = np.isnan(shown) & missing
-        in_range = (shown == 0) | ((shown >= SMALLEST_SIZE) & (shown <= LARGEST_SIZE))
-        checks.require(
-            in_range | absent, shown, name, f"0 or from {SMALLEST_SIZE} to {LARGEST_SIZE}"
-        )
-        if self.needs_exposure or self.has_totals:
-            checks.require(
-                (shown == np.floor(shown)) | absent, shown, name, "a whole number of trials"
-            )
-        return sizes
-
-    def check_integrable(self) -> None:
-        if self.kernel.log_marginal is None:
-            raise ValueError(f"{self.name} has no integrated form; use integrated=False")
-
-    def read_anchor(self, anchor: Any) -> tuple[Any, np.ndarray]:
-        """The checked cells of an anchor, and the family of their size."""
-        if isinstance(anchor, Mapping):
-            point = self.member(dict(anchor))
-            return point.family, point.cells
-        family, cells = self.cells_like(anchor, "anchor")
-        with np.errstate(all="ignore"):
-            checks.require(family.contains(cells), cells, "anchor", family.space)
-        return family, cells
-
     def supports(self, y: np.ndarray, exposure: np.ndarray | None, constants: np.ndarray) -> bool:
         return self.densities(y, exposure, constants, None) is not None
-
-    def cells_like(self, value: Any, name: str) -> tuple[Any, np.ndarray]:
-        array = checks.floats(value, name)
-        family = self.with_width(array.shape[-1] if array.ndim else 1)
-        if family.is_scalar:
-            return family, array[..., None]
-        if array.shape[-1:] != (family.width,):
-            raise ValueError(
-                f"{name} must be {family.space}, with {family.width} values on its last axis, "
-                f"but has shape {array.shape}"
-            )
-        return family, array
-
-    def member(self, params: Params) -> Point:
-        """The checked point that has these usual parameters."""
-        signature = inspect.signature(self.cells_of)
-        try:
-            signature.bind(**params)
-        except TypeError:
-            raise TypeError(
-                f"{self.name} has the parameters {list(signature.parameters)}, not {list(params)}"
-            ) from None
-        with np.errstate(all="ignore"):
-            cells = self.cells_of(
-                **{name: self._read_param(value, name) for name, value in params.items()}
-            )
-            family = self.with_width(cells.shape[-1])
-            if cells.shape[-1] != family.width or not family.contains(cells).all():
-                raise ValueError(f"{self.name} has no member with the parameters {params}")
-        return Point(family, cells, family.constant_cells)
-
-    def _read_param(self, value: Any, name: str) -> Any:
-        return checks.floats(value, name)
 
     def densities(self, y: np.ndarray, exposure: Any, constants: np.ndarray, mean: Any) -> Any:
         """The statistic with its size and, given `mean`, the log density. None for a bad y."""

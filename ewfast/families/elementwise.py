@@ -7,7 +7,7 @@ import numpy as np
 from ewfast_kernels.traversal import cpu
 from ewfast_kernels.traversal.stage import Grid, Stage
 
-_ROW = 32  # steps that each series of the made-up panel gets
+_ROW = 32  # the elements are laid out as a panel of series of so many steps
 
 
 def apply(stage: Stage, inputs: dict[str, np.ndarray], *outputs: str) -> list[np.ndarray] | None:

@@ -17,8 +17,8 @@ from ..support import checks
 from . import incomplete
 from .arrays import diagonal, stacked
 from .base import Family
-from .definition import Params, Point
 from .laws import Law, normal, of_logarithm, student, total_of
+from .point import Params, Point
 from .spreads import Spread, Student
 
 
@@ -138,6 +138,7 @@ class FreeVariance(Family):
 
     support = GaussianVariance.support
     moves_variance = True
+    _of_logs = False  # whether the Gaussian is log y
 
     @property
     def size(self) -> int:
@@ -191,12 +192,16 @@ class FreeVariance(Family):
         return (covariance @ linear[..., None])[..., 0], covariance
 
     def information_at(self, point: Point) -> np.ndarray:
+        """By Isserlis' theorem, for the mean m and the covariance s.
+
+        Cov(yᵢ, yⱼyₖ) = sᵢⱼmₖ + sᵢₖmⱼ
+        Cov(yᵢyⱼ, yₖyₗ) = sᵢₖ(sⱼₗ/2 + mⱼmₗ), summed over both orders of i, j and of k, l
+        """
         m, s = self._split(point.cells)
         mixed = np.einsum("...ij,...k->...ijk", s, m)
         raw = s + 2 * _outer(m, m)
-        square = np.einsum("...ik,...jl->...ijkl", s, raw) + np.einsum(
-            "...ik,...jl->...ijkl", raw, s
-        )
+        product = "...ik,...jl->...ijkl"
+        square = np.einsum(product, s, raw) + np.einsum(product, raw, s)
         mixed, square = mixed + mixed.swapaxes(-1, -2), (square + square.swapaxes(-1, -2)) / 2
         k, shape = self.size, m.shape[:-1]
         mixed, square = mixed.reshape(*shape, k, k * k), square.reshape(*shape, k * k, k * k)
@@ -223,7 +228,7 @@ class FreeVariance(Family):
     def spread(self) -> Spread:
         kernel = self.kernel
         loosen = spreads.scale_cells(kernel.inputs, kernel.layout.width)
-        return Student(kernel, loosen, kernel.inputs, of_logs=isinstance(self, Lognormal))
+        return Student(kernel, loosen, kernel.inputs, of_logs=self._of_logs)
 
     def off_edge(self, cells: np.ndarray, size: Any, count: Any) -> tuple[Any, np.ndarray]:
         mean, covariance = self._split(cells)
@@ -281,6 +286,7 @@ class Lognormal(Gaussian):
     space = "the logarithm's mean and its variance of 0 or more"
     link = None
     moves_variance = False
+    _of_logs = True
     kernel = lognormal.FAMILY
 
     def cells_of(self, mu: Any, sigma: Any) -> np.ndarray:

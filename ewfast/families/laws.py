@@ -123,7 +123,7 @@ def scipy_law(name: str, *shapes: Any, scale: Any = 1.0) -> Law:
 
 
 def total_of(mean: Any, size: Any) -> np.ndarray:
-    """The total of a scale's conjugate law. Zeros set no scale, so theirs is the least there is."""
+    """The total of a scale's conjugate law. After only zeros it is tiny, not 0."""
     return np.where(size > 0, np.maximum(size * mean, 1e-300), np.nan)
 
 
@@ -187,8 +187,7 @@ def of_logarithm(law: Law, scale: Any = 1.0) -> Law:
 def either(chosen: Any, law: Law, other: Law) -> Law:
     """`law` where it is `chosen`, and `other` elsewhere."""
     return Law(
-        *(
-            lambda x, first=first, second=second: np.where(chosen, first(x), second(x))  # type: ignore[misc]
-            for first, second in zip(law, other, strict=True)
-        )
+        lambda y: np.where(chosen, law.cdf(y), other.cdf(y)),
+        lambda y: np.where(chosen, law.sf(y), other.sf(y)),
+        lambda q: np.where(chosen, law.quantile(q), other.quantile(q)),
     )

@@ -13,9 +13,9 @@ from ewfast_kernels.traversal.driver import MOST_IN_LANES
 
 from ..support import checks
 from .base import Family
-from .definition import Params, Point
 from .gaussians import FreeVariance
 from .laws import Law, normal
+from .point import Params, Point
 from .spreads import Spread, Student
 from .vector import VectorFamily
 
@@ -41,7 +41,7 @@ class MultivariateGaussian(VectorFamily, FreeVariance):
         return Marginals(self.size) if self.size > _MOST_SMALL else None
 
     def as_channel(self) -> Family:
-        """A kernel can leave only one size open, and a product may have several."""
+        """A channel's size is compiled in: a kernel reads at most one size at run time."""
         checks.whole(self.size, "a channel's number of components", self.least, MOST_IN_LANES)
         channel = copy.copy(self)
         channel._is_channel = True

@@ -9,8 +9,8 @@ from ewfast_kernels.families import exponential, gamma, pareto, spreads
 from . import incomplete, laws
 from .arrays import matrix, stacked
 from .base import Family
-from .definition import Params, Point
 from .laws import Law, of_logarithm, or_point, special, total_of
+from .point import Params, Point
 from .spreads import Lomax, Loosened, Spread
 
 

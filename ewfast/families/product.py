@@ -10,8 +10,8 @@ from ewfast_kernels.families import product
 from ewfast_kernels.families import spreads as kernel_spreads
 
 from .base import Family, family_of
-from .definition import Params, Point
 from .laws import Law
+from .point import Params, Point
 from .spreads import Spread
 
 _MOST_CHANNELS = 32
@@ -242,9 +242,8 @@ class Product(Family):
     def off_edge(self, cells: np.ndarray, size: Any, count: Any) -> tuple[Any, np.ndarray]:
         moved = [family.off_edge(own, size, count) for family, own in self._each(cells)]
         families, parts = zip(*moved, strict=True)
-        return type(self)(**dict(zip(self.channels, families, strict=True))), _side_by_side(
-            [*parts]
-        )
+        channels = dict(zip(self.channels, families, strict=True))
+        return type(self)(**channels), _side_by_side([*parts])
 
     def _joint(self, each: list[Law]) -> Law:
         laws = list(zip((family.is_vector for family in self.channels.values()), each, strict=True))

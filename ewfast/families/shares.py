@@ -9,8 +9,8 @@ from ewfast_kernels.families import dirichlet, spreads
 from . import incomplete
 from .arrays import diagonal, others, stacked
 from .base import Family
-from .definition import Params, Point
 from .laws import Law, normal, or_point, special
+from .point import Params, Point
 from .spreads import Loosened, Spread
 from .vector import VectorFamily
 

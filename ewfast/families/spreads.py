@@ -1,6 +1,9 @@
 """The laws with extra spread that a fit's verbs use, and how their numbers are estimated.
 
-`ewfast_kernels.families.spreads` has their densities and samplers. Each family names its own.
+Each has a factor D on the family's variance, and a tail, which is 1/ν for Student's t.
+They come from the fit's one-step errors, through q: the squared standardised error per component,
+whose mean is 1 if the family is right. `ewfast_kernels.families.spreads` has the densities, the
+samplers and the sums of q. Each family names its own law.
 """
 
 import math
@@ -26,13 +29,14 @@ from ewfast_kernels.families.spreads import (
 
 from . import count_laws, elementwise
 from .laws import Law, lomax, of_logarithm, student
+from .point import Point
 
 _HEAVIEST, _LIGHTEST = 1 / 3, 1e-7  # of 1/ν
 _STILL = 0.1  # the squared coefficient of variation of a mean that has hardly moved
 
 
 class Spread:
-    """No more than the family's own. Methods take a `Point` that has a `spread`."""
+    """The family's own law, with no extra spread. Methods take a `Point` that has a `spread`."""
 
     least = 1.0  # of the factor, before the allowance for estimated parameters
     dimension = 1
@@ -49,10 +53,10 @@ class Spread:
         return math.exp(math.lgamma(half + 0.5) - math.lgamma(half)) / math.sqrt(half)
 
     def means(self, sums: np.ndarray) -> list[Any]:
-        """From the kernel's sums. One error of the family's own steadies a short series'.
+        """The kernel's sums as means. One made-up error of the usual size steadies a short series.
 
-        A few steps whose prediction was near the edge could decide the mean of q. So it counts for
-        at most `trust` times what the mean of √q implies.
+        A few steps whose prediction was near the edge could decide the mean of q. So it is capped
+        at `trust` times what the mean of √q implies.
         """
         count = sums[..., COUNT]
         means = list(np.moveaxis(sums, -1, 0) / np.maximum(count, 1))
@@ -75,18 +79,18 @@ class Spread:
         df = freedom * self.dimension
         return np.maximum(square * optimism * df / (df - 2), self.least) * optimism
 
-    def law(self, point: Any, n: np.ndarray) -> Law:
+    def law(self, point: Point, n: np.ndarray) -> Law:
         return point.family.law_at(point, n, None)
 
-    def factor(self, point: Any) -> Any:
+    def factor(self, point: Point) -> Any:
         return point.spread[..., FACTOR]
 
-    def variance(self, point: Any) -> Any:
+    def variance(self, point: Point) -> Any:
         variance = point.family.variance_at(point)
-        return variance * _like(self.factor(point), variance, point)
+        return variance * _per_component(self.factor(point), variance, point)
 
 
-def _like(values: np.ndarray, other: np.ndarray, point: Any) -> np.ndarray:
+def _per_component(values: np.ndarray, other: np.ndarray, point: Point) -> np.ndarray:
     """With an axis of components, if `other` has one."""
     return values[..., None] if np.ndim(other) == point.cells.ndim else values
 
@@ -103,18 +107,18 @@ class Loosened(Spread):
     def cells(self, means: Any, freedom: Any, optimism: Any) -> list[Any]:
         return [self._factor(np.maximum(means[SQUARES], 0.1), freedom, optimism), _LIGHTEST]
 
-    def law(self, point: Any, n: np.ndarray) -> Law:
+    def law(self, point: Point, n: np.ndarray) -> Law:
         wider = self._member(point)
         return wider.family.law_at(wider, n, None)
 
-    def variance(self, point: Any) -> Any:
+    def variance(self, point: Point) -> Any:
         return point.family.variance_at(self._member(point))
 
-    def _member(self, point: Any) -> Any:
+    def _member(self, point: Point) -> Point:
         stage = kernels.loosening_stage(point.cells.shape[-1], self._loosen)
         inputs = {"mean": point.cells, "factor": point.spread[..., FACTOR, None]}
         cells: Any = elementwise.apply(stage, inputs, "out")
-        return type(point)(point.family, cells[0], point.constants)
+        return Point(point.family, cells[0], point.constants)
 
 
 @cache
@@ -139,11 +143,8 @@ class Student(Spread):
         error: Callable[..., Any] | None = None,
         of_logs: bool = False,
     ) -> None:
-        self.kernel, self.dimension = (
-            kernels.scaled(family, loosen, dimension, True, error),
-            dimension,
-        )
-        self._of_logs = of_logs
+        self.kernel = kernels.scaled(family, loosen, dimension, True, error)
+        self.dimension, self._of_logs = dimension, of_logs
 
     def _tail(self, means: Any, freedom: Any) -> Any:
         """Heavy tails lower E√q against √E q (Geary's ratio). A short series adds to them."""
@@ -155,11 +156,11 @@ class Student(Spread):
     def cells(self, means: Any, freedom: Any, optimism: Any) -> list[Any]:
         return [self._factor(means[SQUARES], freedom, optimism), self._tail(means, freedom)]
 
-    def law(self, point: Any, n: np.ndarray) -> Law:
+    def law(self, point: Point, n: np.ndarray) -> Law:
         mean, variance = point.family.mean_at(point), point.family.variance_at(point)
         if self._of_logs:
             mean, variance = point[0], point[1]
-        factor, tail = (_like(point.spread[..., k], mean, point) for k in (FACTOR, TAIL))
+        factor, tail = (_per_component(point.spread[..., k], mean, point) for k in (FACTOR, TAIL))
         law = student(1 / tail, mean, np.sqrt(variance * factor * (1 - 2 * tail)))
         return of_logarithm(law) if self._of_logs else law
 
@@ -175,12 +176,12 @@ class Lomax(Student):
     def cells(self, means: Any, freedom: Any, optimism: Any) -> list[Any]:
         return [np.ones(np.shape(freedom)), self._tail(means, freedom)]  # D moves the mean
 
-    def law(self, point: Any, n: np.ndarray) -> Law:
+    def law(self, point: Point, n: np.ndarray) -> Law:
         shape = 0.5 / point.spread[..., TAIL]
         law = lomax(shape, point[0] * (shape - 1))
         return of_logarithm(law, point.constant) if self._of_logs else law
 
-    def variance(self, point: Any) -> Any:
+    def variance(self, point: Point) -> Any:
         return point.family.variance_at(point) / np.maximum(1 - 4 * point.spread[..., TAIL], 0)
 
 
@@ -191,7 +192,7 @@ class Overdispersed(Spread):
 
     def __init__(self, family: Kernel) -> None:
         self.kernel = kernels.overdispersed(family)
-        self.trust = 1.0 if family.constants else np.inf  # a fitted r has seen to rare lumps
+        self.trust = 1.0 if family.constants else np.inf  # a fitted r covers rare large counts
 
     def cells(self, means: Any, freedom: Any, optimism: Any) -> list[Any]:
         """The share of the excess that grows with the mean comes from regressing q on it.
@@ -206,14 +207,13 @@ class Overdispersed(Spread):
         share = np.clip(np.nan_to_num((covariance + _STILL / 2) / (moved + _STILL)), 0, 1)
         return [1 + (1 - share) * excess, np.nan_to_num(share * excess / level)]
 
-    def factor(self, point: Any) -> Any:
+    def factor(self, point: Point) -> Any:
         return point.spread[..., FACTOR] + point.spread[..., TAIL] * point[0]
 
-    def law(self, point: Any, n: np.ndarray) -> Law:
+    def law(self, point: Point, n: np.ndarray) -> Law:
         excess = np.maximum(self.variance(point) / point[0] - 1, 1e-9)
-        return count_laws.negative_binomial(
-            np.where(n == 0, 1, n * point[0] / excess), n * point[0]
-        )
+        mean = n * point[0]
+        return count_laws.negative_binomial(np.where(n == 0, 1, mean / excess), mean)
 
 
 class Clustered(Spread):
@@ -230,7 +230,7 @@ class Clustered(Spread):
         )
         return [factor, np.maximum((factor - 1) / np.maximum(size - factor, 0.1), _LIGHTEST**2)]
 
-    def law(self, point: Any, n: np.ndarray) -> Law:
+    def law(self, point: Point, n: np.ndarray) -> Law:
         p, rest = point.family.shown(point.cells), point.family.shown(point.rest)
-        size, n = (_like(x, p, point) for x in (1 / point.spread[..., TAIL], n))
+        size, n = (_per_component(x, p, point) for x in (1 / point.spread[..., TAIL], n))
         return count_laws.beta_binomial(n, size * p, size * rest)

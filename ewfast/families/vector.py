@@ -2,7 +2,7 @@
 
 from ..support import checks
 from .base import Family
-from .definition import Params
+from .point import Params
 
 
 class VectorFamily(Family):
@@ -12,11 +12,8 @@ class VectorFamily(Family):
     least, most = 2, 10_000
 
     def __init__(self, k: int | None = None) -> None:
-        self.k = (
-            k
-            if k is None
-            else checks.whole(k, f"{self.name}'s number of components", self.least, self.most)
-        )
+        name = f"{self.name}'s number of components"
+        self.k = None if k is None else checks.whole(k, name, self.least, self.most)
 
     @property
     def size(self) -> int:

@@ -9,8 +9,8 @@ from ewfast_kernels.families import spreads, von_mises
 from ..support import checks
 from .arrays import matrix, stacked
 from .base import Family
-from .definition import Params, Point
 from .laws import Law, normal, or_point, special, threaded
+from .point import Params, Point
 from .roots import where_tail_is
 from .spreads import Loosened, Spread
 
