@@ -4,9 +4,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from matplotlib import dates, ticker
 
-from .drawing import PLAIN, Axes, Figure, axes_for
+from .drawing import PLAIN, Axes, Figure, add_legend, axes_for, band_opacity, style_axes
 
 _NAMES = {"mase": "MASE", "rmsse": "RMSSE", "mae": "MAE", "rmse": "RMSE"}
 
@@ -28,12 +27,13 @@ def plot_scores(
         if both:
             axes[1].plot(*zip(*sorted(hits[name].items()), strict=True), ".-", color=f"C{k}")
     axes[0].set_ylabel(_NAMES.get(score, score.replace("_", " ")))
-    _finish(axes[0], "steps ahead" if along == "horizon" else along, places)
+    axes[0].set_xlabel("steps ahead" if along == "horizon" else along)
+    style_axes(axes[0], places)
     if both:
         (drawn["as promised"],) = axes[1].plot([0, 1], [0, 1], ":", color="0.5")
-        axes[1].set_ylabel("share of values at or below it")
-        _finish(axes[1], "quantile", np.zeros(1))
-    _legend(axes[-1], drawn)
+        axes[1].set(xlabel="quantile", ylabel="share of values at or below it")
+        style_axes(axes[1])
+    add_legend(axes[-1], drawn)
     return figure
 
 
@@ -50,28 +50,13 @@ def plot_forecasts(times: np.ndarray, name: str, charts: Sequence[Any], ax: Any)
             marker = "_" if times.shape[1] == 1 else ""
             drawn[model] = one.plot(times.T, mean.T, color=f"C{k}", marker=marker, zorder=3)[0]
         for level, (lower, upper) in bands.items():
-            style: Any = {"color": "C0", "alpha": 0.18 + 0.12 * sum(x > level for x in bands)}
+            style: Any = {"color": "C0", "alpha": band_opacity(bands, level)}
             for own in zip(times, lower, upper, strict=True):
                 band = one.vlines if times.shape[1] == 1 else one.fill_between
                 drawn[f"{level:g}% interval"] = band(*own, linewidth=8 * bool(marker), **style)
         one.set_title(title, loc="left", **PLAIN)
         one.set_ylabel("value")
-        _finish(one, name if one is axes[-1] else "", times)
-    _legend(axes[0], drawn)
+        style_axes(one, times)
+    axes[-1].set_xlabel(name, **PLAIN)
+    add_legend(axes[0], drawn)
     return figure
-
-
-def _finish(ax: Axes, label: str, places: np.ndarray) -> None:
-    ax.set_xlabel(label, **PLAIN)
-    ax.spines[["top", "right"]].set_visible(False)
-    if places.dtype.kind == "M":
-        locator = dates.AutoDateLocator()
-        ax.xaxis.set(major_locator=locator, major_formatter=dates.ConciseDateFormatter(locator))
-    elif places.dtype.kind == "i":
-        ax.xaxis.set_major_locator(ticker.MaxNLocator("auto", integer=True))
-
-
-def _legend(ax: Axes, entries: Mapping[str, Any]) -> None:
-    place: Any = {"loc": "upper left", "bbox_to_anchor": (1, 1), "frameon": False}
-    for text in ax.legend(entries.values(), list(entries), **place).get_texts():
-        text.set(**PLAIN)

@@ -1,6 +1,7 @@
 """Curves on axes."""
 
 import math
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -41,20 +42,46 @@ def use_log_scale(ax: Axes) -> None:
     ax.yaxis.set_major_formatter("{x:g}")
 
 
+def style_axes(ax: Axes, places: np.ndarray | None = None) -> None:
+    """With no frame above or on the right, and ticks that suit the horizontal `places`."""
+    ax.spines[["top", "right"]].set_visible(False)
+    kind = None if places is None else places.dtype.kind
+    if kind == "M":
+        locator = dates.AutoDateLocator()
+        ax.xaxis.set(major_locator=locator, major_formatter=dates.ConciseDateFormatter(locator))
+    elif kind == "i":
+        ax.xaxis.set_major_locator(ticker.MaxNLocator("auto", integer=True, steps=[1, 2, 5]))
+
+
+def add_legend(owner: Axes | Figure, entries: Mapping[str, Any], **place: Any) -> None:
+    """By default to the right of the axes."""
+    place = place or {"loc": "upper left", "bbox_to_anchor": (1, 1)}
+    for text in owner.legend(entries.values(), list(entries), frameon=False, **place).get_texts():
+        text.set(**PLAIN)
+
+
+def band_opacity(levels: Iterable[float], level: float) -> float:
+    """The narrowest band is the darkest, as it is in the legend."""
+    return min(0.18 + 0.12 * sum(other > level for other in levels), 0.6)
+
+
+def _merged(charts: list[Chart]) -> Chart:
+    """For one axes, where each curve is named after its chart."""
+
+    def name(chart: Chart, curve: Curve) -> str:
+        if len(chart.curves) == 1:
+            return f"{chart.title} {chart.label}".strip()
+        return f"{chart.title}: {curve.name}"
+
+    curves = [curve._replace(name=name(x, curve)) for x in charts for curve in x.curves]
+    marks, units = [mark for x in charts for mark in x.marks], {x.unit for x in charts}
+    return Chart("", curves, marks=marks, unit=units.pop() if len(units) == 1 else "")
+
+
 def figure_of(charts: list[Chart], ax: Any, batch: Batch, first: int | None, ahead: bool) -> Figure:
     """`first` is how many series are drawn, if the user chose none."""
     if isinstance(ax, Axes) and len(charts) > 1:
-        together = [
-            c._replace(
-                name=f"{x.title} {x.label}".strip()
-                if len(x.curves) == 1
-                else f"{x.title}: {c.name}"
-            )
-            for x in charts
-            for c in x.curves
-        ]
-        marks, units = [mark for x in charts for mark in x.marks], {x.unit for x in charts}
-        charts = [Chart("", together, marks=marks, unit=units.pop() if len(units) == 1 else "")]
+        charts = [_merged(charts)]
     figure, axes = axes_for(ax, len(charts), 1, (9, 3.6 if len(charts) == 1 else 2))
     names = list(dict.fromkeys(name for chart in charts for name, *_ in chart.marks))
     explained: list[str] = []
@@ -67,20 +94,12 @@ def figure_of(charts: list[Chart], ax: Any, batch: Batch, first: int | None, ahe
             (entries[mark],) = one.plot(times, values, linestyle="", color="C3", zorder=4, **style)
         one.set_title(chart.title, loc="left", **PLAIN)
         one.set_ylabel(chart.label or chart.unit or "value", **PLAIN)
-        one.spines[["top", "right"]].set_visible(False)
-        kind = chart.curves[0].times.dtype.kind
+        style_axes(one, None if chart.ticks else chart.curves[0].times)
         if chart.ticks:
             one.set_xticks(list(chart.ticks), list(chart.ticks.values()), **PLAIN)
-        elif kind == "M":
-            locator = dates.AutoDateLocator()
-            one.xaxis.set(
-                major_locator=locator, major_formatter=dates.ConciseDateFormatter(locator)
-            )
-        elif kind == "i":
-            one.xaxis.set_major_locator(ticker.MaxNLocator("auto", integer=True, steps=[1, 2, 5]))
         if not explained or (len(entries) > 1 and list(entries) != explained):
             explained = list(entries)
-            _legend(one, entries)
+            add_legend(one, entries)
     timed = [one for chart, one in zip(charts, axes, strict=True) if not chart.ticks]
     for one in timed[-1:]:
         one.set_xlabel(_time_label(batch, charts[axes.index(one)], ahead), **PLAIN)
@@ -92,13 +111,8 @@ def figure_of(charts: list[Chart], ax: Any, batch: Batch, first: int | None, ahe
 def _time_label(batch: Batch, chart: Chart, ahead: bool) -> str:
     calendar = batch.calendar
     if calendar is None:
-        return (
-            "time"
-            if chart.curves[0].times.dtype.kind in "fM"
-            else "steps ahead"
-            if ahead
-            else "step"
-        )
+        steps = "steps ahead" if ahead else "step"
+        return "time" if chart.curves[0].times.dtype.kind in "fM" else steps
     name = "date" if calendar.wall.dtype.kind == "M" else "time"
     name = name if calendar.name in (None, "ds") else str(calendar.name)
     return f"{name} in seconds" if calendar.times.dtype.kind == "m" else name
@@ -111,7 +125,7 @@ def _draw_curves(ax: Axes, curves: list[Curve], ahead: bool) -> dict[str, Any]:
     elif isinstance(formatter := ax.yaxis.get_major_formatter(), ticker.ScalarFormatter):
         formatter.set_useOffset(False)  # so that ticks read in the data's units
     drawn = [_draw(ax, curve, f"C{k}", len(curves) == 1, ahead) for k, curve in enumerate(curves)]
-    if note := _lack(curves):
+    if note := _note_if_empty(curves):
         ax.text(0.5, 0.75, note, transform=ax.transAxes, ha="center", color="0.35")
         if not np.isfinite(ax.dataLim.intervaly).all():
             ax.set_yticks([], minor=False)
@@ -122,12 +136,14 @@ def _draw_curves(ax: Axes, curves: list[Curve], ahead: bool) -> dict[str, Any]:
     entries = {x.name: own[_name_of(x, ahead)] for x, own in zip(curves, drawn, strict=True)}
     first = curves[0]._replace(name="mean" if curves[0].picture != "tail" else "median")
     return entries | {
-        _band_name(first, level, ahead): Patch(color="0.35", alpha=_opacity(first, level), lw=0)
+        _band_name(first, level, ahead): Patch(
+            color="0.35", alpha=band_opacity(first.bands, level), lw=0
+        )
         for level in first.bands
     }
 
 
-def _lack(curves: list[Curve]) -> str:
+def _note_if_empty(curves: list[Curve]) -> str:
     """What to say on axes that would otherwise look broken."""
     if any(np.isfinite(curve.data).any() for curve in curves):
         return ""
@@ -145,19 +161,6 @@ def _name_of(curve: Curve, ahead: bool) -> str:
 def _band_name(curve: Curve, level: float, ahead: bool) -> str:
     what = _name_of(curve, ahead).removeprefix("± ")
     return f"{level:g}% prediction interval" if ahead else f"{level:g}% band for the {what}"
-
-
-def _opacity(curve: Curve, level: float) -> float:
-    """The narrowest band is the darkest, as it is in the legend."""
-    return min(0.18 + 0.12 * sum(other > level for other in curve.bands), 0.6)
-
-
-def _legend(ax: Axes, entries: dict[str, Any]) -> None:
-    legend = ax.legend(
-        entries.values(), entries, loc="upper left", bbox_to_anchor=(1, 1), frameon=False
-    )
-    for text in legend.get_texts():
-        text.set(**PLAIN)
 
 
 def _draw(ax: Axes, curve: Curve, colour: str, alone: bool, ahead: bool) -> dict[str, Any]:
@@ -191,7 +194,7 @@ def _draw(ax: Axes, curve: Curve, colour: str, alone: bool, ahead: bool) -> dict
             times, path, color=colour, linewidth=1.4, marker="o" if len(path) == 1 else "", zorder=3
         )
         for at, level in enumerate(curve.bands):
-            style: Any = {"color": colour, "alpha": _opacity(curve, level)}
+            style: Any = {"color": colour, "alpha": band_opacity(curve.bands, level)}
             low, high = ends[2 * at : 2 * at + 2]
             drawn[_band_name(curve, level, ahead)] = (
                 ax.vlines(times, low, high, linewidth=8, **style)
@@ -199,11 +202,11 @@ def _draw(ax: Axes, curve: Curve, colour: str, alone: bool, ahead: bool) -> dict
                 else ax.fill_between(times, low, high, linewidth=0, **style)
             )
     if not ahead:
-        _rein_in_bands(ax, before, np.concatenate([data, *(rows[0] for rows in copies)]))
+        _limit_scale(ax, before, np.concatenate([data, *(rows[0] for rows in copies)]))
     return drawn
 
 
-def _rein_in_bands(ax: Axes, before: np.ndarray, shown: np.ndarray) -> None:
+def _limit_scale(ax: Axes, before: np.ndarray, shown: np.ndarray) -> None:
     """The first steps' band can be far wider than all else, and is not allowed to set the scale."""
     scale = ax.yaxis.get_transform()  # which may be the logarithm
     if len(seen := scale.transform(shown[np.isfinite(shown)])) and (span := np.ptp(seen)) > 0:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from .drawing import PLAIN, Axes, Figure, axes_for, use_log_scale
+from .drawing import PLAIN, Axes, Figure, add_legend, axes_for, style_axes, use_log_scale
 
 Columns = Mapping[str, np.ndarray]  # those of a study's summary
 
@@ -33,10 +33,8 @@ def plot_precision(tables: Mapping[str, Columns], level: float, ax: Any) -> Figu
     references |= dict.fromkeys(["coverage", "interval_coverage"], level / 100)
     entries: dict[str, Any] = {}
     for (measure, parameter), one in zip(charts, axes, strict=True):
-        table = {
-            name: x[tables[measure]["parameter"] == parameter]
-            for name, x in tables[measure].items()
-        }
+        rows = tables[measure]["parameter"] == parameter
+        table = {name: column[rows] for name, column in tables[measure].items()}
         entries |= _draw(one, table, measure, methods)
         if measure in references:
             one.axhline(references[measure], color="0.5", linewidth=0.8)
@@ -45,16 +43,13 @@ def plot_precision(tables: Mapping[str, Columns], level: float, ax: Any) -> Figu
         one.minorticks_off()
         one.set_ylabel(_LABELS.get(measure, measure))
         one.set_title(parameter, loc="left", **PLAIN)
-        one.spines[["top", "right"]].set_visible(False)
+        style_axes(one)
     if ax is None:
         columns = max(min(int(9 * figure.get_figwidth() / (max(map(len, entries)) + 6)), 6), 1)
-        place: Any = {"loc": "outside lower center", "ncols": columns}
         figure.set_figheight(figure.get_figheight() + 0.22 * (len(entries) // columns))
-        legend = figure.legend(entries.values(), entries, frameon=False, **place)
+        add_legend(figure, entries, loc="outside lower center", ncols=columns)
     else:
-        legend = axes[0].legend(entries.values(), entries, frameon=False)
-    for text in legend.get_texts():
-        text.set(**PLAIN)
+        add_legend(axes[0], entries, loc="best")
     return figure
 
 
@@ -71,10 +66,8 @@ def _draw(ax: Axes, table: Columns, measure: str, methods: list[str]) -> dict[st
         places = table["length"]
         ax.set(xscale="log", xlabel="length")
         ax.set_xticks(lengths, [f"{length:,}" for length in lengths])
-    lines, drawn = (
-        list(dict.fromkeys(zip(model.tolist(), table["method"].tolist(), strict=True))),
-        {},
-    )
+    lines = list(dict.fromkeys(zip(model.tolist(), table["method"].tolist(), strict=True)))
+    drawn = {}
     errors = 2 * table.get(f"{measure}_se", np.zeros(len(model)))
     for at, (name, method) in enumerate(lines):
         rows = np.flatnonzero((model == name) & (table["method"] == method))
