@@ -13,9 +13,9 @@ import ewfast as ew
 from .. import panels
 from ..data import spread
 from ..harness import Contest, Fact, Faster, Peer, Shape, isolated, row
+from ..harness.scaling import MB, peak_bytes, tenth_of
 from ..isolated.quantiles import DECILES
 from .ets import Competition
-from .scale import MB, peak_bytes, tenth_of
 
 N_RANKED = 400  # paths among which a value is ranked
 SCORE = (
@@ -160,9 +160,8 @@ def trends_and_seasons() -> Contest:
 
     def scores(*family: Any, **options: Any) -> tuple[float, float]:
         ahead = ew.fit(dated, *family, progress=False, **options).forecast(len(m3.future))
-        return m3.mase(ahead.mean.to_numpy()), quantile_loss(
-            deciles_of(ahead)[None], m3.future[None]
-        )
+        loss = quantile_loss(deciles_of(ahead)[None], m3.future[None])
+        return m3.mase(ahead.mean.to_numpy()), loss
 
     def facts(results: Any) -> list[Fact]:
         pairs = zip(results["ewfast"], scores("ets", period=12, model="combine"), strict=True)
@@ -218,7 +217,7 @@ def daily_sales(shape: Shape) -> Any:
 @row("automatic/memory", (1913, 30_490))
 def memory(shape: Shape) -> Contest:
     y = daily_sales(shape)
-    tenth = y.iloc[:, : tenth_of(shape[1], "series")].copy()
+    tenth = y.iloc[:, : tenth_of(shape, "series")[1]].copy()
 
     def seconds(y: Any) -> float:
         start = time.perf_counter()

@@ -8,7 +8,7 @@ from numba.core import event
 import ewfast as ew
 
 from ..harness import Contest, Fact, Faster, Peer, Shape, agree, row, yardstick
-from .scale import MB, peak_bytes
+from ..harness.scaling import MB, peak_bytes
 
 FAMILY = "multivariate_gaussian"
 MODEL = ew.Model(FAMILY, discount=0.99)

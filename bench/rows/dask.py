@@ -15,9 +15,9 @@ import ewfast as ew
 from ..data import DISCOUNT
 from ..families import CASES
 from ..harness import CORES, AtMost, Contest, Fact, Peer, Shape, agree, row, skip
+from ..harness.scaling import MB
 
 CHUNK_VALUES = 12_500_000
-MB = 1e6
 WORKER_LIMIT = 1000 * MB
 _CHECKED = 16  # series that are compared with the call in memory
 _CUTS = {"series": 1, "time": 4}  # the chunks into which each series is cut
@@ -80,7 +80,7 @@ def fit_row(shape: Shape, pool: str) -> Iterator[Contest]:
         yield Contest(lambda: held(ew.fit(lazy, "poisson", pool=pool).loglik), [peer])
 
 
-def peak_bytes() -> int:
+def peak_resident_bytes() -> int:
     """The most memory that this process has had resident, mapped files included."""
     status = dict(line.split(":") for line in Path("/proc/self/status").read_text().splitlines())
     return 1024 * int(status["VmHWM"].split()[0])
@@ -103,7 +103,7 @@ def disk_row(shape: Shape, cuts: int) -> Iterator[Contest]:
         def facts(_: Any) -> list[Fact]:
             start = time.perf_counter()
             smooth(shape[0])
-            taken, peak = time.perf_counter() - start, max(client.run(peak_bytes).values())
+            taken, peak = time.perf_counter() - start, max(client.run(peak_resident_bytes).values())
             y, mean = (np.load(path, mmap_mode="r")[:, -_CHECKED:] for path in (source, target))
             agree(mean, model.smooth(y).mean)
             return [

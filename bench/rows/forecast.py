@@ -14,7 +14,7 @@ from ewfast.results.forecast import DEFAULT_PATHS
 from ..data import counts
 from ..families import CASES
 from ..harness import AtMost, Contest, Fact, Faster, Peer, Shape, agree, row, yardstick
-from .scale import MB, a_tenth, peak_bytes, tenth_of
+from ..harness.scaling import MB, a_tenth, peak_bytes, tenth_of
 
 HORIZON, CHANCES = 28, (0.025, 0.1, 0.9, 0.975)
 CHECKED, MANY_PATHS, N_GROUPS = 40, 100_000, 10
@@ -94,11 +94,7 @@ VERBS: dict[str, Callable[[Any, int], Any]] = {
 
 def linear(shape: Shape, verb: str, more: str) -> Contest:
     """The shape is that of the forecast."""
-    smaller = (
-        (tenth_of(shape[0], more), shape[1])
-        if more == "steps"
-        else (shape[0], tenth_of(shape[1], more))
-    )
+    smaller = tenth_of(shape, more)
 
     def call(horizon: int, count: int) -> Callable[[], Any]:
         fit = ew.fit(counts((300, count)), "poisson")

@@ -8,17 +8,16 @@ import ewfast as ew
 
 from .. import panels
 from ..harness import Contest, Fact, Shape, agree, row
+from ..harness.scaling import a_tenth, tenth_of
 from .accuracy import daily_sales
-from .scale import a_tenth, tenth_of
 
 RULES = "naive", "seasonal_naive", "moving_mean"
 
 
 def backtest(shape: Shape, more: str) -> Contest:
     y = daily_sales(shape)
-    part = (
-        y[-tenth_of(shape[0], more) :] if more == "steps" else y.iloc[:, : tenth_of(shape[1], more)]
-    )
+    n_steps, n_series = tenth_of(shape, more)
+    part = y.iloc[-n_steps:, :n_series]
 
     def naive_errors(y: Any) -> np.ndarray:
         result = ew.backtest(y, origins=2, horizon=28, rivals=RULES, progress=False)
@@ -36,10 +35,8 @@ def backtest(shape: Shape, more: str) -> Contest:
 def alarms(shape: Shape, more: str) -> Contest:
     """The shape is that of the new data, which follow 200 days."""
     y = daily_sales((200 + shape[0], shape[1]))
-    if more == "steps":
-        part = y[: 200 + tenth_of(shape[0], more)]
-    else:
-        part = y.iloc[:, : tenth_of(shape[1], more)]
+    n_steps, n_series = tenth_of(shape, more)
+    part = y.iloc[: 200 + n_steps, :n_series]
     fit, fit_of_part = (ew.fit(own[:200], progress=False) for own in (y, part))
 
     def check(whole: Any, tenth: Any) -> None:

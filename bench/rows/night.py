@@ -10,7 +10,8 @@ import pandas as pd
 
 import ewfast as ew
 
-from ..harness import AtMost, Contest, Faster, Peer, Shape, agree, row, skip, yardstick
+from ..harness import Contest, Faster, Peer, Shape, agree, row, yardstick
+from ..harness.scaling import a_tenth, tenth_of
 
 KINDS: dict[str, dict[str, Any]] = {
     "chosen": {},
@@ -81,18 +82,16 @@ def against_fitting(shape: Shape, kind: str) -> Iterator[Contest]:
 
 def growth(shape: Shape, kind: str, more: str) -> Iterator[Contest]:
     """The shape is that of the update, which follows 300 days."""
-    if shape[more == "series"] % 10:
-        skip(f"the number of {more} must be a multiple of 10")
+    n_steps, n_series = tenth_of(shape, more)
     y = sales((300 + shape[0], shape[1]))
-    part = y.iloc[:, : shape[1] // 10] if more == "series" else y[: 300 + shape[0] // 10]
+    part = y.iloc[: 300 + n_steps, :n_series]
     with tempfile.TemporaryDirectory() as folder:
         whole, tenth = (Night(folder, x[:300], x[300:], kind) for x in (y, part))
 
         def check(ours: int, theirs: int) -> None:
             agree([ours, theirs], [len(y), len(part)])
 
-        peer = Peer("ewfast", tenth, AtMost(11), check=check, label="a tenth of the data")
-        yield Contest(whole, [peer], note=NOTE, max_rounds=7)
+        yield Contest(whole, [a_tenth(tenth, check)], note=NOTE, max_rounds=7)
 
 
 for kind in KINDS:

@@ -1,6 +1,5 @@
 """The rules of scale: memory beyond input and output, and the time for ten times the data."""
 
-import tracemalloc
 from collections.abc import Callable
 from itertools import product
 from typing import Any
@@ -11,9 +10,9 @@ import ewfast as ew
 
 from ..data import counts, spread
 from ..families import CASES
-from ..harness import AtMost, Contest, Fact, Peer, Shape, agree, row, skip
+from ..harness import Contest, Fact, Shape, agree, row, skip
+from ..harness.scaling import MB, a_tenth, peak_bytes, tenth_of
 
-MB = 1e6
 PER_THREAD = 2 * MB
 PER_SERIES = 128
 PER_FIT_THREAD, PER_FIT_STEP, PER_FIT_SERIES = 16 * MB, 1000, 900
@@ -26,34 +25,14 @@ FIT_NOTE = (
 FORGOTTEN = 500
 
 
-def peak_bytes(call: Callable[[], Any]) -> int:
-    """The most that a call holds at once, through Python, NumPy and Numba. Stacks are not seen."""
-    tracemalloc.start()
-    try:
-        call()
-        return tracemalloc.get_traced_memory()[1]
-    finally:
-        tracemalloc.stop()
-
-
-def a_tenth(call: Callable[[], Any], check: Callable[[Any, Any], None]) -> Peer:
-    return Peer("ewfast", call, AtMost(11), check=check, label="a tenth of the data")
-
-
 def same_start(whole: np.ndarray, tenth: np.ndarray) -> None:
     agree(whole[: len(tenth)], tenth, rtol=1e-6)
 
 
-def tenth_of(count: int, what: str) -> int:
-    if count % 10:
-        skip(f"the number of {what} must be a multiple of 10")
-    return count // 10
-
-
 def estimator(shape: Shape, method: str, more: str, order: Any) -> Contest:
     y, estimate = counts(shape, order=order), getattr(CASES["poisson"].model, method)
-    part = y[: tenth_of(shape[0], more)] if more == "steps" else y[:, : tenth_of(shape[1], more)]
-    part = part.copy(order)
+    n_steps, n_series = tenth_of(shape, more)
+    part = y[:n_steps, :n_series].copy(order)
     shared = len(part) - FORGOTTEN * (method == "smooth" and more == "steps")
     if shared < 1:
         skip(f"this needs more than {10 * FORGOTTEN} steps")
@@ -87,43 +66,38 @@ for method, (more, order, shape) in product(["filter", "predict", "smooth"], GRO
     row(f"scale/{method}/{more}/{order}", shape, method=method, more=more, order=order)(estimator)
 
 
-def fit_allowance(shape: Shape) -> float:
-    """In MB: the results, and a block of whole series for each thread."""
+def fitting(shape: Shape, whole: Callable[[], Any], tenth: Callable[[], Any]) -> Contest:
+    """It may hold the results, and a block of whole series for each thread."""
     per_thread = PER_FIT_THREAD + PER_FIT_STEP * shape[0]
-    return (per_thread * ew.get_num_threads() + PER_FIT_SERIES * shape[1]) / MB
+    allowed = per_thread * ew.get_num_threads() + PER_FIT_SERIES * shape[1]
+
+    def facts(_: Any) -> list[Fact]:
+        return [Fact("extra memory", peak_bytes(whole) / MB, "MB", at_most=allowed / MB)]
+
+    return Contest(whole, [a_tenth(tenth, same_start)], facts=facts, note=FIT_NOTE)
 
 
 @row("scale/fit", (2000, 10_000))
 def fit(shape: Shape) -> Contest:
     y = CASES["poisson"].simulate(shape)
-    part = y[:, : tenth_of(shape[1], "series")].copy()
+    part = y[:, : tenth_of(shape, "series")[1]].copy()
 
     def discounts(y: np.ndarray) -> np.ndarray:
         return ew.fit(y, "poisson", progress=False).model.discount
 
-    def facts(_: Any) -> list[Fact]:
-        peak = peak_bytes(lambda: discounts(y)) / MB
-        return [Fact("extra memory", peak, "MB", at_most=fit_allowance(shape))]
-
-    tenth = a_tenth(lambda: discounts(part), same_start)
-    return Contest(lambda: discounts(y), [tenth], facts=facts, note=FIT_NOTE)
+    return fitting(shape, lambda: discounts(y), lambda: discounts(part))
 
 
 @row("scale/monte_carlo", (2000, 10_000))
 def monte_carlo(shape: Shape) -> Contest:
     (n_steps, many), model = shape, CASES["gaussian_variance"].model
-    few = tenth_of(many, "replications")
+    few = tenth_of(shape, "replications")[1]
 
     def discounts(replications: int) -> np.ndarray:
         study = ew.monte_carlo(model, n_steps, replications, seed=0, progress=False)
         return study.estimates[n_steps]["discount"]
 
-    def facts(_: Any) -> list[Fact]:
-        peak = peak_bytes(lambda: discounts(many)) / MB
-        return [Fact("extra memory", peak, "MB", at_most=fit_allowance(shape))]
-
-    tenth = a_tenth(lambda: discounts(few), same_start)
-    return Contest(lambda: discounts(many), [tenth], facts=facts, note=FIT_NOTE)
+    return fitting(shape, lambda: discounts(many), lambda: discounts(few))
 
 
 @row("scale/outliers", (20_000, 20))
@@ -131,7 +105,7 @@ def outliers(shape: Shape) -> Contest:
     """Counts with a lognormal rate have outliers under `poisson`: more, the longer they run."""
     rng = np.random.default_rng(0)
     y = rng.poisson(5 * rng.lognormal(size=shape)).astype(float)
-    part = y[: tenth_of(shape[0], "steps")].copy()
+    part = y[: tenth_of(shape, "steps")[0]].copy()
     model = ew.Model("poisson", discount=0.9, data_weight=0.6, anchor=y.mean())
 
     def check(whole: np.ndarray, tenth: np.ndarray) -> None:
