@@ -16,9 +16,8 @@ LEAD_TIME, SERVICE = 7, 0.95  # days, and the chance that stock lasts through th
 days = pd.date_range("2025-01-01", periods=200, name="day")
 parts = pd.Index([f"P{number:03}" for number in range(300)], name="part")
 rates = np.random.default_rng(0).gamma(2, 0.5, len(parts)) + 0.1
-demand = ew.Model("poisson", discount=0.9, data_weight=0.8, anchor=rates).simulate(
-    len(days), seed=0
-)
+truth = ew.Model("poisson", discount=0.9, data_weight=0.8, anchor=rates)
+demand = truth.simulate(len(days), seed=0)
 sales = pd.DataFrame(demand, days, parts).stack().rename("units").reset_index().query("units > 0")
 
 

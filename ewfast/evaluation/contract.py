@@ -16,8 +16,8 @@ from ..fitting.fit import fit
 from ..model.model import Model
 
 _DRAWS = 40_000
-_ERRORS = 6  # standard errors by which an average of draws may miss
-_TRIALS = 12.0
+_MOST_ERRORS = 6  # standard errors by which an average of draws may miss
+_TRIALS = 12.0  # in each draw of a binomial or a multinomial
 _GUESSES = 3.0, 0.3, 8.0, -2.0  # for each parameter, until they name a member
 
 
@@ -61,7 +61,7 @@ def _close(found: Any, expected: Any, tolerance: float = 1e-6) -> bool:
 
 def _averages_to(draws: np.ndarray, expected: Any) -> bool:
     """Whether the mean over the first axis is within chance of `expected`."""
-    margin = _ERRORS * draws.std(axis=0) / np.sqrt(len(draws)) + 1e-9 * abs(draws).mean(axis=0)
+    margin = _MOST_ERRORS * draws.std(axis=0) / np.sqrt(len(draws)) + 1e-9 * abs(draws).mean(axis=0)
     return bool((abs(draws.mean(axis=0) - expected) <= margin).all())
 
 
@@ -146,10 +146,8 @@ class _Member:
 
     def _exponent(self) -> bool:
         """Two members' log densities differ by Δθ·h − n·Δψ, and the ratio averages to 1."""
-        family, near = (
-            self.family,
-            self.family.from_moments(self.family.shown(self.h[:500].mean(0))),
-        )
+        family = self.family
+        near = family.from_moments(family.shown(self.h[:500].mean(0)))
         own, other = (
             family.log_density(self.y, **self.sizes, **x) for x in (self.point.params, near)
         )

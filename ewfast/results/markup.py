@@ -6,9 +6,8 @@ from html import escape
 from itertools import groupby
 
 Rows = Sequence[Sequence[str]]  # the first holds the names
-Headings = Mapping[
-    str, tuple[str, str]
-]  # a column's name in two lines, of which the first is shared
+# A column's name in two lines, of which the first may span its neighbours.
+Headings = Mapping[str, tuple[str, str]]
 
 # An underscore between two letters or digits is plain text in Markdown.
 _MARKDOWN = re.compile(r"[\\`*\[\]<>|&~$#!]|(?<![^\W_])_|_(?![^\W_])")

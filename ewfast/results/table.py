@@ -1,6 +1,6 @@
 """A small table that prints without any DataFrame library."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -54,15 +54,19 @@ class Table:
         """As a LaTeX `tabular` for the package booktabs, with numbers as in `to_markdown`."""
         return markup.latex(*self._as_text(decimals), self.title, self.footer, self.headings)
 
+    @property
+    def _numeric(self) -> list[bool]:
+        return [column.dtype.kind in "iuf" for column in self.columns.values()]
+
     def _as_text(self, decimals: int | None) -> tuple[markup.Rows, list[bool]]:
         """The names and all rows, and which columns hold numbers."""
-        fixed = (
-            _text if decimals is None else f"{{:z.{checks.whole(decimals, 'decimals')}f}}".format
-        )
+        fixed: Callable[[Any], str] = _text
+        if decimals is not None:
+            fixed = f"{{:z.{checks.whole(decimals, 'decimals')}f}}".format
         columns = self.columns.values()
         texts = (map(fixed if x.dtype.kind == "f" else str, x) for x in columns)
         rows = [list(map(str, self.columns)), *zip(*texts, strict=True)]
-        return rows, [x.dtype.kind in "iuf" for x in columns]
+        return rows, self._numeric
 
     def _printed(self) -> list[list[str]]:
         """The names, and the rows that are printed."""
@@ -76,8 +80,7 @@ class Table:
         return grid
 
     def _repr_html_(self) -> str:
-        numeric = [x.dtype.kind in "iuf" for x in self.columns.values()]
-        return markup.html(self._printed(), numeric, self.title, self.footer)
+        return markup.html(self._printed(), self._numeric, self.title, self.footer)
 
     def __repr__(self) -> str:
         grid: Any = self._printed()

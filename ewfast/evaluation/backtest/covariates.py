@@ -17,9 +17,9 @@ def planned_values(
     past = dense[window.start : window.origin]
     ahead = timeline.ahead(by_period if is_shared else dense, window)
     if levels is None:
-        spare = np.nan_to_num(np.where(np.isnan(usual := average(past)), average(ahead), usual))
-        return Variable(np.where(np.isnan(ahead) & ~judged, spare, ahead))
-    # Of an event that first comes after the origin, a fit knows no more than of no event.
+        stand_in = np.nan_to_num(np.where(np.isnan(usual := average(past)), average(ahead), usual))
+        return Variable(np.where(np.isnan(ahead) & ~judged, stand_in, ahead))
+    # A fit has no effect for an event that first comes after the origin, so it counts as none.
     ahead = np.nan_to_num(ahead, nan=ABSENT).astype(np.int32)
-    is_idle = np.where(ahead == ABSENT, ~judged, ~np.isin(ahead, np.unique(past)))
-    return Variable(np.where(is_idle, NO_EVENT, ahead), levels)
+    has_no_event = np.where(ahead == ABSENT, ~judged, ~np.isin(ahead, np.unique(past)))
+    return Variable(np.where(has_no_event, NO_EVENT, ahead), levels)

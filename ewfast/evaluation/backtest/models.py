@@ -1,7 +1,6 @@
 """The models that a backtest compares: fits, textbook rules and users' functions."""
 
 import copy
-import math
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple, Protocol
@@ -56,14 +55,14 @@ class Trial(NamedTuple):
     fit: Fit[Any] | None = None
 
 
-class Model(Protocol):
+class Forecaster(Protocol):
     by_period: bool  # whether it counts the periods that have no row
 
     def trial(self, timeline: Timeline, window: Window, asked: Question) -> Trial: ...
 
 
-def _came(values: np.ndarray, asked: Question) -> np.ndarray:
-    """A total is unknown from its first missing step on."""
+def _as_judged(values: np.ndarray, asked: Question) -> np.ndarray:
+    """The values, or their running totals, which are unknown from the first missing step on."""
     return values.cumsum(axis=0) if asked.cumulative else values
 
 
@@ -82,7 +81,7 @@ class Fitted:
             self.family, self.has_totals = data.family, data.family.has_totals
             sizes = {name: data.times if name == "times" else data.arrays[name] for name in sizes}
         self.dense = {name: batch.dense(x) for name, x in (batch.implied() | sizes).items()}
-        if "times" in self.dense:  # padding is tied to the time before it, or to the earliest
+        if "times" in self.dense:  # padding takes the time before it, or else the earliest
             times = self.dense["times"]
             self.dense["times"] = np.fmax(np.fmax.accumulate(times), np.fmin.reduce(times, None))
         is_seasonal = bool(listed(self.options.get("period")))
@@ -108,8 +107,8 @@ class Fitted:
                 law.mean(),
                 bounds,
                 quantiles,
-                _came(shown, asked),
-                _came(outcome, asked),
+                _as_judged(shown, asked),
+                _as_judged(outcome, asked),
                 None if asked.cumulative else log_score,
                 # A copy lacks the data, which in a long table would be held once for each origin.
                 fitted if past.grid.offsets is None else copy.copy(fitted),
@@ -159,21 +158,20 @@ class Rule:
             self.rule = partial(rules.moving_mean, window=window)
 
     def trial(self, timeline: Timeline, window: Window, asked: Question) -> Trial:
-        actual = _came(timeline.ahead(timeline.values, window)[..., 0], asked)
-        past = timeline.values[window.start : window.origin]
-        past, (steps, ahead) = past.reshape(len(past), -1), self._steps(timeline, window)
+        actual = _as_judged(timeline.ahead(timeline.values, window)[..., 0], asked)
+        past, (steps, ahead) = timeline.past(window), self._steps(timeline, window)
         chances = [*asked.ends, *asked.chances]
         found = np.empty((1 + len(chances), len(ahead), past.shape[1]))
         for series, block in rules.blocks(past):
-            spread = np.full((steps.max() + 1, block.shape[1]), np.nan)
-            spread[steps] = block
-            mean, variance = self.rule(spread, ahead, cumulative=asked.cumulative)
+            by_step = np.full((steps.max() + 1, block.shape[1]), np.nan)
+            by_step[steps] = block
+            mean, variance = self.rule(by_step, ahead, cumulative=asked.cumulative)
             found[0, :, series] = mean
             found[1:, :, series] = rules.quantiles(block, mean, variance, chances)
         return _trial_of(found.reshape(-1, *actual.shape), actual, asked)
 
     def _steps(self, timeline: Timeline, window: Window) -> tuple[np.ndarray, np.ndarray]:
-        """Those of the past rows from the first, and those ahead from the one after the last."""
+        """The past rows' steps, counted from the first, and those ahead, from the next one."""
         calendar, rows = timeline.batch.calendar, window.rows
         if not (self.by_period and calendar):
             return np.arange(window.origin - window.start), np.arange(len(rows))
@@ -207,7 +205,7 @@ class Function:
         self.name, self.function = name, function
 
     def trial(self, timeline: Timeline, window: Window, asked: Question) -> Trial:
-        actual = _came(timeline.ahead(timeline.values, window)[..., 0], asked)
+        actual = _as_judged(timeline.ahead(timeline.values, window)[..., 0], asked)
         past = timeline.batch.steps(window.origin, window.start)
         past = past.replaced(values=past.values.copy())  # the function may write in its data
         history = past.wrap(past.values[..., 0]) if past.grid.offsets is None else Panel(past)
@@ -227,13 +225,13 @@ class Function:
         return _trial_of(found, actual, asked)
 
 
-def read_rivals(rivals: Any, batch: Batch, main: Fitted, horizon: int) -> dict[str, Model]:
+def read_rivals(rivals: Any, batch: Batch, main: Fitted, horizon: int) -> dict[str, Forecaster]:
     if not isinstance(rivals, Mapping):
         names: Sequence[Any] = [rivals] if isinstance(rivals, str) else rivals or ()
         if not (isinstance(names, Sequence) and all(isinstance(name, str) for name in names)):
             raise TypeError("rivals must be names such as 'naive', or a dict of rivals by name")
         rivals = {name: name for name in names}
-    models: dict[str, Model] = {}
+    models: dict[str, Forecaster] = {}
     for name, rival in rivals.items():
         if not isinstance(name, str):
             raise TypeError(f"a rival's name must be text, not {name!r}")
@@ -271,11 +269,5 @@ def kind_of(family: Any) -> str:
     if not _is_family(family):
         return "numbers"
     own = family_of(family)
-    special = {"angle": "angles", "share": "labels"}
-    return "vectors" if own.is_vector else special.get(own.picture, "numbers")
-
-
-def scales_at(timeline: Timeline, window: Window, lag: int) -> np.ndarray:
-    """`rules.scales` of what a fit at this origin sees."""
-    past = timeline.values[window.start : window.origin]
-    return rules.scales(past.reshape(len(past), math.prod(past.shape[1:])), lag)
+    kinds = {"angle": "angles", "share": "labels"}
+    return "vectors" if own.is_vector else kinds.get(own.picture, "numbers")

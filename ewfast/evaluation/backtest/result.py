@@ -1,93 +1,26 @@
 """Forecasts beside what happened, and their scores."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 from importlib import import_module
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from ...data import Batch
 from ...plots.curves import chosen_series, plottable, title_of
-from ...results.fit import Fit
 from ...results.table import Table
 from ...support import checks
 from ...support.types import Frame
-from .models import Question, Trial
+from .models import Trial
+from .records import Record, Setup, record_of
 from .rules import average
-from .windows import Window
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 AXES = "origin", "horizon", "series"
 By = str | Sequence[str] | None
-
-
-class Design:
-    """What the models of a backtest share."""
-
-    def __init__(
-        self, batch: Batch, windows: list[Window], asked: Question, levels: Any, scales: Any
-    ) -> None:
-        """`scales` are those of MASE and of RMSSE by origin and series, if the data have any."""
-        self.batch, self.asked, self.levels = batch.without_values(), asked, levels
-        self.origins = [window.origin for window in windows]
-        self.rows = _stacked((window.rows for window in windows), asked.horizon, int, -1)
-        self.shape = *self.rows.shape, math.prod(batch.grid.shape)
-        steps = np.arange(1, asked.horizon + 1)[:, None] if asked.cumulative else 1
-        self.scales = None if scales is None else (scales[:, :, None] * steps)[..., None]
-
-    def flat(self, array: np.ndarray) -> np.ndarray:
-        """With one axis of series and one of components."""
-        return array.reshape(*self.shape, -1)
-
-
-class Record(NamedTuple):
-    """One model's trials as arrays."""
-
-    actual: np.ndarray
-    mean: np.ndarray
-    error: np.ndarray
-    log_score: np.ndarray
-    bounds: list[np.ndarray]
-    quantiles: list[np.ndarray]
-    fits: list[Fit[Any]]
-
-
-def _stacked(parts: Iterable[Any], length: int, dtype: Any, fill: float = np.nan) -> np.ndarray:
-    """A forecast that the data's end cuts short is padded."""
-    first, *_ = given = list(parts)
-    found = np.full((len(given), length, *first.shape[1:]), fill, dtype)
-    for plane, part in zip(found, given, strict=True):
-        plane[: len(part)] = part
-    return found
-
-
-def _record(design: Design, trials: list[Trial]) -> Record:
-    def stacked(parts: Iterable[Any], dtype: Any = design.batch.dtype) -> np.ndarray:
-        return _stacked(parts, design.asked.horizon, dtype)
-
-    def each(parts: Iterable[Any]) -> list[np.ndarray]:
-        return [stacked(same) for same in zip(*parts, strict=True)]
-
-    mean = stacked(trial.mean for trial in trials)
-    if trials[0].log_score is None:
-        log_score = np.full((*design.rows.shape, *design.batch.grid.shape), np.nan)
-    else:
-        log_score = stacked((trial.log_score for trial in trials), np.float64)
-    with np.errstate(invalid="ignore"):
-        error = stacked((trial.outcome for trial in trials), np.float64) - mean
-    return Record(
-        stacked((trial.actual for trial in trials), np.float64),
-        mean,
-        error,
-        log_score,
-        each(trial.bounds for trial in trials),
-        each(trial.quantiles for trial in trials),
-        [trial.fit for trial in trials if trial.fit is not None],
-    )
 
 
 class Backtest:
@@ -111,33 +44,33 @@ class Backtest:
         The position of each forecast's first step, and the fits.
     """
 
-    def __init__(self, design: Design, records: dict[str, Record], n_left_out: int = 0) -> None:
-        self._design, self._records, self._n_left_out = design, records, n_left_out
-        self.models, self.origins = list(records), design.origins
-        self.horizon, self.level = design.asked.horizon, design.levels
+    def __init__(self, setup: Setup, records: dict[str, Record], n_left_out: int = 0) -> None:
+        self._setup, self._records, self._n_left_out = setup, records, n_left_out
+        self.models, self.origins = list(records), setup.origins
+        self.horizon, self.level = setup.asked.horizon, setup.levels
         own = records[self.models[0]]
         self.actual, self.mean, self.error, self.log_score, *_, self.fits = own
         self.lower = dict(zip(self.level, own.bounds[::2], strict=True))
         self.upper = dict(zip(self.level, own.bounds[1::2], strict=True))
-        self.quantiles = dict(zip(design.asked.chances, own.quantiles, strict=True))
+        self.quantiles = dict(zip(setup.asked.chances, own.quantiles, strict=True))
 
     @classmethod
-    def of(cls, design: Design, trials: dict[str, list[Trial]]) -> Self:
-        records = {name: _record(design, trials.pop(name)) for name in list(trials)}
-        lacking = [np.isnan(design.flat(x.error)).all(axis=-1) for x in records.values()]
+    def of(cls, setup: Setup, trials: dict[str, list[Trial]]) -> Self:
+        records = {name: record_of(setup, trials.pop(name)) for name in list(trials)}
+        lacking = [np.isnan(setup.flat(x.error)).all(axis=-1) for x in records.values()]
         unjudged = np.logical_or.reduce(lacking)
         for record in records.values():
-            design.flat(record.error)[unjudged] = design.flat(record.log_score)[unjudged] = np.nan
-        known = [~np.isnan(design.flat(x.actual)).all(axis=-1) for x in records.values()]
-        return cls(design, records, int((unjudged & np.logical_and.reduce(known)).sum()))
+            setup.flat(record.error)[unjudged] = setup.flat(record.log_score)[unjudged] = np.nan
+        known = [~np.isnan(setup.flat(x.actual)).all(axis=-1) for x in records.values()]
+        return cls(setup, records, int((unjudged & np.logical_and.reduce(known)).sum()))
 
     def __getitem__(self, model: str) -> "Backtest":
         """One model's part of the comparison."""
         checks.choice(model, "the model", self.models)
-        return Backtest(self._design, {model: self._records[model]}, self._n_left_out)
+        return Backtest(self._setup, {model: self._records[model]}, self._n_left_out)
 
     def _title(self) -> str:
-        totals = ", of running totals" * self._design.asked.cumulative
+        totals = ", of running totals" * self._setup.asked.cumulative
         return f"Backtest of {len(self.origins)} origins, horizon {self.horizon}{totals}"
 
     def __repr__(self) -> str:
@@ -153,11 +86,11 @@ class Backtest:
 
     @cached_property
     def _judged(self) -> np.ndarray:
-        return ~np.isnan(self._design.flat(self.error)).all(axis=-1, keepdims=True)
+        return ~np.isnan(self._setup.flat(self.error)).all(axis=-1, keepdims=True)
 
     def _judging(self, holds: np.ndarray, forecast: np.ndarray) -> np.ndarray:
         """`holds` as 0 or 1, and NaN where there is nothing to judge."""
-        known = self._design.flat(~np.isnan(self.actual) & ~np.isnan(forecast)) & self._judged
+        known = self._setup.flat(~np.isnan(self.actual) & ~np.isnan(forecast)) & self._judged
         return np.where(known.reshape(holds.shape), holds, np.nan)
 
     @cached_property
@@ -170,12 +103,12 @@ class Backtest:
 
     def _scores(self, by: Sequence[str]) -> dict[str, np.ndarray]:
         """The first model's, with an axis for each of `AXES` that is in `by`."""
-        design, over = self._design, tuple(k for k, name in enumerate(AXES) if name not in by)
-        actual = np.where(self._judged, design.flat(self.actual), np.nan)
-        error = design.flat(self.error)
+        setup, over = self._setup, tuple(k for k, name in enumerate(AXES) if name not in by)
+        actual = np.where(self._judged, setup.flat(self.actual), np.nan)
+        error = setup.flat(self.error)
 
         def mean(array: np.ndarray) -> np.ndarray:
-            return average(design.flat(array), (*over, 3))
+            return average(setup.flat(array), (*over, 3))
 
         def mean_of_series(array: np.ndarray, root: Any) -> np.ndarray:
             own = root(average(array, tuple(k for k in (*over, 3) if k != 2)))
@@ -184,15 +117,14 @@ class Backtest:
         found = {"n": self._judged.sum((*over, 3))}
         with np.errstate(all="ignore"):
             if self.quantiles:  # twice the pinball loss max(q·e, (q − 1)·e), over the mean of |y|
-                errors = ((q, actual - design.flat(x)) for q, x in self.quantiles.items())
+                errors = ((q, actual - setup.flat(x)) for q, x in self.quantiles.items())
                 pinball: Any = sum(np.maximum(q * e, (q - 1) * e) for q, e in errors)
                 loss = 2 * mean(pinball) / len(self.quantiles) / mean(abs(actual))
-                found["quantile_loss"] = np.where(
-                    np.isinf(loss) & (mean(actual) == 0), np.nan, loss
-                )
-            if design.scales is not None:
-                found["mase"] = mean_of_series(abs(error) / design.scales[0], np.asarray)
-                found["rmsse"] = mean_of_series((error / design.scales[1]) ** 2, np.sqrt)
+                all_zeros = np.isinf(loss) & (mean(actual) == 0)
+                found["quantile_loss"] = np.where(all_zeros, np.nan, loss)
+            if setup.scales is not None:
+                found["mase"] = mean_of_series(abs(error) / setup.scales[0], np.asarray)
+                found["rmsse"] = mean_of_series((error / setup.scales[1]) ** 2, np.sqrt)
             found |= {"bias": -mean(error), "mae": mean(abs(error))}
             found |= {"rmse": np.sqrt(mean(error**2)), "log_score": mean(self.log_score)}
         found |= {f"coverage_{level:g}": mean(x) for level, x in self.covered.items()}
@@ -243,7 +175,7 @@ class Backtest:
         wanted = [] if by is None else checks.several(by)
         for name in wanted:
             checks.choice(name, "by", ("model", *AXES))
-        sizes = {k: size for k, size in zip(AXES, self._design.shape, strict=True) if k in wanted}
+        sizes = {k: size for k, size in zip(AXES, self._setup.shape, strict=True) if k in wanted}
         places = np.indices((*sizes.values(), len(self.models))).reshape(len(sizes) + 1, -1)
         keys = dict(zip(sizes, places, strict=False))
         if len(self.models) > 1 or "model" in wanted:
@@ -252,7 +184,7 @@ class Backtest:
         return keys, {k: np.stack([own[k] for own in scores], -1).ravel() for k in scores[0]}
 
     def _named(self, keys: dict[str, np.ndarray]) -> dict[Any, Any]:
-        """Places as what the user calls them, but for those of series."""
+        """Origins, horizons and models by their names, from their places."""
         names = {
             "origin": self.origins,
             "horizon": range(1, self.horizon + 1),
@@ -266,41 +198,40 @@ class Backtest:
         By default by model or, if there are no rivals, by horizon.
         """
         keys, scores = self._grouped(by or ("model" if len(self.models) > 1 else "horizon"))
-        batch, columns = self._design.batch, dict[str, Any]()
+        batch, columns = self._setup.batch, dict[str, Any]()
         if "series" in keys:
-            count, labels = self._design.shape[2], batch.labels
+            count, labels = self._setup.shape[2], batch.labels
             known = np.arange(count) if labels is None else np.fromiter(labels.keys, object, count)
             columns["series"] = known[keys["series"]]
         if "origin" in keys and batch.calendar:
-            columns["first_step"] = np.array([*map(batch.calendar.show, self.origins)])[
-                keys["origin"]
-            ]
+            dates = np.array([*map(batch.calendar.show, self.origins)])
+            columns["first_step"] = dates[keys["origin"]]
         footer = f"Values left out, as some model had no forecast of them: {self._n_left_out:,}."
         columns |= self._named(keys) | scores
         return Table(self._title(), columns, footer * bool(self._n_left_out))
 
     def to_frame(self, by: By = None) -> Frame:
         """A row for each model, origin, step and series within the data; or the scores `by`."""
-        batch = self._design.batch
+        batch = self._setup.batch
         keys, columns = self._forecasts() if by is None else self._grouped(by)
         labels = batch.series_columns() if "series" in keys else {}
         front = {name: column[keys["series"]] for name, column in labels.items()}
         if "origin" in keys and (by is None or batch.calendar):
-            rows = self._design.rows[keys["origin"], keys["horizon"]] if by is None else None
+            rows = self._setup.rows[keys["origin"], keys["horizon"]] if by is None else None
             name, times = batch.time_column(self._named(keys)["origin"] if rows is None else rows)
             front[name] = times
         return batch.table(front, self._named(keys) | columns)
 
     def _forecasts(self) -> tuple[dict[str, np.ndarray], dict[str, np.ndarray]]:
-        design, parts = self._design, []
-        kept = np.broadcast_to((design.rows >= 0)[..., None], design.shape)
+        setup, parts = self._setup, []
+        kept = np.broadcast_to((setup.rows >= 0)[..., None], setup.shape)
         for own in map(self.__getitem__, self.models):
             arrays = {name: getattr(own, name) for name in ("actual", "mean", "error", "log_score")}
             for level in self.level:
                 ends = "lower", "upper", "covered"
                 arrays |= {f"{name}_{level:g}": getattr(own, name)[level] for name in ends}
             arrays |= {f"quantile_{q:g}": x for q, x in own.quantiles.items()}
-            cells = 2 + len(design.batch.grid.shape)
+            cells = 2 + len(setup.batch.grid.shape)
             parts.append(
                 {k: x.reshape(*kept.shape, *x.shape[cells:])[kept] for k, x in arrays.items()}
             )
@@ -330,14 +261,14 @@ class Backtest:
 
     def _times(self) -> tuple[np.ndarray, str]:
         """Of each origin's steps, and their name. An absent step has the time before it."""
-        calendar, rows = self._design.batch.calendar, self._design.rows
+        calendar, rows = self._setup.batch.calendar, self._setup.rows
         rows = np.maximum.accumulate(np.maximum(rows, np.array(self.origins)[:, None]), axis=1)
         if calendar is None:
             return rows, "step"
         return plottable(calendar.wall)[rows], str(calendar.name or "time")
 
     def _curves(self, series: Any) -> tuple[np.ndarray, str, list[Any]]:
-        batch, flat = self._design.batch, self._design.flat
+        batch, flat = self._setup.batch, self._setup.flat
         if flat(self.mean).shape[-1] > 1:
             raise ValueError("forecasts with components are not drawn; plot one of `fits` instead")
         charts = []

@@ -16,8 +16,10 @@ from ...results.stretch import to_last_period
 from ...support import checks
 from ...support.progress import progress_bar
 from ...support.types import Levels
-from .models import Fitted, Model, Question, kind_of, read_rivals, scales_at
-from .result import Backtest, Design
+from .models import Fitted, Forecaster, Question, kind_of, read_rivals
+from .records import Setup
+from .result import Backtest
+from .rules import scales
 from .windows import Timeline
 
 OURS = "ewfast"  # the main model's name
@@ -93,7 +95,7 @@ def backtest(
     others = read_rivals(rivals, batch, main, horizon)
     if OURS in others:
         raise ValueError(f"{OURS!r} is the main model's name; give the rival another")
-    models: dict[str, Model] = {OURS: main, **others}
+    models: dict[str, Forecaster] = {OURS: main, **others}
     timeline = Timeline(batch, any(model.by_period for model in models.values()))
     windows = timeline.windows(origins, horizon, step, window)
     n_cells = len(windows) * horizon * math.prod(timeline.values.shape[1:])
@@ -108,10 +110,10 @@ def backtest(
                 trials[name].append(model.trial(timeline, each, asked))
                 if advance:
                     advance(1)
-    scales = None
+    units = None
     if kind_of(family) == "numbers":
-        scales = np.stack([scales_at(timeline, each, lag) for each in windows], axis=1)
-    return Backtest.of(Design(timeline.batch, windows, asked, levels, scales), trials)
+        units = np.stack([scales(timeline.past(each), lag) for each in windows], axis=1)
+    return Backtest.of(Setup(timeline.batch, windows, asked, levels, units), trials)
 
 
 def _refuse_infinities(batch: Batch) -> None:

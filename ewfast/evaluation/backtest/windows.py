@@ -1,5 +1,6 @@
 """Where a backtest cuts the data: what each fit sees, and the rows that judge its forecast."""
 
+import math
 import numbers
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -40,6 +41,11 @@ class Timeline:
         """With the frequency of all the data, so that every forecast is of the same periods."""
         calendar = self.batch.calendar
         return calendar and calendar.at(calendar.times[window.start : window.origin])
+
+    def past(self, window: Window) -> np.ndarray:
+        """The values that a fit sees, as (steps, series)."""
+        values = self.values[window.start : window.origin]
+        return values.reshape(len(values), math.prod(values.shape[1:]))
 
     def ahead(self, dense: np.ndarray, window: Window) -> np.ndarray:
         """The window's steps ahead of an array with a row for each of the data's."""

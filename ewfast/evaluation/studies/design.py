@@ -56,13 +56,12 @@ class Design:
     on_gpu: bool
 
     def _block_size(self, process: Process, length: int) -> int:
-        """A simulator's blocks decide its draws, so they depend on no option."""
+        """A simulator is seeded by block, so the size of its blocks must depend on no option."""
         source, cost = process.source, 1.0
         if isinstance(source, Model):
             if self.on_gpu:
-                return max(
-                    _GPU_BLOCK_WORK // (length * source.family.width + 256) // self.members, 1
-                )
+                per_series = length * source.family.width + 256
+                return max(_GPU_BLOCK_WORK // per_series // self.members, 1)
             cost = source.family.kernel.cost * (_COSTLY if self.intervals or self.test else 1)
         count = self.replications * self.members
         size = min(_BLOCK_WORK / (length * cost), _MOST_IN_BLOCK, count / _LEAST_BLOCKS)
@@ -109,13 +108,10 @@ class Design:
         y, path = drawn if isinstance(drawn, tuple) and len(drawn) == 2 else (drawn, None)
         if path is None and self.paths:
             raise ValueError("to follow paths, the simulator must return (y, the true path)")
-        families = (
-            method.request.family for method in self.processes[block.model].methods.values()
-        )
+        methods = self.processes[block.model].methods.values()
+        has_axes = all(np.ndim(y) == 2 + method.request.family.is_vector for method in methods)
         shapes = [np.shape(y), *([] if path is None else [np.shape(path)])]
-        if any(shape[:2] != (block.length, count) for shape in shapes) or any(
-            np.ndim(y) != 2 + family.is_vector for family in families
-        ):
+        if not has_axes or any(shape[:2] != (block.length, count) for shape in shapes):
             raise ValueError(
                 f"the simulator returned shape {' and '.join(map(str, shapes))} when asked for "
                 f"{block.length} steps of {count} series; time goes on the first axis"
@@ -159,10 +155,8 @@ class Design:
 
     def _of_one_fit(self, method: Method, y: Any, path: Any, options: dict[str, Any]) -> Results:
         request, found = method.request, None
-        is_partial = request.pool == "partial"
-        if (
-            is_partial or self.intervals or self.test or path is not None
-        ):  # a plain study needs none
+        # A plain study needs only the estimates, which cost less than a whole fit.
+        if request.pool == "partial" or self.intervals or self.test or path is not None:
             given: Any = {k: x for k, x in method.settings._asdict().items() if x is not False}
             found = fit(y, request.family, progress=False, **given, **options)
         if isinstance(found, PooledFit):
