@@ -1,6 +1,7 @@
 """The quick ways out of a frame's memory, against each library's own conversions."""
 
 import copy
+import datetime
 import gc
 import sys
 
@@ -69,6 +70,16 @@ def test_text_dates_keep_their_checks(how, monkeypatch):
     for last, message in refusals.items():
         with pytest.raises(ValueError, match=message):
             MODEL.filter(table(["2024-02-27", "2024-02-28", last]))
+
+
+def test_a_column_of_objects_comes_back_as_it_was():
+    days = [datetime.date(1, 1, 1), datetime.date(1969, 12, 31), datetime.date(2024, 2, 29)]
+    for given in days, [day.isoformat() for day in days]:
+        y = pd.DataFrame({"a": 1.0, "day": pd.Series(given, dtype=object), "b": 2.0})
+        assert_array_equal(unwrap(y).calendar.times, np.array(days, "M8[D]"), strict=True)
+        pd.testing.assert_frame_equal(mean := MODEL.filter(y).mean, y)
+        mean.iloc[0, 1] = None
+        assert y["day"].tolist() == given
 
 
 @pytest.mark.parametrize("shape", [(3, 2), (700, 30), (1500, 17), (20_000, 3)])

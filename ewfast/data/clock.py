@@ -25,6 +25,10 @@ def as_temporal(value: Any) -> np.ndarray | None:
 
 
 def _each(array: np.ndarray) -> np.ndarray:
+    if set(map(type, array.flat)) == {datetime.date}:  # as pandas reads Parquet's days
+        ordinals = np.fromiter(map(datetime.date.toordinal, array.flat), np.int64, array.size)
+        return np.datetime64("0001-01-01") + (ordinals.reshape(array.shape) - 1).astype("m8[D]")
+
     def convert(item: Any) -> Any:
         if hasattr(item, "asm8"):  # pandas, which keeps nanoseconds and has converted to UTC
             return item.asm8

@@ -56,13 +56,15 @@ def pandas_series(array: np.ndarray, index: Any, name: Any) -> Any:
 def pandas_dated(array: np.ndarray, index: Any, columns: Any, place: int, dates: Any) -> Any:
     """A frame on `array`, which is not copied, with `dates` as the column at `place`."""
     pandas = sys.modules["pandas"]
-    if index is not None and type(dates) is not pandas.arrays.NumpyExtensionArray:
+    if index is not None:
         with suppress(ImportError):  # before pandas 3
             from pandas.api.internals import create_dataframe_from_blocks
 
             others = np.arange(array.shape[1])
             others[place:] += 1
-            blocks = [(array.T, others), (dates.copy(), np.array([place]))]
+            in_numpy = type(dates) is pandas.arrays.NumpyExtensionArray
+            own = np.array(dates, ndmin=2) if in_numpy else dates.copy()
+            blocks = [(array.T, others), (own, np.array([place]))]
             return create_dataframe_from_blocks(blocks, index, columns)
     frame = pandas.DataFrame(array, index, columns.delete(place), copy=False)
     frame.insert(place, columns[place], dates)
