@@ -1,5 +1,6 @@
 """Many columns of numbers, out of a frame and into one, with as few copies as possible."""
 
+from functools import cached_property
 from importlib import import_module
 from typing import Any, NamedTuple
 
@@ -28,6 +29,24 @@ class Read(NamedTuple):
     dates: Any = None  # as the library holds them
     time_name: Any = None
     place: int | None = None
+
+
+class BesideDates(Labels):
+    """A pandas frame's `columns`, but for the dates at `place`.
+
+    Taking a name out of an index and putting it back is slow, and a filter needs neither.
+    """
+
+    def __init__(self, columns: Any, place: int) -> None:
+        self.columns, self.place = columns, place
+        self.names, self.library = tuple(columns.names), "pandas"
+
+    @cached_property
+    def source(self) -> Any:
+        return self.columns.delete(self.place)
+
+    def __len__(self) -> int:
+        return len(self.columns) - 1
 
 
 def read_columns(y: Any, library: str) -> Read:
@@ -69,8 +88,8 @@ def _read_pandas(y: Any) -> Read:
         arrays[place] = shortcuts.pandas_column(y, place)
     if (at := _sorted_out(arrays, odd, names)) is None:
         return Read(joined(arrays, len(y)), Labels.of_index(names))
-    dates, others = arrays.pop(at), names.delete(at) if at else names[1:]
-    return Read(joined(arrays, len(y)), Labels.of_index(others), dates, names[at], at)
+    dates = arrays.pop(at)
+    return Read(joined(arrays, len(y)), BesideDates(names, at), dates, names[at], at)
 
 
 def _read_polars(y: Any) -> Read:

@@ -17,7 +17,7 @@ from . import order, shortcuts, tables
 from .batch import Batch
 from .buffers import Buffers
 from .calendar import Calendar, is_time
-from .columns import frame_of_columns, read_columns
+from .columns import BesideDates, frame_of_columns, read_columns
 from .frequency import Frequency
 from .labelled import by_label
 from .labels import Labels
@@ -33,9 +33,6 @@ class Wide(Batch):
     dates: Any = None  # the column of dates, as it came
     time_place: int | None = None  # of that column among the others
     _buffers: Buffers | None = None
-    # Putting the dates' name back among the labels is slow, so pandas' whole `columns` are kept,
-    # with the labels that they hold for.
-    _header: tuple[Labels | None, Any] = None, None
     TAG = "wide"
     _SAVED = (*Batch._SAVED, "time_place")
 
@@ -63,8 +60,6 @@ class Wide(Batch):
         batch.library, batch.index, batch.dates, batch.time_place = library, index, dates, place
         if dates is not None:
             batch.calendar = Calendar.of_rows(dates, name, library)
-            if library == "pandas":
-                batch._header = names, y.columns
             if ordered and name == "ds" and names and "unique_id" in names.keys:
                 raise ValueError(f"y has the columns 'unique_id' and 'ds'; {order.LONG_TABLES}")
         if ordered and (dates is not None or not _has_rising_dates(index)):
@@ -205,28 +200,34 @@ class Wide(Batch):
         return frame.add_column(place, self.calendar.name, dates)
 
     def _in_pandas(self, array: np.ndarray, cells: list[list[Any]], name: Any) -> Any:
-        pandas, index = import_module("pandas"), self._index()
-        if self.labels is None or not self.grid.shape:
+        pandas, index, labels = import_module("pandas"), self._index(), self.labels
+        is_dated = self.time_place is not None and self.calendar is not None
+        if labels is None or not self.grid.shape:
             result = tables.indexed(array, index, cells, name)
+        elif is_dated and not cells and len(labels.names) == 1:
+            columns, place = self._with_time_name(labels)
+            return shortcuts.pandas_dated(array, index, columns, place, self._dates().array)
         else:
-            columns = tables.pandas_index(self.labels)
+            columns = tables.pandas_index(labels)
             if cells:
                 rows = np.indices(array.shape[1:]).reshape(array.ndim - 1, -1)
                 outer = [columns.get_level_values(k)[rows[0]] for k in range(columns.nlevels)]
                 inner = [pandas.Index(own)[at] for own, at in zip(cells, rows[1:], strict=True)]
                 columns = pandas.MultiIndex.from_arrays(outer + inner)
             flat = array.reshape(len(array), len(columns))
-            if self.time_place is not None and self.calendar is not None and columns.nlevels == 1:
-                place = min(self.time_place, len(columns))
-                labels, header = self._header
-                is_kept = labels is self.labels and not cells
-                columns = header if is_kept else columns.insert(place, self.calendar.name)
-                return shortcuts.pandas_dated(flat, index, columns, place, self._dates().array)
             result = pandas.DataFrame(flat, index, columns, copy=False)
         if self.time_place is not None and self.calendar is not None and result.ndim == 2:
             place = min(self.time_place, result.shape[1])
             result.insert(place, self.calendar.name, self._dates().array)
         return result.T if self.axis else result
+
+    def _with_time_name(self, labels: Labels) -> tuple[Any, int]:
+        """The columns of a pandas result that has dates among them, and the place of those."""
+        assert self.time_place is not None and self.calendar is not None
+        if isinstance(labels, BesideDates) and self.dates is not None:
+            return labels.columns, labels.place
+        place = min(self.time_place, len(labels))
+        return tables.pandas_index(labels).insert(place, self.calendar.name), place
 
     def _dates(self) -> Any:
         assert self.calendar is not None
