@@ -12,6 +12,8 @@ from typing import Any
 
 import numpy as np
 
+from ewfast_kernels.effects import SOURCE
+
 from .. import ets
 from ..data import Batch
 from ..data.subset import Subset
@@ -50,11 +52,9 @@ class _Data(Data):
     def summary(self) -> Summary:
         return self._summary
 
-    def chosen(self, numbers: np.ndarray, units: np.ndarray) -> list[Series]:
-        shards = self._shards
-        return shards.fetched(
-            _chosen, self.parts.map(_paired, shards.own(units.__getitem__)), numbers
-        )
+    def sample(self, numbers: np.ndarray, units: np.ndarray) -> Series:
+        parts = self.parts.map(_paired, self._shards.own(units.__getitem__))
+        return _joined(self._shards.fetched(_chosen, parts, numbers))
 
     def map(
         self, function: Callable[..., Any], arrays: Sequence[np.ndarray], advance: Callable[[], Any]
@@ -79,8 +79,29 @@ def _paired(data: Data, units: np.ndarray) -> dict[str, Any]:
 
 
 def _chosen(part: dict[str, Any], places: np.ndarray) -> list[Series]:
-    """Parts differ in which covariates their series share, so here none is shared."""
-    return [series.unshared() for series in part["data"].chosen(places, part["units"])]
+    return [_unshared(part["data"].series(slice(i, i + 1), part["units"])) for i in places]
+
+
+def _unshared(series: Series) -> Series:
+    """Parts differ in which covariates their series share, so here one series shares none."""
+    columns, layout = series.columns, series.columns.layout.copy()
+    shared = columns.shared[:, columns.first[0] :][:, : len(series.values)]
+    own = np.concatenate([shared, columns.own[::-1]])[layout[:, SOURCE]]
+    layout[:, SOURCE] = -1 - np.arange(len(layout))
+    none = np.empty((0, len(columns.waves)))
+    return series._replace(columns=columns._replace(shared=none, own=own, layout=layout))
+
+
+def _joined(parts: Sequence[Series]) -> Series:
+    values, exposure, columns = zip(*parts, strict=True)
+    lengths = np.concatenate([np.diff(part.offsets) for part in columns])
+    by_series = {
+        name: np.concatenate([getattr(part, name) for part in columns])
+        for name in ("first", "centres", "scales")
+    }
+    own = np.concatenate([part.own for part in columns], axis=1)
+    whole = columns[0]._replace(offsets=np.append(0, lengths.cumsum()), own=own, **by_series)
+    return Series(np.concatenate(values), np.concatenate(exposure), whole)
 
 
 def _mapped(function: Callable[..., Any], data: Data, arrays: list[np.ndarray]) -> Any:
@@ -125,14 +146,14 @@ def fit_chosen(y: Any, progress: bool | None, axis: Any, options: dict[str, Any]
     plan = choice.choose(
         shards.dated, options, found, partial(shards.fetched, latest, shards.batches)
     )
-    (kind, own), *others = plan.options.items()
+    ((kind, own), *others), x = plan.options.items(), options.get("x")
     if others:
-        return _fit_mixed(shards, plan, options.get("x"), progress)
+        return _fit_mixed(shards, plan, x, progress)
     fit: Any
     if kind == ETS:
-        fit = ets.fit(y, axis=axis, progress=progress, **own)
+        fit = ets.fit(y, x=x, axis=axis, progress=progress, **own)
     else:
-        fit = fit_pooled(shards, kind, progress, **own)
+        fit = fit_pooled(shards, kind, progress, x=x, **own)
     return Lazy(fit.parts.map(_noted, shards.own(plan.reasons.__getitem__)), fit.layout)
 
 
@@ -145,11 +166,11 @@ def _fit_mixed(shards: Shards, plan: choice.Plan, x: Any, progress: bool | None)
     shards.dated.refuse_ties()
     x, fits = shards.x(x), list[Parts]()
     for kind, options in plan.options.items():
-        own = {name: value for name, value in options.items() if name != "x"}
+        own = dict(options)
         some, subsets = _of_series(shards, chosen := plan.kinds == kind)
         asked = EtsRequest(shards.dated, **own) if kind == ETS else None
-        seasons = (asked.waves, asked.periods) if asked else (own.pop("period"), ())
-        design, x = design_for(shards.dated, seasons[0], shards.batches, x, seasons[1])
+        waves, rings = (asked.waves, asked.periods) if asked else (own.pop("period"), ())
+        design, x = design_for(shards.dated, waves, shards.batches, x, rings)
         known = subsets.map(partial(_x, design), x)
         if asked:
             fits.append(some.batches.map(partial(_fit_ets, asked, design), known))

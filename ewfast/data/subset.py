@@ -41,14 +41,14 @@ class Subset:
         """Write a result of these series to its place in one of the whole. Neither has cells."""
         target[self._steps] = array
 
+    def variable(self, whole: Variable) -> Variable:
+        """`take`, for a covariate. A forecast's periods may differ from those of the whole."""
+        if whole.shared and not self.whole.ahead:
+            return whole
+        return Variable(self.take(whole.per_step(self.whole)), whole.levels)
+
     def x(self, variables: Mapping[Any, Variable] | None) -> dict[Any, Variable] | None:
-        """The same for covariates. A forecast's periods may differ from those of the whole."""
-        return {
-            name: one
-            if one.shared and not self.whole.ahead
-            else Variable(self.take(one.per_step(self.whole)), one.levels)
-            for name, one in (variables or {}).items()
-        } or None
+        return {name: self.variable(one) for name, one in variables.items()} if variables else None
 
     @cached_property
     def batch(self) -> Batch:
@@ -62,6 +62,7 @@ class Subset:
         }
         if whole.TAG == "panel":
             own |= {"first": whole.first[series], "is_matched": True}  # type: ignore[attr-defined]
+            own["carried"] = {name: self.take(array) for name, array in whole.implied().items()}
             own |= {"places": None, "index": None, "copies": 1, "start": None}
         elif whole.TAG != "wide":
             own |= {"calendar": whole.calendar, "is_part": whole.is_part, "subset": self}

@@ -10,6 +10,7 @@ from ewfast_kernels.effects import Compact
 
 from ..core.blocks import Block
 from ..data import Batch
+from ..data.subset import Subset
 from ..data.variable import Variable
 
 if TYPE_CHECKING:
@@ -48,6 +49,18 @@ class Columns:
             np.array(layout, np.int64).reshape(-1, 3),
             centres,
             self.design.scales_at(centres),
+        )
+
+    def of_subset(self, subset: Subset) -> "Columns":
+        """For some series of the batch."""
+        variables, series = list(map(subset.variable, self.variables)), subset.series
+        return Columns(
+            self.design,
+            subset.batch,
+            self.first[series],
+            self.waves,
+            variables,
+            self.centres[series],
         )
 
     def unscaled(self) -> "Columns":

@@ -41,7 +41,7 @@ _KINDS = np.array([_POOLED.get(reason, ETS) for reason in Choice])
 
 class Plan(NamedTuple):
     reasons: np.ndarray  # each series' `Choice`
-    options: dict[str, dict[str, Any]]  # of each kind of model that is needed. ETS comes last.
+    options: dict[str, dict[str, Any]]  # but x, of each kind of model that is needed; ETS's last
 
     @property
     def kinds(self) -> np.ndarray:
@@ -57,12 +57,12 @@ def fit_chosen(y: Any, progress: bool | None, axis: Any, options: dict[str, Any]
         raise ValueError("the columns of y are dates, but time must run down its rows; give y.T")
     found = Survey(*survey(batch, shortest_period(batch, options)))
     plan = choose(batch, options, found, partial(latest, batch))
-    (kind, own), *others = plan.options.items()
+    ((kind, own), *others), x = plan.options.items(), options.get("x")
     if others:
-        return _fit_mixed(batch.to_end(), plan, options.get("x"), progress)
+        return _fit_mixed(batch.to_end(), plan, x, progress)
     if kind == ETS:
-        return note_choice(ets.fit(batch, progress=progress, **own), plan.reasons)
-    return note_choice(fit_pooled(batch, kind, progress, **own), plan.reasons)
+        return note_choice(ets.fit(batch, x=x, progress=progress, **own), plan.reasons)
+    return note_choice(fit_pooled(batch, kind, progress, x=x, **own), plan.reasons)
 
 
 def _fit_mixed(batch: Batch, plan: Plan, x: Any, progress: bool | None) -> MixedFit[Any]:
@@ -72,18 +72,15 @@ def _fit_mixed(batch: Batch, plan: Plan, x: Any, progress: bool | None) -> Mixed
     surveys, fits = [Design.survey(batch, x)], dict[str, Fit[Any]]()
     for kind, options in plan.options.items():
         subset = Subset(batch, np.flatnonzero(plan.kinds == kind))
-        own = {name: value for name, value in options.items() if name != "x"}
+        own = dict(options)
         if kind == ETS:
             asked = EtsRequest(subset.batch, **own)
             design = Design.of_parts(batch, asked.waves, surveys, asked.periods)
             fits[kind] = fit_request(subset.batch, asked, subset.x(x), progress, design)
         else:
-            design, skips = (
-                Design.of_parts(batch, own.pop("period"), surveys),
-                own.pop("skips_negative"),
-            )
+            period, skips = own.pop("period"), own.pop("skips_negative")
             request = request_of(batch, kind, **own).taken(subset.series)
-            columns = design.recentred(subset.batch, subset.x(x))
+            columns = Design.of_parts(batch, period, surveys).recentred(subset.batch, subset.x(x))
             data = Data(request.specification.kind, columns, None, skips)
             fits[kind] = PooledFit.of(*estimate(data, request, progress), data)
     return MixedFit.of(batch, plan.kinds, plan.reasons, fits)
@@ -96,24 +93,29 @@ def choose(batch: Batch, given: dict[str, Any], found: Survey, fetch: Fetch) -> 
     reasons = np.full(len(found.span), usual, np.int8)
     if usual == Choice.COUNTS and "exposure" not in given and not batch.implied():
         reasons = _reasons(found, _steps_in(batch, period), fetch, bool(given.keys() - FOR_ANY))
-    kinds, options = _KINDS[reasons], dict[str, dict[str, Any]]()
-    for kind in sorted(np.unique(kinds).tolist() or [_KINDS[usual].item()], key=ETS.__eq__):
-        if kind == ETS:
-            names = np.ravel(given.get("candidates", given.get("model", "auto"))).tolist()
-            is_plain = all(str(name).endswith("N") for name in names)
-            own = {"period": 1 if is_plain else period or 1, "model": "combine"}
-        else:
-            own = {
-                "period": _with_harmonics(period),
-                "pool": "partial",
-                "tries": "period" not in given,
-            }
-            signed = (kinds == kind) & (found.n_negative > 0)
-            own["skips_negative"] = kind == COUNTS and bool(
-                signed.any() and found.are_counts()[signed].all()
-            )
-        options[kind] = own | given
-    return Plan(reasons, options)
+    kinds = np.unique(_KINDS[reasons]).tolist() or [_KINDS[usual].item()]
+    options = {kind: _pooled_options(given, period) for kind in kinds if kind != ETS}
+    if COUNTS in options:
+        signed = (_KINDS[reasons] == COUNTS) & (found.n_negative > 0)
+        options[COUNTS]["skips_negative"] = bool(signed.any() and found.are_counts()[signed].all())
+    if ETS in kinds:
+        options[ETS] = _ets_options(given, period)
+    others = {name: value for name, value in given.items() if name != "x"}
+    return Plan(reasons, {kind: own | others for kind, own in options.items()})
+
+
+def _pooled_options(given: dict[str, Any], period: Any) -> dict[str, Any]:
+    """Beside a shorter season, four harmonics of the year forecast as well as more."""
+    tries = "period" not in given
+    if tries and len(period) > 1 and "year" in period:
+        period = dict.fromkeys(period) | {"year": 4}
+    return {"period": period, "pool": "partial", "tries": tries, "skips_negative": False}
+
+
+def _ets_options(given: dict[str, Any], period: Any) -> dict[str, Any]:
+    names = np.ravel(given.get("candidates", given.get("model", "auto"))).tolist()
+    has_season = not all(str(name).endswith("N") for name in names)
+    return {"period": period if has_season else 1, "model": "combine"}
 
 
 def _reasons(found: Survey, periods: list[float], fetch: Fetch, must_pool: bool) -> np.ndarray:
@@ -130,15 +132,17 @@ def _reasons(found: Survey, periods: list[float], fetch: Fetch, must_pool: bool)
         reasons[counts & found.are_steady()] = Choice.STEADY
         reasons[counts & found.have_trends()] = Choice.TREND
         large &= counts
-        if (open_ := large & (reasons == Choice.COUNTS)).any() and 2 * large.sum() > counts.sum():
+        undecided = large & (reasons == Choice.COUNTS)
+        if undecided.any() and 2 * large.sum() > counts.sum():
             won = ets_wins(found.mean, large, periods, fetch)
-            reasons[open_] = Choice.ETS_WON if won else Choice.COUNTS_WON
+            reasons[undecided] = Choice.ETS_WON if won else Choice.COUNTS_WON
 
-    # Series that say nothing go with most others, and zeros do unless those are counts.
-    if (silent := found.n_nonzero == 0).any() and not silent.all():
-        usual = np.bincount(reasons[~silent]).argmax()
-        are_counts = usual in (Choice.ETS_WON, Choice.TREND, Choice.STEADY)
-        reasons[found.n_values == 0 if are_counts else silent] = usual
+    # An empty series gets the commonest kind. So does one of zeros, unless that is ETS for counts.
+    if (blank := found.n_nonzero == 0).any() and not blank.all():
+        usual = np.bincount(reasons[~blank]).argmax()
+        if usual in (Choice.ETS_WON, Choice.TREND, Choice.STEADY):
+            blank = found.n_values == 0
+        reasons[blank] = usual
     return reasons.astype(np.int8)
 
 
@@ -161,10 +165,3 @@ def _period(batch: Batch, given: dict[str, Any], n_steps: float) -> Any:
 def _steps_in(batch: Batch, period: Any) -> list[float]:
     origin = seasons.origin_of(batch) if seasons.listed(period) else None
     return [season.period for season in seasons.read_seasons(period, origin)]
-
-
-def _with_harmonics(period: Any) -> Any:
-    """Beside a shorter season, four harmonics of the year forecast as well as more."""
-    if isinstance(period, tuple) and len(period) > 1 and "year" in period:
-        return dict.fromkeys(period) | {"year": 4}
-    return period or None

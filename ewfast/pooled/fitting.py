@@ -115,7 +115,7 @@ class _Search:
         beliefs, (mean, deviations) = starts.beliefs(), starts.first_guess()
         if self._request.pool == "none" or not len(chosen := self._sample()):
             return Prior(mean, beliefs.most, np.zeros((len(mean), len(mean)))), deviations
-        sample = Series.joined(data.chosen(chosen, starts.units))
+        sample = data.sample(chosen, starts.units)
         if data.kind == COUNT and self._request.pool != "dynamics":
             mean[: sample.columns.waves.shape[1]] = starts.seasons_of(sample, chosen)
         own = starts.fixed[chosen], starts.offsets[chosen], beliefs, mean, deviations[chosen]

@@ -6,13 +6,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ewfast_kernels import threads
-from ewfast_kernels.effects import SOURCE, Compact
+from ewfast_kernels.effects import Compact
 from ewfast_kernels.pooled.laws import BINARY, COUNT, LOCATION, RETURN
 from ewfast_kernels.pooled.likelihood import LARGEST_EFFECT
 from ewfast_kernels.pooled.survey import summarise
 
 from ..core.blocks import Block, lengths_of, runs
 from ..data import Batch
+from ..data.subset import Subset
 from ..effects import Columns
 from ..support import checks
 from ..support.errors import InputError
@@ -52,27 +53,6 @@ class Series(NamedTuple):
     values: np.ndarray
     exposure: np.ndarray  # empty if there is none
     columns: Compact
-
-    @classmethod
-    def joined(cls, parts: Sequence["Series"]) -> "Series":
-        values, exposure, columns = zip(*parts, strict=True)
-        lengths = np.concatenate([np.diff(part.offsets) for part in columns])
-        by_series = {
-            name: np.concatenate([getattr(part, name) for part in columns])
-            for name in ("first", "centres", "scales")
-        }
-        own = np.concatenate([part.own for part in columns], axis=1)
-        whole = columns[0]._replace(offsets=np.append(0, lengths.cumsum()), own=own, **by_series)
-        return cls(np.concatenate(values), np.concatenate(exposure), whole)
-
-    def unshared(self) -> "Series":
-        """One series, with every covariate held by row, so that it can join any other."""
-        columns, layout = self.columns, self.columns.layout.copy()
-        shared = columns.shared[:, columns.first[0] :][:, : len(self.values)]
-        own = np.concatenate([shared, columns.own[::-1]])[layout[:, SOURCE]]
-        layout[:, SOURCE] = -1 - np.arange(len(layout))
-        none = np.empty((0, len(columns.waves)))
-        return self._replace(columns=columns._replace(shared=none, own=own, layout=layout))
 
 
 class Data:
@@ -117,8 +97,12 @@ class Data:
         block = Block(self.batch, series)
         return Series(*self.read(block, units[series]), self.columns.of(block))
 
-    def chosen(self, numbers: np.ndarray, units: np.ndarray) -> list[Series]:
-        return [self.series(slice(i, i + 1), units) for i in numbers]
+    def sample(self, numbers: np.ndarray, units: np.ndarray) -> Series:
+        """These series, in this order."""
+        subset = Subset(self.batch, numbers)
+        exposure = None if self.exposure is None else subset.take(self.exposure)
+        own = Data(self.kind, self.columns.of_subset(subset), exposure, self.skips_negative)
+        return own.series(slice(0, len(numbers)), units[numbers])
 
     def map(
         self, function: Callable[..., Any], arrays: Sequence[np.ndarray], advance: Callable[[], Any]
