@@ -16,12 +16,17 @@ import numpy as np
 
 from .jit import inline, kernel
 
-N_NODES, LONGEST = 32, 8192  # the latter in counts
+N_NODES = 32
+LONGEST = 8192  # counts, up to which a law is added up
 # A series' row: the model, the state at its last observation, and the missing steps since.
 ANCHOR, DISCOUNT, DATA_WEIGHT, FACTOR, TAIL, INVERSE_R, MEAN, WEIGHT, FULL_WEIGHT, SIZE, GAP = (
     range(11)
 )
-_NEGLIGIBLE, _MOST_LOST = 1e-7, 1e-3  # chances: at the end of a law, and above the grid
+# The rows of `laws`, which has a column for each node: its p, and its count's law. That has the
+# mass P(0), then P(k + 1)/P(k) = (shape + k)·odds/(k + 1), and the last mass that was worked out.
+_NODE, _FIRST_MASS, _SHAPE, _ODDS, _LAST_MASS, _LAW_ROWS = range(6)
+_NEGLIGIBLE = 1e-7  # the chance that is left at the end of a law
+_MOST_LOST = 1e-3  # the chance of having left the grid, beyond which there is no answer
 _DRIFT = 0.02  # the relative change in 1 − ρ or s for which the matrix is made again
 _LEAST_LOG = -700.0
 
@@ -44,8 +49,8 @@ def _coefficients(own: np.ndarray, t: int) -> tuple[float, float]:
 
 @inline
 def _lay_out(own: np.ndarray, first: float, n_steps: int, nodes: np.ndarray) -> None:
-    """Evenly in log(p + c), over all that a lognormal law of p would reach."""
-    mean = low = high = zeros = first
+    """The nodes: even in log(p + c), over all that a lognormal law of p would reach."""
+    mean = low = high = zeros = first  # `zeros` is p after nothing but zeros
     variance, share = 0.0, _coefficients(own, 0)[1]
     for t in range(1, n_steps):
         pull, later = _coefficients(own, t)
@@ -68,15 +73,16 @@ def _lay_out(own: np.ndarray, first: float, n_steps: int, nodes: np.ndarray) -> 
 def _share_out(
     nodes: np.ndarray, below: int, m0: float, m1: float, m2: float, m3: float, out: np.ndarray
 ) -> None:
-    """Add chances whose moments about `nodes[below]` are m0 to m3."""
+    """Add chances whose moments about `nodes[below]` are m0 to m3.
+
+    Node x gets the mean of Lagrange's (p − a)(p − b)(p − c) / ((x − a)(x − b)(x − c)).
+    """
     first = min(max(below - 1, 0), N_NODES - 4)
     for i in range(4):
         x, origin = nodes[first + i] - nodes[below], nodes[below]
-        a, b, c = (
-            nodes[first + (i + 1) % 4] - origin,
-            nodes[first + (i + 2) % 4] - origin,
-            nodes[first + (i + 3) % 4] - origin,
-        )
+        a = nodes[first + (i + 1) % 4] - origin
+        b = nodes[first + (i + 2) % 4] - origin
+        c = nodes[first + (i + 3) % 4] - origin
         top = m3 - (a + b + c) * m2 + (a * b + c * (a + b)) * m1 - a * b * c * m0
         out[first + i] += top / ((x - a) * (x - b) * (x - c))
 
@@ -84,9 +90,9 @@ def _share_out(
 @inline
 def _fill(own: np.ndarray, laws: np.ndarray, pull: float, share: float, matrix: np.ndarray) -> bool:
     """Row j gets the law of p′ from node j. Its last cell has the chance above the grid."""
-    nodes, rise = laws[0], (1.0 - pull) * share
+    nodes, rise = laws[_NODE], (1.0 - pull) * share
     for j in range(N_NODES):
-        row, mass, size, odds = matrix[j], laws[1, j], laws[2, j], laws[3, j]
+        row, mass, shape, odds = matrix[j], laws[_FIRST_MASS, j], laws[_SHAPE, j], laws[_ODDS, j]
         for i in range(N_NODES + 1):
             row[i] = 0.0
         p, k, left = pull * own[ANCHOR] + (1.0 - pull) * (1.0 - share) * nodes[j], 0.0, 1.0
@@ -96,12 +102,9 @@ def _fill(own: np.ndarray, laws: np.ndarray, pull: float, share: float, matrix: 
             while p <= end and left > _NEGLIGIBLE and k < 4 * LONGEST:
                 d = max(p - origin, 0.0)
                 m0, m1, m2, m3 = m0 + mass, m1 + mass * d, m2 + mass * d * d, m3 + mass * d * d * d
-                left, mass, k, p = (
-                    left - mass,
-                    mass * ((size + k) * odds / (k + 1.0)),
-                    k + 1.0,
-                    p + rise,
-                )
+                left -= mass
+                mass *= (shape + k) * odds / (k + 1.0)
+                k, p = k + 1.0, p + rise
             if m0 > 1e-30:
                 _share_out(nodes, below, m0, m1, m2, m3, row)
         if k == 4 * LONGEST:
@@ -113,23 +116,23 @@ def _fill(own: np.ndarray, laws: np.ndarray, pull: float, share: float, matrix: 
 
 @kernel
 def quantiles(series: np.ndarray, chances: np.ndarray, out: np.ndarray) -> None:
-    """Fill `out[step, series, chance]`, up to each series' first step that no grid can tell."""
-    laws, matrix = np.empty((5, N_NODES)), np.empty((N_NODES, N_NODES + 1))
+    """Fill `out[step, series, chance]`, for each series as far as its grid is accurate."""
+    laws, matrix = np.empty((_LAW_ROWS, N_NODES)), np.empty((N_NODES, N_NODES + 1))
     cdfs, now, ahead = np.empty((LONGEST, N_NODES)), np.empty(N_NODES + 1), np.empty(N_NODES + 1)
     counts = np.empty(len(chances), np.int64)
     for number in range(len(series)):
         own, gap = series[number], int(series[number, GAP])
         pull, share = _coefficients(own, 0)
-        first, nodes = own[MEAN] + pull * (own[ANCHOR] - own[MEAN]), laws[0]
+        first, nodes = own[MEAN] + pull * (own[ANCHOR] - own[MEAN]), laws[_NODE]
         if not (own[SIZE] > 0.0 and first < LONGEST):
             continue
         _lay_out(own, first, gap + len(out), nodes)
         is_known, below = True, 0
-        for j in range(N_NODES):  # P(0), then P(k + 1)/P(k) = (size + k)·odds/(k + 1)
+        for j in range(N_NODES):
             excess = _excess(own, nodes[j])
-            laws[2, j], laws[3, j] = nodes[j] / excess, excess / (1.0 + excess)
-            log_mass = -laws[2, j] * math.log1p(excess)
-            cdfs[0, j] = laws[1, j] = laws[4, j] = math.exp(log_mass)
+            laws[_SHAPE, j], laws[_ODDS, j] = nodes[j] / excess, excess / (1.0 + excess)
+            log_mass = -laws[_SHAPE, j] * math.log1p(excess)
+            cdfs[0, j] = laws[_FIRST_MASS, j] = laws[_LAST_MASS, j] = math.exp(log_mass)
             is_known &= log_mass > _LEAST_LOG
             now[j], below = 0.0, j if j < N_NODES - 1 and nodes[j] <= first else below
         d = first - nodes[below]
@@ -163,8 +166,8 @@ def quantiles(series: np.ndarray, chances: np.ndarray, out: np.ndarray) -> None:
                 while 0 <= k < LONGEST:
                     if k == n_counts:
                         for j in range(N_NODES):
-                            laws[4, j] *= (laws[2, j] + (k - 1)) * laws[3, j] / k
-                            cdfs[k, j] = cdfs[k - 1, j] + laws[4, j]
+                            laws[_LAST_MASS, j] *= (laws[_SHAPE, j] + (k - 1)) * laws[_ODDS, j] / k
+                            cdfs[k, j] = cdfs[k - 1, j] + laws[_LAST_MASS, j]
                         n_counts += 1
                     cdf = 0.0
                     for j in range(N_NODES):

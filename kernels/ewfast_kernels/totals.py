@@ -56,22 +56,14 @@ def score_paths(
         for p in range(n_paths):
             earlier[p] = total[p] = 0.0
         for h in range(n_steps):
-            x, out, first, second = (
-                draws[h, series],
-                scores[h, series],
-                periods[h, 0],
-                periods[h, 1],
-            )
+            x, out = draws[h, series], scores[h, series]
+            first, second = periods[h, 0], periods[h, 1]
             sigma, rho = _moments(x, earlier)
-            of_past, of_now = (
-                rho / np.sqrt(variance) if variance > 0.0 else 0.0,
-                np.sqrt(1 - rho**2),
-            )
+            of_past = rho / np.sqrt(variance) if variance > 0.0 else 0.0
+            of_now = np.sqrt(1 - rho**2)
             variance += sigma * sigma + 2.0 * sigma * rho * np.sqrt(variance)
-            shrink, key = (
-                1.0 / np.sqrt(1.0 + blur[h, 0] ** 2),
-                key_of(seed, numbers[series], -h - 9.0),
-            )
+            shrink = 1.0 / np.sqrt(1.0 + blur[h, 0] ** 2)
+            key = key_of(seed, numbers[series], -h - 9.0)  # no step's draws have a negative number
             for p in range(n_paths):
                 out[p] = past[first[p]] + blur[h, p] * past[second[p]]
             scale = 1.0 / np.sqrt(variance) if variance > 0.0 else 0.0
