@@ -65,6 +65,15 @@ def sampled_steps(shape: Shape, count: int) -> np.ndarray:
     return 50 + spread(shape[0] - 50, count)
 
 
+def solving_afresh(library: str, call: Any, steps: np.ndarray, total: int, atol: float) -> Peer:
+    """It solves these `steps` of the first series, out of a `total` in all series."""
+
+    def check(ours: np.ndarray, theirs: np.ndarray) -> None:
+        agree(ours[steps, 0], theirs, 0, atol)
+
+    return Peer(library, call, Faster(100), check=check, sample=(len(steps), total))
+
+
 def glm(shape: Shape, family: str) -> Contest:
     import statsmodels.api as sm
 
@@ -78,22 +87,13 @@ def glm(shape: Shape, family: str) -> Contest:
         return sm.GLM(y[rows, 0], x[rows, 0], law, var_weights=weights).fit(start).params
 
     starts = [fit_at(t - 1) for t in steps]
-    return Contest(
-        lambda: model.filter(y, x).coef,
-        [
-            Peer(
-                "statsmodels",
-                lambda: np.array(
-                    [fit_at(t, start) for t, start in zip(steps, starts, strict=True)]
-                ),
-                Faster(100),
-                check=lambda ours, theirs: agree(ours[steps, 0], theirs, 0, 1e-6),
-                sample=(len(steps), y.size),
-            )
-        ],
-        note="Each GLM starts from the previous step's solution.",
-        max_rounds=7,
-    )
+
+    def solves() -> np.ndarray:
+        return np.array([fit_at(t, start) for t, start in zip(steps, starts, strict=True)])
+
+    peer = solving_afresh("statsmodels", solves, steps, y.size, 1e-6)
+    note = "Each GLM starts from the previous step's solution."
+    return Contest(lambda: model.filter(y, x).coef, [peer], note=note, max_rounds=7)
 
 
 for family in "poisson", "bernoulli":
@@ -122,20 +122,11 @@ def m_estimator(shape: Shape, smooth: bool) -> Contest:
         return brentq(slope, points.min(), points.max(), xtol=1e-9)
 
     windows = [window_at(t) for t in steps]
-    return Contest(
-        lambda: model.filter(y).location,
-        [
-            Peer(
-                "scipy",
-                lambda: np.array([solve(*window) for window in windows]),
-                Faster(100),
-                check=lambda ours, theirs: agree(ours[steps, 0], theirs, 0, 1e-7),
-                sample=(len(steps), y.size),
-            )
-        ],
-        note="The peer is brentq on the loss's derivative, with its weights made in advance.",
-        max_rounds=7,
+    peer = solving_afresh(
+        "scipy", lambda: np.array([solve(*x) for x in windows]), steps, y.size, 1e-7
     )
+    note = "The peer is brentq on the loss's derivative, with its weights made in advance."
+    return Contest(lambda: model.filter(y).location, [peer], note=note, max_rounds=7)
 
 
 for name in "huber", "pseudo_huber":
