@@ -46,6 +46,15 @@ def test_an_estimate_shows_data_path_and_band(frame):
         assert_band(ax.collections[0], low[name], high[name])
 
 
+@pytest.mark.parametrize("several", [np.array, pd.Index, pd.Series])
+def test_series_may_be_chosen_by_any_sequence(frame, several):
+    def titles(y, series):
+        return [ax.get_title("left") for ax in MODEL.filter(y).plot(several(series)).axes]
+
+    assert titles(frame, ["e", "b"]) == ["e", "b"]
+    assert titles(frame.to_numpy(), [4, 1]) == ["series 4", "series 1"]
+
+
 def test_the_first_series_are_drawn_by_default_and_that_is_said(frame):
     figure = MODEL.filter(frame.to_numpy()).plot()
     assert len(figure.axes) == 4

@@ -8,6 +8,7 @@ import numpy as np
 
 from ..data import Batch, Labels
 from ..families import Family, Product
+from ..support import checks
 
 _FIRST_SERIES = 4  # are drawn if none are chosen
 
@@ -39,13 +40,14 @@ def chosen_series(batch: Batch, series: Any) -> list[int]:
     """The numbers of the series that the user names."""
     shape = batch.grid.shape
     count = math.prod(shape)
-    wanted = series if isinstance(series, list | range) else [series]
-    if not count or not len(wanted):
+    # A tuple is one series: a label in parts, or a position along several axes.
+    wanted = [series] if isinstance(series, tuple) else checks.several(series)
+    if not count or not wanted:
         raise ValueError("there is no series to draw")
     if series is None:
         return list(range(min(count, _FIRST_SERIES)))
     if batch.labels is not None:
-        found = batch.labels.find(Labels(list(wanted), batch.labels.names))
+        found = batch.labels.find(Labels(wanted, batch.labels.names))
         if (found < 0).any():
             raise ValueError(f"series {wanted[found.argmin()]!r} is not among {batch.labels}")
         return found.tolist()
