@@ -104,3 +104,11 @@ def test_padded_times_change_no_forecast(rng):
     y[38:, 1] = times[38:, 1] = np.nan
     padded = ew.backtest(y, "poisson", origins=[36], horizon=4, times=times)
     np.testing.assert_allclose(padded.error, whole.error + 0 * y[36:])
+
+
+def test_an_infinite_component_is_shown_as_the_bad_value(rng):
+    y = rng.normal(size=(30, 2))
+    y[-1, 1] = np.inf
+    with pytest.raises(ValueError, match="position 29") as caught:
+        ew.backtest(y, "multivariate_gaussian")
+    assert "inf" in str(caught.value).partition("finite")[0]

@@ -120,6 +120,6 @@ def _refuse_infinities(batch: Batch) -> None:
     """A fit checks its own data, but none sees the last steps."""
     if batch.values.dtype.kind == "f" and np.isinf(batch.values).any():
         dense = batch.dense().reshape(batch.n_periods, -1, batch.values.shape[-1])
-        series, period, _ = np.argwhere(np.isinf(dense).swapaxes(0, 1))[0].tolist()
+        series, period, cell = np.argwhere(np.isinf(dense).swapaxes(0, 1))[0].tolist()
         step, rule = period - batch.period_of(series, 0), "it must be finite, or NaN if missing"
-        raise batch.bad_value(series, step, "y", dense[period, series, 0], rule)
+        raise batch.bad_value(series, step, "y", dense[period, series, cell], rule)
