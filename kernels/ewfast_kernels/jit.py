@@ -88,7 +88,7 @@ def kernel(function: F) -> F:
 
 
 def compact_kernel(function: F) -> F:
-    """A large kernel of many short loops, which would take twice as long to compile unrolled."""
+    """A kernel of many short loops, which would take twice as long to compile unrolled."""
     setattr(function, COMPACT, True)
     return kernel(function)
 

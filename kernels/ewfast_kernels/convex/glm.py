@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
-from ..jit import inline, kernel
+from ..jit import compact_kernel, inline, kernel
 from ..least_squares import is_free
-from ..simd import LANES, copy
+from ..simd import LANES, copy, fill
 from ..stages.rows import KNOWN, SIZE, TIME, VALUE
 from .newton import (
     COVARIATES,
@@ -83,7 +83,7 @@ def _search(
         # A row that is far off a warm start can look as if it said nothing.
         if status == UNBOUNDED or (status == FOUND and not left_out(span, work, free)):
             return status
-    coef.fill(0.0)
+    fill(coef, 0.0, len(coef))
     return maximise(link, table, span, work, system, step, coef, free, _CLOSE)
 
 
@@ -106,7 +106,7 @@ def _limit(
     return np.nan
 
 
-@kernel
+@compact_kernel
 def pack_steps(
     first: int,
     stop: int,
@@ -189,7 +189,7 @@ def regress(
             if lag > 0 and share < 1.0:
                 middle = high = own[t, 1]
             if empty:
-                free.fill(0.0)
+                fill(free, 0.0, 2 * p)
                 for k in range(p):
                     coef[k] = anchors[series, k]
             elif not (solved == high == middle and share == 1.0):
@@ -202,34 +202,21 @@ def regress(
                     mass = (1.0 - share) * size * math.exp(-rate * age)
                     for side in range(2):
                         work[side, column - low] = mass * table[_ANCHOR + side, column]
-                span, inner = (
-                    (low, 0, high - low),
-                    _inner(table, low, middle, high, time, near, rate),
-                )
+                span = low, 0, high - low
+                inner = _inner(table, low, middle, high, time, near, rate)
                 if separated:  # most likely in the same direction as before
-                    work[LIMIT] = 0.0
+                    fill(work[LIMIT], 0.0, work.shape[1])
                     separated = set_aside(table, span, work, escape)
                 for _ in range(p + 1):  # each separation takes a dimension from the rest
-                    status = _search(
-                        status == FOUND,
-                        link,
-                        table,
-                        span,
-                        inner,
-                        work,
-                        system,
-                        step,
-                        coef,
-                        free,
-                        spare,
-                    )
+                    arrays = work, system, step, coef, free, spare
+                    status = _search(status == FOUND, link, table, span, inner, *arrays)
                     if not (status == UNBOUNDED and set_aside(table, span, work, step)):
                         break
                     if not separated:
                         copy(step, escape, p)
                     separated = True
                 if status != FOUND:
-                    coef.fill(np.nan)
+                    fill(coef, np.nan, p)
                 solved = high if high == middle else -1
             for k in range(p):
                 row[k], out[k, t] = x[k, t], np.nan if free[p + k] else coef[k]

@@ -9,7 +9,7 @@ import math
 
 import numpy as np
 
-from ..jit import inline, kernel
+from ..jit import compact_kernel, inline
 from ..simd import LANES, exp, minimum
 from .vectors import columns
 
@@ -86,7 +86,7 @@ def _reach(
                 farthest[column] = way * max(way * held[k], way * oldest)
 
 
-@kernel
+@compact_kernel
 def find_windows(
     first: int,
     stop: int,

@@ -48,10 +48,8 @@ def guess_line(
     structure: Structure, cycles: Cycles, y: np.ndarray, sloped: bool, row: np.ndarray
 ) -> None:
     """Fit a line, or without `sloped` a constant, to the first seasonally adjusted values."""
-    logs, wanted = (
-        structure.trend == MULTIPLICATIVE,
-        max(_LINE_STEPS, 2 * cycle_of(structure, cycles)),
-    )
+    logs = structure.trend == MULTIPLICATIVE
+    wanted = max(_LINE_STEPS, 2 * cycle_of(structure, cycles))
     count = mean_t = mean_y = spread = covariance = 0.0
     for t in range(len(y)):
         if np.isnan(y[t]):

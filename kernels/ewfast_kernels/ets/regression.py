@@ -106,13 +106,8 @@ def products(
                 states[place, k] = 0.0
             if free[job, place]:
                 states[place, count], count = 1.0, count + 1
-        levels, slopes, level, slope, phase = (
-            states[LEVEL],
-            states[SLOPE],
-            row[LEVEL],
-            row[SLOPE],
-            0,
-        )
+        levels, slopes = states[LEVEL], states[SLOPE]
+        level, slope, phase = row[LEVEL], row[SLOPE], 0
         for t in range(spans[job, 0], spans[job, 1]):
             y, cells, phase = values[t], cycles.cells[phase], following(phase, cycles)
             step = predict(structure, row[PHI], level, slope, state, cells)

@@ -13,6 +13,7 @@ import math
 import numpy as np
 
 from ..jit import inline, kernel
+from ..simd import fill
 from .filters import ADDITIVE, INNOVATIONAL, LEVEL_SHIFT, PRECISION, TEMPORARY, B, C, G, flushed
 
 TREND, N_PULSES = INNOVATIONAL + 1, INNOVATIONAL + 2
@@ -54,8 +55,8 @@ def look_ahead(
     ahead: np.ndarray,
 ) -> None:
     """Keep each pulse's row of Q and q. A chosen pulse that later ones make redundant is closed."""
-    q, h = np.zeros((_CELLS, AHEAD_WIDTH)), np.ones(AHEAD_WIDTH)
-    h[TREND] = 0.0  # hᵀx is the effect on this step's residual
+    q, h = np.zeros((_CELLS, AHEAD_WIDTH)), np.zeros(AHEAD_WIDTH)
+    fill(h, 1.0, TREND)  # hᵀx is the effect on this step's residual
     for t in range(len(raw) - 1, -1, -1):
         c, g, gap, precision = f[C, t], f[G, t], gaps[t], f[PRECISION, t]
         h[_M], h[_CELLS] = -f[B, t], raw[t]

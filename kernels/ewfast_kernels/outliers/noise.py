@@ -91,14 +91,13 @@ def weigh(f: np.ndarray, steps: np.ndarray, linear: float, square: float, quiet:
     such as sales after a launch, would pass for outliers. A scale below `quiet` is never noisy.
     """
     n, changed = f.shape[1], False
-    variances, ordinary = np.ones(n), np.zeros(n)
+    variances, ordinary = np.empty(n), np.empty(n)
     for t in range(n):
+        variances[t] = 1.0
         ordinary[t] = steps[DATA, t] if f[COUNT, t] > 0.0 and not steps[OWN, t] else np.nan
     if linear or square:
-        (low, high), near = (
-            _means(f, steps, linear, square),
-            _nearby(ordinary, _mean(ordinary), np.inf),
-        )
+        low, high = _means(f, steps, linear, square)
+        near = _nearby(ordinary, _mean(ordinary), np.inf)
         for t in range(n):
             # A linear fit can overshoot toward an edge, where a precision has no bound.
             mean = max(_expected(steps, t), 0.5 * near[0, t], low)
@@ -157,9 +156,8 @@ def spread(
         precision, size, local = f[PRECISION, t], abs(steps[STANDARD, t]), steps[LOCAL, t]
         if precision > 0.0:
             n, squares, sizes = n + 1, squares + size * size, sizes + size
-            shortness += (
-                (1.0 + steps[QUADRATIC, t]) * precision * math.sqrt(precision) / abs(f[SKEW, t])
-            )  # 1 / a
+            cube = (1.0 + steps[QUADRATIC, t]) * precision * math.sqrt(precision)
+            shortness += cube / abs(f[SKEW, t])  # 1 / a
             if not steps[OWN, t]:
                 n_usual, usual, highest = n_usual + 1, usual + size * local, max(highest, local)
                 if sparse and steps[DATA, t]:

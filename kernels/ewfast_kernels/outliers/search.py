@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from ..jit import inline, kernel
+from ..simd import fill
 from ..stages.rows import SIZE, TIME, VALUE
 from .filters import ADDITIVE, FILTER_ROWS, INNOVATIONAL, LEVEL_SHIFT, N_KINDS, linearise, respond
 from .joint import AHEAD_WIDTH, CLOSED, N_PULSES, PLANES, SKEWNESS
@@ -190,7 +191,8 @@ def _of_series(
         count, found, report[END] = select(s, stop)
         if report[END] == GAVE_UP or report[LOW] < 0.0 or shifts_last(s):
             break
-        s.marks[LEVEL_SHIFT, s.first + 1 :].fill(CLOSED)
+        for t in range(s.first + 1, len(sizes)):
+            s.marks[LEVEL_SHIFT, t] = CLOSED
     report[N_FOUND], report[DEVIANCE] = found, deviance(s.f, s.steps, s.linear, s.square)
     if report[END] == GAVE_UP:
         return
@@ -215,15 +217,15 @@ def _of_series(
 
     # Gaussian data that touch 0 and never pass it are taken to have that edge too.
     lowest = 0.0 if s.linear or s.square or report[LOW] == 0.0 else -np.inf
-    statistic, total = _clean(s, table[:found], lowest), 0.0
+    statistic, total, size = _clean(s, table[:found], lowest), 0.0, 0.0
     for t in range(len(sizes)):
         if sizes[t] > 0.0:
-            total += sizes[t] * statistic[t]
+            total, size = total + sizes[t] * statistic[t], size + sizes[t]
             skewness = abs(s.pulses[SKEWNESS, INNOVATIONAL, t])
             report[SKEWED] += skewness / s.n if skewness == skewness else 0.0
             if statistic[t] != s.steps[DATA, t]:
                 cleaned[t] = unit * statistic[t]
-    report[N_LISTED], report[MEAN] = found, unit * total / sizes.sum()
+    report[N_LISTED], report[MEAN] = found, unit * total / size
     for row in table[:found]:
         row[EFFECT] *= unit
 
@@ -264,7 +266,7 @@ def find_outliers(
         if own[THRESHOLD] == np.inf or stop[0]:
             continue
         report, sizes = reports[series], rows[SIZE, start:end]
-        report.fill(0.0)
+        fill(report, 0.0, REPORT_WIDTH)
         top = -own[LINEAR] / own[SQUARE] if own[SQUARE] < 0.0 else np.inf
         _describe(rows[VALUE, start:end], sizes, top, report)
         report[END] = GAVE_UP

@@ -116,7 +116,10 @@ def _reweigh(s: Search, quiet: float) -> bool:
     changed = weigh(s.f, s.steps, s.linear, s.square, quiet)
     if changed:
         cumulants(s.f, s.decay, s.pulses[ALONE], s.pulses[SKEWNESS])
-        s.pulses[ALONE, TREND, s.first] = s.f[PRECISION].sum()  # about the least that it can be
+        total = 0.0
+        for precision in s.f[PRECISION]:
+            total += precision
+        s.pulses[ALONE, TREND, s.first] = total  # about the least that it can be
     return changed
 
 
