@@ -5,48 +5,33 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from ewfast_kernels import threads
-from ewfast_kernels.ets import forward
-from ewfast_kernels.ets.forward import DENSITY, LEVELS, SEASONS, SLOPES, STANDARDIZED
-from ewfast_kernels.ets.laws import floor_table
 from ewfast_kernels.ets.mixtures import NO_DOUBTS, NOT_BEGUN, Mixtures
-from ewfast_kernels.ets.recursion import BETA, GAMMA, MULTIPLICATIVE, PHI, Cycles
+from ewfast_kernels.ets.recursion import MULTIPLICATIVE, Cycles
 from ewfast_kernels.traversal.stage import Grid
 
-from ..core.blocks import lengths_of, runs
 from ..core.dispatch import runs_on
-from ..core.status import WORDS, Status
+from ..core.status import Status
 from ..data import Batch
 from ..effects import Columns, Design
 from ..results.alarms import Tails
-from ..results.effects import Effects, effects_table
-from ..results.fit import Fit, blank_figures, gathered
+from ..results.fit import blank_figures, gathered
 from ..results.forecast import DEFAULT_PATHS, MOST_PATHS, MOST_STEPS, Forecast
 from ..results.recent import RecentErrors
 from ..results.score import Score, score_from
 from ..support import checks
-from ..support.types import Levels, PerSeriesResult, Y
+from ..support.types import Levels, Y
 from . import effects
-from .blocks import BLOCK_VALUES, Series, read
+from .blocks import read
 from .components import Components
 from .matching import check_origins, continuation, in_seasons, n_steps_in, spacing_of, steps_ahead
 from .newcomers import Donors
-from .predictive import NO_TABLE, Predictive, taken
-from .request import PLACES
-from .selection import information
-from .structures import SEASON, multiplying, names_of, places_used, rings
+from .predictive import Predictive, taken
+from .report import Report
+from .structures import SEASON
+from .tracing import Tracer
 
-_MOVING = (
-    "rows",
-    "gaps",
-    "sigmas",
-    "doubts",
-    "n_errors",
-    "gains",
-    "usual",
-    "floored",
-    "whole",
-)  # what new data change in the models
+# What new data change in the models.
+_MOVING = "rows", "gaps", "sigmas", "doubts", "n_errors", "gains", "usual", "floored", "whole"
 
 
 class Support(NamedTuple):
@@ -56,13 +41,11 @@ class Support(NamedTuple):
     allow_negative: bool
 
 
-class EtsFit(Fit[Y]):
+class EtsFit(Report[Y]):
     """Each series' model, and its states at the end of the data.
 
     Attributes have one value per series. For a combination, they describe its heaviest model.
     """
-
-    _design: Design
 
     def __init__(
         self,
@@ -87,106 +70,9 @@ class EtsFit(Fit[Y]):
     def __getstate__(self) -> dict[str, Any]:
         return super().__getstate__() | {"_past": None}
 
-    # The estimates
-
-    def _names(self) -> np.ndarray:
-        return np.where(
-            self._figures["status"] == Status.EMPTY, "", names_of(self._start.structures[:, 0])
-        )
-
-    def _rows(self) -> np.ndarray:
-        used = places_used(self._start.structures[:, 0], self.periods)
-        return np.where(used, self._start.rows[:, 0], np.nan)
-
-    def _information(self, criterion: str) -> np.ndarray:
-        figures = self._figures
-        return information(
-            criterion, figures["loglik"], figures["n_parameters"], figures["n_scored"]
-        )
-
     @property
-    def model(self) -> PerSeriesResult:
-        """The model's name, such as "MAdM"."""
-        return self._per_series(self._names())
-
-    @property
-    def params(self) -> dict[str, Any]:
-        """The gains and starting states, named as the arguments that fix them. NaN if absent."""
-        rows = self._rows()
-        found = {name: self._per_series(rows[:, place]) for name, place in PLACES.items()}
-        gains = range(GAMMA, GAMMA + len(self.periods))
-        for name, places in ("season_gain", gains), ("initial_season", rings(self.periods)):
-            cells = [rows[:, place] for place in places] or [np.full(len(rows), np.nan)]
-            parts = tuple(map(self._per_series, cells))
-            found[name] = parts if len(parts) > 1 else parts[0]
-        return found
-
-    @property
-    def sigma(self) -> PerSeriesResult:
-        """The standard deviation of the errors: relative, if they are multiplicative."""
-        return self._per_series(self._end.sigmas[:, 0])
-
-    @property
-    def weights(self) -> dict[str, Any]:
-        """The weight of each model that some series uses."""
-        names, weights = names_of(self._start.structures), self._start.weights
-        used = np.unique(names[weights > 0]).tolist()
-        return {name: self._per_series((weights * (names == name)).sum(axis=1)) for name in used}
-
-    @property
-    def effects(self) -> Effects:
-        """Those of the waves and the covariates. Seasons with states are in `filter`."""
-        models, path = self._start, self._path if self._past else None
-        estimates = models.coefficients[:, 0], models.errors[:, 0]
-        factors = multiplying(models.structures[:, 0])
-        return effects_table(self._design, self._form, *estimates, factors, path)
-
-    def _path(self, number: int) -> tuple[Columns, dict[str, np.ndarray]]:
-        assert self._past is not None
-        block = Series(self._past.batch, slice(number, number + 1))
-        trace = self._trace(block, self._past, taken(self._start, np.array([number])), NO_TABLE)
-        rings = {f"season of {m}": trace[:, SEASONS + k] for k, m in enumerate(self.periods)}
-        beta, phi = self._start.rows[number, 0, [BETA, PHI]]
-        passing = trace[:, SLOPES] * phi / (1 - phi) if beta < 0 else 0.0  # will be taken back
-        return self._past, {"level": trace[:, LEVELS] + passing, **rings}
-
-    @property
-    def n_parameters(self) -> PerSeriesResult:
-        """The estimated values, the variance included."""
-        return self._per_series(self._figures["n_parameters"])
-
-    @property
-    def aicc(self) -> PerSeriesResult:
-        return self._per_series(self._information("aicc"))
-
-    @property
-    def bic(self) -> PerSeriesResult:
-        return self._per_series(self._information("bic"))
-
-    def _columns(self) -> dict[str, np.ndarray]:
-        rows, figures = self._rows(), self._figures
-        columns = {"model": self._names(), "status": WORDS[figures["status"]]}
-        if self._start.weights.shape[1] > 1:
-            columns["weight"] = self._start.weights[:, 0]
-        columns |= {name: rows[:, place] for name, place in PLACES.items()}
-        for k, period in enumerate(self.periods):
-            suffix = f"_{period}" if len(self.periods) > 1 else ""
-            columns[f"season_gain{suffix}"] = rows[:, GAMMA + k]
-        columns |= {"sigma": self._end.sigmas[:, 0], "loglik": figures["loglik"]}
-        columns |= {name: self._information(name) for name in ("aic", "aicc", "bic")}
-        return columns | {"n_scored": figures["n_scored"]}
-
-    def _notes(self) -> list[str]:
-        combines = self._start.weights.shape[1] > 1
-        return ["Each series averages its best models; the table has the heaviest."] * combines
-
-    def _kind(self) -> str:
-        periods = " and ".join(f"{period:g}" for period in sorted(self._all_periods())) or "none"
-        names = ", ".join(str(covariate.name) for covariate in self._design.covariates)
-        return f"ETS, period {periods}" + f", with {names}" * bool(names)
-
-    def _all_periods(self) -> list[float]:
-        return [*self.periods, *(season.given for season in self._design.seasons)]
+    def _tracer(self) -> Tracer:
+        return Tracer(self._cycles, self._support.needs_positive)
 
     # The future
 
@@ -246,29 +132,25 @@ class EtsFit(Fit[Y]):
     ) -> Components[Y]:
         """The level, trend, season, fitted value and residual of each step of `y`."""
         batch, _, models = self._matched(read(y, axis), follows)
-        periods = self._all_periods()
-        trace = batch.empty(SEASONS + len(periods) + bool(self._design.covariates))
-        self._follow(self._design.columns(batch, x, follows), models, trace)
-        factors = (models.structures[:, 0, SEASON] == MULTIPLICATIVE) & (
-            models.structures.shape[1] == 1
-        )
+        trace = self._tracer.components(self._design.columns(batch, x, follows), models)
+        is_single = models.structures.shape[1] == 1
+        factors = (models.structures[:, 0, SEASON] == MULTIPLICATIVE) & is_single
         by_step = batch.by_step(factors.reshape(*batch.grid.shape, 1))
-        return Components(batch, trace, periods, by_step)
+        return Components(batch, trace, self._all_periods(), by_step)
 
     @runs_on("dask")
     def score(
         self, y: Y, *, x: Any = None, start: int = 0, follows: bool = False, axis: Hashable = None
     ) -> Score[Y]:
         batch, _, models = self._matched(read(y, axis), follows)
-        densities = batch.empty(1, np.float64)
-        self._follow(self._design.columns(batch, x, follows), models, densities, scored=True)
+        densities = self._tracer.scores(self._design.columns(batch, x, follows), models)
         return score_from(batch, densities, ["ets"], start)
 
     def _applied(self, batch: Batch, x: Any = None, axis: Hashable = None) -> Self:  # type: ignore[override]
         batch, places, end = self._matched(batch.to_end(), False)
         fitted = self._figures["status"][places] != Status.NEW  # a new one's support is the panel's
         end.floored[fitted], end.whole[fitted] = not self._support.allow_negative, True  # y decides
-        errors = self._follow(columns := self._design.columns(batch, x), end)
+        errors = self._tracer.errors(columns := self._design.columns(batch, x), end)
         figures = {name: column[places] for name, column in self._figures.items()}
         start = taken(self._start, places)._replace(floored=end.floored, whole=end.whole)
         form = batch.as_past(None, batch.labels)
@@ -280,7 +162,7 @@ class EtsFit(Fit[Y]):
         self._places(batch, everyone=True)
         if batch.labels is not None:
             batch.labels.check_distinct()
-        errors = self._follow(columns := self._design.columns(batch, x, follows=True), moved)
+        errors = self._tracer.errors(columns := self._design.columns(batch, x, follows=True), moved)
         earlier = self._errors or RecentErrors(errors.values[:0, :0])
         errors = earlier.followed_by(errors, places, len(self._end.gaps))
         end = self._end._replace(**{name: getattr(self._end, name).copy() for name in _MOVING})
@@ -343,44 +225,6 @@ class EtsFit(Fit[Y]):
             fitted = ~np.isin(self._figures["status"][places], (Status.EMPTY, Status.NEW))
             check_origins(batch, self._figures["origin"][places], fitted)
         return batch, places, taken(self._start, places)
-
-    def _follow(
-        self, columns: Columns, models: Mixtures, out: Any = None, scored: bool = False
-    ) -> RecentErrors:
-        """Advance `models` over a batch, and write their trace, or only its scores, to `out`.
-
-        With no `out`, it returns their errors.
-        """
-        batch, table = columns.batch, floor_table() if scored else NO_TABLE
-        blocks = list(runs(lengths_of(batch) * models.weights.shape[1], BLOCK_VALUES))
-        errors, is_brief = RecentErrors.unfilled(batch), scored or out is None
-
-        def task(number: int) -> None:
-            block = Series(batch, blocks[number], self._support.needs_positive)
-            own = taken(models, block.series)
-            trace = self._trace(block, columns, own, table, is_brief).T
-            if out is None:
-                errors.fill(batch, block.series, trace[STANDARDIZED])
-            elif scored:
-                block.store(trace[[DENSITY]], out)
-            elif self._design:
-                parts = effects.parts_of(columns, block.rows, own, trace[LEVELS])
-                block.store(np.concatenate([trace, parts]), out)
-            else:
-                block.store(trace, out)
-
-        threads.for_each(task, len(blocks))
-        return errors
-
-    def _trace(
-        self, block: Series, columns: Columns, models: Mixtures, table: Any, is_brief: bool = False
-    ) -> np.ndarray:
-        """Advance the models of a block. Their trace has the block's rows."""
-        width = LEVELS if is_brief else SEASONS + len(self.periods)
-        trace = np.full((len(block.values), width), np.nan)
-        own = block.by_step(effects.by_member(columns, block.rows, models.coefficients))
-        forward.follow(block.values, block.offsets, self._cycles, models, own, trace, table)
-        return block.by_row(trace)
 
     def _rebuilt(self, fits: Sequence[Self], places: Any, form: Batch) -> Self:
         start, end = (
