@@ -5,11 +5,11 @@ from pathlib import Path
 import dask.array as da
 import numpy as np
 import pytest
-from scipy import integrate, stats
+from scipy import integrate, special, stats
 
 import ewfast as ew
 from ewfast import ets
-from ewfast_kernels.ets import laws
+from ewfast_kernels.ets import laws, probabilities
 
 from .test_ets import close, same, seasonal
 
@@ -85,9 +85,36 @@ def test_the_floor_keeps_the_mean_and_the_variance(mean, skew):
     law, z = laws.law_of(mean, 1.0, skew, True, 0.0, laws.floor_table()), np.linspace(-8, 8, 4001)
     y, found = np.empty((2, len(z))), np.empty((1, 1))
     for i, score in enumerate(z):
-        laws.quantiles(np.ones((1, 1)), np.array([[[law]]]), score, found)
+        probabilities.quantiles(np.ones((1, 1)), np.array([[[law]]]), score, found)
         y[:, i] = found[0, 0], (found[0, 0] - mean) ** 2
     close(integrate.trapezoid(y * stats.norm.pdf(z), z), [mean, 1], 0.025)
+
+
+def test_mixtures_of_normal_laws_agree_with_scipy_far_into_the_tails(rng):
+    """Series with one, two and three members share the lanes, and do not fill them."""
+    weights = np.array([[1.0, 0, 0], [0.7, 0.3, 0], [0.5, 0.3, 0.2]])
+    y = np.tile([-300.0, -41, -9, -1.5, 0, 0.25, 2, 7.5, 12, 45, 300], (3, 1))
+    means, scales = rng.normal(size=(*y.shape, 3)), rng.uniform(1, 2, (*y.shape, 3))
+    cells = np.stack(np.broadcast_arrays(*laws.Law(means, means, scales, 0, 0, 1, -np.inf)), -1)
+    normal, shares, whole = stats.norm(means, scales), weights[:, None], np.array([1, 1, 0], bool)
+    counted, at = (whole[:, None] & (y % 1 == 0))[..., None], y[..., None]
+    low, high = at - 0.5 * counted, at + 0.5 * counted
+
+    probabilities.log_scores(weights, cells, y, whole, found := np.empty(y.shape))
+    near = np.where(at < 0, normal.logcdf(high), normal.logsf(low))
+    far = np.where(at < 0, normal.logcdf(low), normal.logsf(high))
+    with np.errstate(divide="ignore"):
+        own = np.where(counted, near + np.log(-np.expm1(far - near)), normal.logpdf(at))
+    np.testing.assert_allclose(found, special.logsumexp(own, -1, shares), 1e-11)
+
+    probabilities.tails(weights, cells, y, whole, both := np.empty((2, *y.shape)))
+    expected = (shares * [normal.cdf(high), normal.sf(low)]).sum(axis=-1)
+    np.testing.assert_allclose(both, expected, 1e-11, 1e-300)
+
+    for z in -6.0, -1.0, 0.0, 2.0, 6.0:
+        probabilities.quantiles(weights, cells, z, found)
+        beyond = (normal.sf if z > 0 else normal.cdf)(found[..., None])
+        np.testing.assert_allclose((shares * beyond).sum(axis=-1), stats.norm.sf(abs(z)), 1e-6)
 
 
 @pytest.mark.parametrize("cumulative", [False, True])

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from ewfast_kernels.ets import forward, laws
+from ewfast_kernels.ets import forward, laws, probabilities
 from ewfast_kernels.ets.mixtures import Mixtures
 from ewfast_kernels.ets.moments import N_CELLS, step_laws
 from ewfast_kernels.ets.recursion import Cycles
@@ -21,7 +21,7 @@ from ..results.source import Source, check_tails, empirical_quantiles, empirical
 from ..support import checks
 from .blocks import BLOCK_VALUES
 
-NO_TABLE = np.empty((0, 0, 0))  # in place of the floor's, where only means are wanted
+_NO_TABLE = np.empty((0, 0, 0))  # in place of the floor's, where only means are wanted
 _NEGLIGIBLE = 0.2  # members whose law is unknown may weigh this share of the tail in question
 
 Quantile = Callable[[float], np.ndarray]  # of a block's steps, at a standard score
@@ -60,7 +60,7 @@ class Predictive(Source):
 
     def step_means(self) -> np.ndarray:
         def of_block(series: np.ndarray, out: np.ndarray) -> None:
-            means = self._laws(series, False, NO_TABLE)[0][..., laws.MEAN]
+            means = self._laws(series, False, _NO_TABLE)[0][..., laws.MEAN]
             out[0] = (means * self._models.weights[series, None]).sum(axis=-1)
 
         return self._gather(1, self._models.weights.shape[1], of_block)[0]
@@ -100,7 +100,7 @@ class Predictive(Source):
             weights = self._models.weights[series]
 
             def quantile(score: float) -> np.ndarray:
-                laws.quantiles(weights, found, score, values := np.empty(unknown.shape))
+                probabilities.quantiles(weights, found, score, values := np.empty(unknown.shape))
                 return values
 
             out[:] = exact(quantile)
@@ -133,13 +133,13 @@ class Predictive(Source):
         def of_block(series: np.ndarray, out: np.ndarray) -> None:
             own, whole = values[series], self._models.whole[series]
             found, unknown = self._laws(series, False, laws.floor_table())
-            laws.log_scores(self._models.weights[series], found, own, whole, out[0])
+            probabilities.log_scores(self._models.weights[series], found, own, whole, out[0])
             wanted = unknown > _NEGLIGIBLE * 0.025  # as for the ends of a 95% interval
             for some in self._groups(series, wanted):
                 given = self._simulate(series[some], np.zeros_like(some), as_laws=True)
                 weights = np.full((len(some), self.n_paths), 1 / self.n_paths)
                 scores = np.empty((len(some), len(y)))
-                laws.log_scores(weights, given, own[some], whole[some], scores)
+                probabilities.log_scores(weights, given, own[some], whole[some], scores)
                 out[0, some] = np.where(wanted[some], scores, out[0, some])
 
         return self._gather(1, self._shared_size(), of_block)[0]
@@ -149,8 +149,8 @@ class Predictive(Source):
 
         def of_block(series: np.ndarray, out: np.ndarray) -> None:
             found, models = self._laws(series, False, laws.floor_table())[0], self._models
-            first, own = np.ascontiguousarray(found[:, 0]), y[series].astype(np.float64)
-            laws.tails(models.weights[series], first, own, models.whole[series], out.reshape(2, -1))
+            first, own = np.ascontiguousarray(found[:, :1]), y[series, None].astype(np.float64)
+            probabilities.tails(models.weights[series], first, own, models.whole[series], out)
 
         return self._gather(2, self._models.weights.shape[1], of_block)
 
@@ -194,7 +194,7 @@ class Predictive(Source):
         self, series: np.ndarray, numbers: np.ndarray, as_laws: bool = False
     ) -> np.ndarray:
         """Paths as [series, date, path]; `as_laws`, each draw's law given the rest of its path."""
-        n_cells = len(laws.Law._fields) if as_laws else 0
+        n_cells = laws.LAW_WIDTH if as_laws else 0
         checks.fits_in_memory(8 * (1 + n_cells) * self._n_steps * self.n_paths, "the paths")
         models, shape = taken(self._models, series), (len(numbers), self._n_steps, self.n_paths)
         paths, given = np.empty(shape), np.empty((*shape, n_cells))

@@ -17,7 +17,7 @@ from ..effects import Columns
 from ..results.recent import RecentErrors
 from . import effects
 from .blocks import BLOCK_VALUES, Series
-from .predictive import NO_TABLE, taken
+from .predictive import taken
 
 
 def trace_of(
@@ -30,7 +30,7 @@ def trace_of(
     width = SEASONS + len(cycles.periods) if kept == "all" else LEVELS
     trace = np.full((len(block.values), width), np.nan)
     own = block.by_step(effects.by_member(columns, block.rows, models.coefficients))
-    table = floor_table() if kept == "scores" else NO_TABLE
+    table = floor_table() if kept == "scores" else None
     forward.follow(block.values, block.offsets, cycles, models, own, trace, table)
     return block.by_row(trace)
 

@@ -4,10 +4,12 @@ import numpy as np
 
 from ..jit import inline, kernel
 from ..sampling import key_of, normal, split, uniform
-from ..simd import LANES, spread
-from .laws import Law, floored_mean, law_in, law_of, log_score, store, value_at
-from .mixtures import LEVEL_DOUBT, NOT_BEGUN, WIDENING, Mixtures, length, loadings
+from ..simd import LANES, Cells, spread
+from ..simd.lifetime import keep_alive
+from .laws import LAW_WIDTH, Law, floored_mean, law_in, law_of, store, value_at
+from .mixtures import LEVEL_DOUBT, NOT_BEGUN, WIDENING, Mixtures, length, loadings, n_members
 from .moments import BY_DRIFT, BY_LEVEL, GAIN, UNFLOORED, response_at
+from .probabilities import log_score, log_sum
 from .recursion import (
     ALPHA,
     LEVEL,
@@ -15,6 +17,7 @@ from .recursion import (
     PHI,
     SLOPE,
     Cycles,
+    Structure,
     applied,
     correct,
     damped_sum,
@@ -22,10 +25,12 @@ from .recursion import (
     predict,
     structure_of,
 )
-from .vectors import vectors
+from .vectors import assign, lane, vectors
 
 # Columns of a trace. SEASONS is the first of one per period.
 FITTED, STANDARDIZED, DENSITY, LEVELS, SLOPES, SEASONS = range(6)
+# Steps wait in the lanes to be scored, each as its law and these cells.
+_VALUE, _WHOLE, _SCORE, _WAITING_WIDTH = range(LAW_WIDTH, LAW_WIDTH + 4)
 
 
 @inline
@@ -43,6 +48,26 @@ def _note_support(values: np.ndarray, models: Mixtures, series: int) -> tuple[in
     return n_floored, n_whole
 
 
+@inline
+def _turn_rings(
+    structure: Structure, cycles: Cycles, phase: int, state: np.ndarray, row: np.ndarray
+) -> None:
+    """Copy the seasonal states to `row`, in which `phase` becomes 0."""
+    for target in range(len(cycles.cells)):
+        for k in range(structure.depth):
+            row[cycles.cells[target, k]] = state[cycles.cells[phase, k]]
+        phase = following(phase, cycles)
+
+
+@inline
+def _add_scores(waiting: Cells, log_weight: float, member: int, trace: np.ndarray) -> None:
+    """Mix a member's scores into the few rows of `trace`, whose steps are `waiting`."""
+    score = log_weight + log_score(law_in(waiting), waiting[_VALUE], waiting[_WHOLE] != 0.0)
+    waiting[_SCORE] = log_sum(waiting[_SCORE], score) if member else score
+    for k in range(len(trace)):
+        trace[k, DENSITY] = lane(waiting, k)[_SCORE]
+
+
 @kernel
 def follow(
     values: np.ndarray,
@@ -51,16 +76,16 @@ def follow(
     models: Mixtures,
     effects: np.ndarray,
     trace: np.ndarray,
-    table: np.ndarray,
+    table: np.ndarray | None,
 ) -> None:
     """Move `models` to the last observation of their series, and fill `trace`.
 
     A trace starts as NaN. With several members it holds weighted means in the units of y. Steps
-    are scored only if the `floor_table` has rows. `effects` has each member's xᵀβ at each value,
+    are scored only if the `floor_table` is given. `effects` has each member's xᵀβ at each value,
     or else no rows. A trace that stops before the `LEVELS` gets only scores, or else errors.
     """
     state, mixed = np.empty(models.rows.shape[2]), models.rows.shape[1] > 1
-    is_brief = trace.shape[1] == LEVELS
+    is_brief, waiting = trace.shape[1] == LEVELS, np.zeros((1, _WAITING_WIDTH * LANES))
     for series in range(len(offsets) - 1):
         first, end, gap = offsets[series], offsets[series + 1], models.gaps[series]
         while gap == NOT_BEGUN and first < end and np.isnan(values[first]):
@@ -75,16 +100,10 @@ def follow(
         floored, lowest, usual = models.floored[series], models.lowest[series], models.usual[series]
         n_floored, n_whole = _note_support(values[first:end], models, series)
 
-        for member in range(models.rows.shape[1]):
-            structure, row = (
-                structure_of(models.structures[series, member]),
-                models.rows[series, member],
-            )
-            weight = models.weights[series, member]
-            if weight == 0.0:
-                break
-            for place in range(len(row)):
-                state[place] = row[place]
+        for member in range(n_members(models.weights[series])):
+            structure = structure_of(models.structures[series, member])
+            row, weight = models.rows[series, member], models.weights[series, member]
+            assign(state, row)
             level, slope, phase = row[LEVEL], row[SLOPE], 0
             log_weight = np.log(weight)
             doubts, known, nearest = models.doubts[series, member], level, 0.0
@@ -104,12 +123,9 @@ def follow(
                         doubts[LEVEL_DOUBT] = np.sqrt(gain)
                         gain = models.gains[series] = gain / (1.0 + gain)
                 phase = following(phase, cycles)
-                if t == last and t >= first:  # turn the rings, so that the next step has phase 0
-                    row[LEVEL], row[SLOPE], ahead = level, slope, phase
-                    for target in range(len(cycles.cells)):
-                        for k in range(structure.depth):
-                            row[cycles.cells[target, k]] = state[cycles.cells[ahead, k]]
-                        ahead = following(ahead, cycles)
+                if t == last and t >= first:
+                    row[LEVEL], row[SLOPE] = level, slope
+                    _turn_rings(structure, cycles, phase, state, row)
                 sigma = models.sigmas[series, member]
                 if models.n_errors[series] and not np.isnan(y):
                     count = models.n_errors[series] = models.n_errors[series] + 1
@@ -117,7 +133,7 @@ def follow(
                     models.sigmas[series, member] = length(kept, news, 0.0) / np.sqrt(count)
 
                 noise = sigma * abs(step.mean) if structure.error == MULTIPLICATIVE else sigma
-                if is_brief and not len(table):
+                if is_brief and table is None:
                     if t >= first:
                         earlier = trace[t, STANDARDIZED] if member else 0.0
                         trace[t, STANDARDIZED] = earlier + weight * (y - step.mean) / noise
@@ -145,11 +161,15 @@ def follow(
                 if member == 0:
                     for column in range(len(out)):
                         out[column] = 0.0
-                if len(table):  # the first negative value is scored as if it had been allowed
-                    above = t - first < n_floored
+                if table is not None:  # the first negative value is scored as if it were allowed
+                    above, number = t - first < n_floored, (t - first) % LANES
                     law = law_of(mean if above else unfloored, deviation, 0.0, above, usual, table)
-                    density = log_weight + log_score(law, given, t - first < n_whole)
-                    out[DENSITY] = np.logaddexp(out[DENSITY], density) if member else density
+                    own = lane(vectors(waiting)[0], number)
+                    store(law, own)
+                    own[_VALUE], own[_WHOLE], own[_SCORE] = given, t - first < n_whole, out[DENSITY]
+                    if number == LANES - 1 or t == end - 1:
+                        steps = trace[t - number : t + 1]
+                        _add_scores(vectors(waiting)[0], log_weight, member, steps)
                 if is_brief:
                     continue
                 out[FITTED] += weight * mean
@@ -162,6 +182,7 @@ def follow(
                     season = state[cells[k]] if k < structure.depth else 1.0 * ratios
                     season = level * (season - 1.0) if mixed and ratios else season
                     out[SEASONS + k] += weight * season
+    keep_alive((waiting,))
 
 
 @kernel
@@ -193,10 +214,8 @@ def simulate(
                     scratch[0, count], count = path, count + 1
             low = high
 
-            structure, row = (
-                structure_of(models.structures[series, member]),
-                models.rows[series, member],
-            )
+            structure = structure_of(models.structures[series, member])
+            row = models.rows[series, member]
             for first in range(0, count, LANES):
                 for place in range(len(row)):
                     state[place] = row[place]
@@ -221,11 +240,11 @@ def simulate(
                     centre += own[BY_LEVEL] * of_level + own[BY_DRIFT] * of_drift
                     drawn[0] = value_at(law, centre + own[GAIN] * error)
                     drawn[1], drawn[2] = centre, noise
-                    for lane in range(min(LANES, count - first)):
-                        path = int(scratch[0, first + lane])
-                        out[series, t - gap, path] = scratch[2, lane]
+                    for k in range(min(LANES, count - first)):
+                        path = int(scratch[0, first + k])
+                        out[series, t - gap, path] = scratch[2, k]
                         if given.shape[3]:
-                            at, scale = scratch[2, LANES + lane], scratch[2, 2 * LANES + lane]
+                            at, scale = scratch[2, LANES + k], scratch[2, 2 * LANES + k]
                             scale = abs(own[GAIN] * scale)
                             rest = Law(law.mean, at, scale, 0.0, 0.0, law.power, law.floor)
                             store(rest, given[series, t - gap, path])

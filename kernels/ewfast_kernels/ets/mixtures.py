@@ -41,6 +41,15 @@ class Mixtures(NamedTuple):
 
 
 @inline
+def n_members(weights: np.ndarray) -> int:
+    """Of one series: those with any weight."""
+    count = 0
+    while count < len(weights) and weights[count]:
+        count += 1
+    return count
+
+
+@inline
 def loadings(
     structure: Structure,
     sigma: float,

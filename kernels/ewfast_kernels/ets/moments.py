@@ -7,8 +7,8 @@ total seasonal effect of its own phase, so each phase carries those, for any num
 import numpy as np
 
 from ..jit import inline, kernel
-from .laws import MEAN, MOST_SKEW, Law, floored_mean, law_of, store
-from .mixtures import WIDENING, Mixtures, length, loadings
+from .laws import LAW_WIDTH, MEAN, MOST_SKEW, Law, floored_mean, law_of, store
+from .mixtures import WIDENING, Mixtures, length, loadings, n_members
 from .recursion import (
     ADDITIVE,
     ALPHA,
@@ -35,7 +35,7 @@ _MASSES /= _MASSES.sum()
 
 # After a `Law` come the cells that turn a path x of the model into one of that law:
 # centre + GAIN·(x − UNFLOORED) + BY_LEVEL·z₁ + BY_DRIFT·z₂.
-UNFLOORED, GAIN, BY_LEVEL, BY_DRIFT, N_CELLS = range(len(Law._fields), len(Law._fields) + 5)
+UNFLOORED, GAIN, BY_LEVEL, BY_DRIFT, N_CELLS = range(LAW_WIDTH, LAW_WIDTH + 5)
 _MEAN, _VARIANCE, _SEASON, _THIRD, _FEEDBACK, _TOTALS = range(6)  # rows of room, by step
 _CLEAR = 3.5  # deviations above the floor, from which it leaves a total normal
 _WILD_SKEW = 10 * MOST_SKEW  # such a member spoils a mixture's formula, whatever its weight
@@ -270,7 +270,7 @@ def step_laws(
         gap, floored = max(models.gaps[series], 0), models.floored[series]
         lowest, usual = models.lowest[series], models.usual[series]
         of_totals = room[_TOTALS, :horizon]
-        for member in range(np.count_nonzero(models.weights[series])):
+        for member in range(n_members(models.weights[series])):
             structure = structure_of(models.structures[series, member])
             row, doubts = models.rows[series, member], models.doubts[series, member]
             sigma, relative = models.sigmas[series, member], structure.error == MULTIPLICATIVE
