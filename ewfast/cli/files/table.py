@@ -108,9 +108,11 @@ class Table:
 
     def distinct(self, column: int) -> pa.Array:
         """The cells of a column of text that are not empty, once each."""
-        own = self._columns[column]
-        found = (self.cells([column]) if isinstance(own, int) else own).unique()
-        return as_text(pa.chunked_array([found])).drop_null()
+        if isinstance(own := self._columns[column], pa.ChunkedArray):
+            cells = as_text(pa.chunked_array([chunk.unique() for chunk in own.chunks], own.type))
+        else:
+            cells = self.cells([column])
+        return cells.unique().drop_null()
 
     def _blocks(self, columns: Sequence[int]) -> Iterator[Sequence[int]]:
         size = BLOCK_CELLS // len(self) + 1
@@ -149,8 +151,9 @@ class Table:
             return self
         if len(rows) >= len(self):
             raise ValueError("the file has column names but no rows of data")
-        table, kept = copy.copy(self), np.delete(np.arange(len(self)), rows)
-        table._columns = [x if isinstance(x, int) else x.take(kept) for x in self._columns]
+        table, kept = copy.copy(self), np.isin(np.arange(len(self)), rows, invert=True)
+        mask = pa.array(kept)
+        table._columns = [x if isinstance(x, int) else x.filter(mask) for x in self._columns]
         table._rows = self._rows[kept]
         return table
 
