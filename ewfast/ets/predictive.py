@@ -17,7 +17,13 @@ from ..data import Batch
 from ..families.laws import tail_mean
 from ..model.simulation import seed_cell
 from ..results.recent import RecentErrors
-from ..results.source import Source, check_tails, empirical_quantiles, empirical_shortfall
+from ..results.source import (
+    Source,
+    check_tails,
+    empirical_quantiles,
+    empirical_shortfall,
+    empirical_variance,
+)
 from ..support import checks
 from .blocks import BLOCK_VALUES
 
@@ -84,7 +90,7 @@ class Predictive(Source):
             values -= (values * weights).sum(axis=-1, keepdims=True)
             return [(values**2 * weights).sum(axis=-1)]
 
-        return self._summaries([0.5], exact, lambda x, _: x.var(axis=-1, keepdims=True))[0]
+        return self._summaries([0.5], exact, empirical_variance)[0]
 
     def _summaries(
         self,

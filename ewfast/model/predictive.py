@@ -25,6 +25,8 @@ from ..results.source import (
     check_tails,
     empirical_quantiles,
     empirical_shortfall,
+    empirical_variance,
+    log_mean_exp,
 )
 from ..support.errors import InputError
 from ..support.types import Arrays
@@ -172,7 +174,7 @@ class Predictive(Source):
             point.cells = self.point.cells
             return self.running(variance_at(point))
         exact = variance_at(point) * (self.sizes[:1] if self.components else self.sizes[:1, ..., 0])
-        return self._after(exact[None], lambda x, _: x.var(axis=-1, keepdims=True), ())[0]
+        return self._after(exact[None], empirical_variance, ())[0]
 
     def widened(self, ends: np.ndarray) -> np.ndarray:
         sizes = self.sizes if ends.ndim > self.sizes.ndim else self.sizes[..., 0]
@@ -201,10 +203,7 @@ class Predictive(Source):
         flat = self._flat(self.operands | {"y": actual})
 
         def average(series: np.ndarray) -> np.ndarray:
-            densities = self._run("densities", flat, series, np.zeros_like(series))
-            top = densities.max(axis=-1, keepdims=True)
-            shift = np.where(np.isfinite(top), top, 0)
-            found = shift + np.log(np.exp(densities - shift).mean(axis=-1, keepdims=True))
+            found = log_mean_exp(self._run("densities", flat, series, np.zeros_like(series)))
             return found if self.components else found[:, :, 0]
 
         found = self.gather(1, average)[0]

@@ -12,7 +12,7 @@ from ewfast_kernels.simd import LANES
 from ..core.blocks import Block
 from ..families import Family
 from ..results.recent import RecentErrors
-from ..results.source import Source, apart
+from ..results.source import Source, apart, log_mean_exp
 from .members import Members
 from .series import Data, outside
 
@@ -90,9 +90,7 @@ class Predictive(Source):
         possible = ~outside(self._kind, actual[..., 0])
 
         def of_block(series: np.ndarray) -> np.ndarray:
-            logs = self._simulated(series, 0 * series, y)
-            top = logs.max(axis=-1, keepdims=True)
-            return top + np.log(np.exp(logs - top).mean(axis=-1, keepdims=True) / scale[series])
+            return log_mean_exp(self._simulated(series, 0 * series, y)) - np.log(scale[series])
 
         scores = np.where(np.isnan(actual[..., 0]), np.nan, self.gather(1, of_block)[0])
         return np.where(possible, scores, np.nan if self._skips_negative else -np.inf)

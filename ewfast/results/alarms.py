@@ -42,7 +42,7 @@ class Tails(NamedTuple):
 
 
 class Verdicts(NamedTuple):
-    """Likewise for all steps. They are NaN where a value is not judged."""
+    """The `Tails` of all steps, and each value's `RUN`. NaN where a value is not judged."""
 
     expected: np.ndarray
     below: np.ndarray
@@ -50,9 +50,8 @@ class Verdicts(NamedTuple):
     run: np.ndarray
 
 
-Judge = Callable[
-    [Any, Batch, Arrays], Tails
-]  # from a fit, the step that follows it, and that step's keywords
+# It is given a fit, the step that follows it, and that step's keywords.
+Judge = Callable[[Any, Batch, Arrays], Tails]
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,23 +78,21 @@ class Watch:
         labels, given, baseline = self.labels, stretch.batch.labels, self.baseline
         labels = labels.joined(given) if labels and given else labels
         n_new = len(labels) - len(self.cells) if labels else 0
-        cells, ended = (
-            np.concatenate([self.cells, _cells(np.ones(n_new))]),
-            np.pad(ended, (0, n_new)),
-        )
+        cells = np.concatenate([self.cells, _cells(np.ones(n_new))])
+        ended = np.pad(ended, (0, n_new))
         if baseline is None:
             baseline = copy.copy(fit)
             baseline.watch = None
         n_rows, *shape, _ = stretch.batch.values.shape
         found = np.full((len(Verdicts._fields), n_rows + 1, *shape), np.nan)  # the last is spare
-        is_apart = self.baseline is not None
+        is_apart = self.baseline is not None  # whether the baseline differs from the fit
         for step, keywords, rows in stretch.steps(labels):
             series = labels.find(step.labels) if labels and step.labels else slice(None)
             own, values = cells[series], step.values.reshape(-1)
             values = np.where(ended[series] & (values == 0), np.nan, values)
             tails = np.reshape(judge(baseline, step, keywords), (len(Tails._fields), -1))
             tails[:, np.isnan(values) | (own[:, NEEDED] > 0)] = np.nan
-            withheld = _noted(own, values, Tails(*tails), self.patience)
+            withheld = _advance(own, values, Tails(*tails), self.patience)
             found[:, rows] = np.reshape([*tails, own[:, RUN]], (-1, *step.values.shape[:-1]))
             shown = np.where(withheld, np.nan, values).reshape(step.values.shape)
             baseline, cells[series] = baseline.update(step.replaced(values=shown), **keywords), own
@@ -132,7 +129,7 @@ def _cells(is_new: np.ndarray) -> np.ndarray:
     return cells
 
 
-def _noted(cells: np.ndarray, values: np.ndarray, tails: Tails, patience: int) -> np.ndarray:
+def _advance(cells: np.ndarray, values: np.ndarray, tails: Tails, patience: int) -> np.ndarray:
     """Move each series' cells on by one step. Returns which values the baseline must not see."""
     run, withheld, calm, needed = cells.T
     high = tails.above < np.where(run > 0, _STILL_SUSPECT, _SUSPECT)

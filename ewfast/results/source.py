@@ -15,7 +15,7 @@ from ..support.errors import InputError
 from .recent import RecentErrors
 
 BLOCK_VALUES = 1 << 18  # simulated at once by one thread
-_FAR = 0.005  # a tail that needs five paths in it. A nearer one only has to lie within the paths.
+_FAR = 0.005  # a smaller tail needs five paths in it; a larger one need only lie within them
 
 Summary = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
@@ -50,6 +50,18 @@ def empirical_shortfall(paths: np.ndarray, chance: float) -> np.ndarray:
     shares = np.minimum(count - np.arange(math.ceil(count - 1e-9)), 1)
     tail = (paths if chance <= 0.5 else paths[..., ::-1])[..., : len(shares)]
     return (tail * shares).sum(axis=-1, keepdims=True) / shares.sum()
+
+
+def empirical_variance(paths: np.ndarray, _: object) -> np.ndarray:
+    """On a last axis of 1. Like any `Summary`, it is given a second argument."""
+    return paths.var(axis=-1, keepdims=True)
+
+
+def log_mean_exp(logs: np.ndarray) -> np.ndarray:
+    """The log density of the mixture of the paths' laws, on a last axis of 1."""
+    top = logs.max(axis=-1, keepdims=True)
+    shift = np.where(np.isfinite(top), top, 0)
+    return shift + np.log(np.exp(logs - shift).mean(axis=-1, keepdims=True))
 
 
 def apart(ends: np.ndarray, possible: np.ndarray) -> np.ndarray:
@@ -112,7 +124,7 @@ class Source(ABC):
         raise ValueError("only a forecast of multivariate_gaussian has a covariance")
 
     def variance(self) -> np.ndarray:
-        return self.summarise(1, lambda paths, _: paths.var(axis=-1, keepdims=True))[0]
+        return self.summarise(1, empirical_variance)[0]
 
     def quantiles(self, chances: Sequence[float]) -> np.ndarray:
         """With one more axis in front, for the chances."""
@@ -147,7 +159,7 @@ class Source(ABC):
         y = actual if self.components else actual[..., 0]
         return y, y, self.log_densities(actual)
 
-    # The machinery
+    # Drawing paths in blocks
 
     def running(self, steps: np.ndarray) -> np.ndarray:
         """These values of single steps or, if the forecast is cumulative, their running totals."""
@@ -155,17 +167,13 @@ class Source(ABC):
 
     @property
     def n_draws(self) -> int:
-        """That its intervals may take."""
+        """The most values that its intervals need to simulate."""
         return self.n_series * self.horizon * self.n_paths
 
     def has_forecast(self, means: np.ndarray) -> np.ndarray:
         """For each series in C order, whether any of its means is known."""
-        shape = (
-            self.horizon,
-            self.n_series,
-            math.prod(means.shape[1 + len(self.batch.grid.shape) :]),
-        )
-        return ~np.isnan(means).reshape(shape).all(axis=(0, 2))
+        width = math.prod(means.shape[1 + len(self.batch.grid.shape) :])
+        return ~np.isnan(means).reshape(self.horizon, self.n_series, width).all(axis=(0, 2))
 
     def paths_of(self, series: np.ndarray, keys: np.ndarray | None = None) -> np.ndarray:
         """As `draw`, but cumulative if the forecast is.

@@ -17,6 +17,7 @@ from .dependence import Dependence, Factor, Replay
 from .source import Source
 
 _KEPT_VALUES = 1 << 23  # the most paths of totals that are kept for the next question
+_replay = lru_cache(4)(Replay.of)  # most groups replay equally many periods
 
 
 def total_of(source: Source, by: Any, weights: Any) -> "Total":
@@ -80,9 +81,8 @@ class Total(Source):
         sums = np.full((len(values), self.n_series, *self.components), np.nan)
         if len(members):
             known = ~np.isnan(values)
-            found = np.add.reduceat(
-                np.where(known & (weights != 0), weights * values, 0), starts, 1
-            )
+            terms = np.where(known & (weights != 0), weights * values, 0)
+            found = np.add.reduceat(terms, starts, 1)
             sums[:, filled] = np.where(np.logical_or.reduceat(known, starts, 1), found, np.nan)
         return sums.reshape(len(values), *self.batch.grid.shape, *self.components)
 
@@ -126,16 +126,14 @@ class Total(Source):
         members, width = self._members(group), math.prod(self.components)
         means = self.running(self.part_means[:, members]).reshape(self.horizon, -1, width)
         weights = np.where(np.isnan(means), 0, self.weights[members, None])
-        total = (
-            np.where(np.isnan(means).all(axis=1), np.nan, 0).T[..., None].repeat(self.n_paths, 2)
-        )
+        total = np.zeros((width, self.horizon, self.n_paths))
+        total[np.isnan(means).all(axis=1).T] = np.nan  # where no series has a forecast
         used = weights.any(axis=(0, 2))
         members, weights = members[used], weights[:, used]
-        if len(members) == 1:
+        if len(members) == 1:  # it has no other series to move with
             paths = self.parts.paths_of(members, members).reshape(self.horizon, width, -1)
-            total += np.where(weights[:, 0, :, None], weights[:, 0, :, None] * paths, 0).swapaxes(
-                0, 1
-            )
+            weight = weights[:, 0, :, None]
+            total += np.where(weight != 0, weight * paths, 0).swapaxes(0, 1)
         elif len(members):
             self._add(members, weights, total)
         return total.swapaxes(0, 1).reshape(self.horizon, *self.components, self.n_paths)
@@ -172,6 +170,3 @@ class Total(Source):
             scores.sort(axis=-1)
             add_ranked(draws, scores, np.ascontiguousarray(weights[..., k]), total[k])
         return total
-
-
-_replay = lru_cache(4)(Replay.of)
