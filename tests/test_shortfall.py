@@ -5,9 +5,10 @@ import pandas as pd
 import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy import stats
+from scipy import special, stats
 
 import ewfast as ew
+from ewfast.results.source import log_mean_exp
 
 RETURNS = ew.Model("gaussian_variance", discount=0.9, data_weight=0.9, anchor=2.0)
 SALES = ew.Model("poisson", discount=0.8, data_weight=0.9, anchor=4.0)
@@ -111,3 +112,9 @@ def test_a_table_takes_its_intervals_and_quantiles_from_one_simulation(level, mo
     expected |= {f"upper_{each}": apart.upper[each] for each in level}
     for name, values in expected.items():
         np.testing.assert_array_equal(table[name], values.T.ravel())
+
+
+def test_the_density_of_a_mixture_of_paths_may_be_tiny_or_zero():
+    logs = np.array([[-1, -2], [-2000, -2001], [-np.inf, 0], [-np.inf, -np.inf], [np.nan, 0]])
+    with np.errstate(divide="ignore"):
+        assert_allclose(log_mean_exp(logs)[:, 0], special.logsumexp(logs, axis=1) - np.log(2))
