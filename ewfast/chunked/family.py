@@ -76,6 +76,10 @@ def _pass(function: Callable[[Problem], Any], data: Observations, before: Any) -
     return _set_aside(problem), result
 
 
+def _result(function: Callable[[Problem], Any], data: Observations, before: Any) -> Any:
+    return _pass(function, data, before)[1]
+
+
 def _finished(
     sums: Any, panel: Any, n_active: int, data: Observations, before: Any
 ) -> FamilyFit[Any]:
@@ -93,7 +97,9 @@ class _Passes:
     def __init__(self, data: Parts, requests: Parts) -> None:
         self.data, self.problems = data, data.map(_start, requests).persist("summary")
 
-    def __call__(self, function: Callable[[Problem], Any]) -> list[Any]:
+    def __call__(self, function: Callable[[Problem], Any], changes: bool = False) -> list[Any]:
+        if not changes:  # then one graph will do, with one task for each part
+            return self.data.each(partial(_result, function), self.problems, label="pass")
         self.problems = self.data.map(partial(_pass, function), self.problems).persist("pass")
         return self.problems.map(itemgetter(1)).compute("sums")
 

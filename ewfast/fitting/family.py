@@ -38,7 +38,7 @@ def fit_family(
     data = observe(y, request.family, unit_for(request), **options)
     with np.errstate(all="ignore"):  # degenerate series have NaN and ∞, and get a status
         fitted, sums = _search(data, request, progress)
-        panel = panel_errors(lambda function: [function(fitted.problem)], request)
+        panel = panel_errors(pooling.in_one_part(fitted.problem), request)
         return fit_of(fitted, sums, panel)
 
 
@@ -58,7 +58,7 @@ def _search(data: Observations, request: Request, progress: Any) -> tuple[Fitted
         problem.begin()
         with progress_bar(math.prod(problem.shape), "series", progress) as advance:
             return Fitted(problem, None, advance), None
-    sums = share(lambda function: [function(problem)], problem.family, request, progress)
+    sums = share(pooling.in_one_part(problem), problem.family, request, progress)
     return problem.fitted, sums
 
 

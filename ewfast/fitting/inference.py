@@ -104,18 +104,18 @@ class Fitted:
         return self.problem.request.fits_anchor and not self.problem.n_free
 
     def sums(self) -> Sums:
-        active, own = self.problem.active, self.counts & ~self.problem.shared
-        profiling = algebra.profiling(self.information[active], own[active])
-        matrices = (algebra.sandwiched(profiling, x[active]) for x in (self.information, self.meat))
-        vectors = (x[active] for x in (self.cross, self.anchor_squares, self.problem.size))
-        return Sums(*(x.sum(axis=0) for x in (*matrices, *vectors)))
+        problem, matrices = self.problem, [self.information, self.meat]
+        if (own := self.counts & ~problem.shared).any():
+            profiling = algebra.profiling(self.information, own)
+            matrices = [algebra.sandwiched(profiling, x) for x in matrices]
+        return Sums(*map(problem.total, (*matrices, self.cross, self.anchor_squares, problem.size)))
 
     def errors(self, pooled: Sums | None) -> dict[str, np.ndarray]:
         """The standard error of each estimated parameter, per series."""
         problem = self.problem
-        variance = algebra.sandwiched(
-            algebra.inverse(self.information, self.counts & ~problem.shared), self.meat
-        )
+        variance = np.zeros_like(self.meat)
+        if (counts := self.counts & ~problem.shared).any():
+            variance = algebra.sandwiched(algebra.inverse(self.information, counts), self.meat)
         squares, size, known = self.anchor_squares, problem.size[..., None], problem.active
         if pooled is not None:
             variance = variance + algebra.sandwiched(
@@ -162,7 +162,7 @@ def finish_pooled(each: Each, pooled: Pooled | None, shares_anchor: bool) -> Sum
     """Leave each part's `Fitted` in its problem. `shares_anchor` is for a two-step anchor."""
 
     def total(function: partial[Sums]) -> Sums:
-        return Sums(*map(sum, zip(*each(function), strict=True)))  # type: ignore[arg-type]
+        return Sums(*map(sum, zip(*each(function, changes=True), strict=True)))  # type: ignore[arg-type]
 
     sums = total(partial(_finish, pooled=pooled))
     return total(partial(_measure_again, sums=sums)) if shares_anchor else sums

@@ -26,7 +26,7 @@ from ..support.types import Arrays
 from .curves import Curves, around_top, at, between, span
 from .dispersion import Dispersion, dispersion_of
 from .estimates import Estimates
-from .pooling import find_common
+from .pooling import find_common, in_one_part
 from .problem import Problem
 from .request import Request
 from .restricted import Part, Shared, Source, integrated
@@ -111,7 +111,7 @@ def _problem(data: Observations, found: Estimates, pool: str) -> Problem:
     problem = Problem(
         data, replace(Request.of(own, found.errors, "two_step", pool), family=data.family)
     )
-    common = None if pool == "none" else find_common(lambda call: [call(problem)], data.family)
+    common = None if pool == "none" else find_common(in_one_part(problem), data.family)
     problem.begin(common)
     return problem
 

@@ -6,7 +6,7 @@ results, which are small; nothing else here touches a part.
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -19,7 +19,14 @@ from ..families import Family
 from . import algebra
 from .problem import BELOW_ONE, Common, Problem, pace_of
 
-Each = Callable[[Callable[[Problem], Any]], list[Any]]
+
+class Each(Protocol):
+    def __call__(self, function: Callable[[Problem], Any], changes: bool = False) -> list[Any]:
+        """What `function` does to a problem may be lost, unless it is said that it `changes` it."""
+
+
+def in_one_part(problem: Problem) -> Each:
+    return lambda function, changes=False: [function(problem)]
 
 
 class Outline(NamedTuple):
@@ -50,9 +57,8 @@ def average(family: Family, rows: np.ndarray) -> np.ndarray:
 
 
 def _totals(problem: Problem) -> tuple[np.ndarray, np.ndarray]:
-    active = problem.active
-    rows = np.concatenate([problem.size[..., None], problem.mean], axis=-1)[active]
-    return average(problem.family, rows), problem.totals[active].sum(axis=0)
+    rows = np.concatenate([problem.size[..., None], problem.mean], axis=-1)[problem.active]
+    return average(problem.family, rows), problem.total(problem.totals)
 
 
 def find_common(each: Each, family: Family) -> Common:
@@ -70,11 +76,11 @@ def find_common(each: Each, family: Family) -> Common:
 
 def _squares_about(problem: Problem, mean: np.ndarray) -> tuple[np.ndarray, int]:
     """And the number of series that they are over."""
-    active = problem.active
-    return problem.size[active] @ (problem.mean[active] - mean) ** 2, int(active.sum())
+    squares = problem.size[..., None] * (problem.mean - mean) ** 2
+    return problem.total(squares), int(problem.active.sum())
 
 
-def _begin(problem: Problem, common: Common) -> tuple[Outline | None, float, float]:
+def _begin(problem: Problem, common: Common) -> tuple[Outline | None, Any, Any]:
     """Also returns the number of observations that take part, and their total unit."""
     problem.begin(common)
     if not problem.count.size:
@@ -87,8 +93,8 @@ def _begin(problem: Problem, common: Common) -> tuple[Outline | None, float, flo
     # A series with no finite score even near the static model would sink the others.
     values = problem.search(_near_static(outline)).flags[..., optimiser.BEST_VALUE]
     problem.status = np.where(problem.active & ~np.isfinite(values), Status.FAILED, problem.status)
-    count = problem.count[problem.active]
-    return outline, count.sum(), count @ problem.setup[..., objective.UNIT][problem.active]
+    units = problem.count * problem.setup[..., objective.UNIT]
+    return outline, problem.total(problem.count), problem.total(units)
 
 
 def _near_static(outline: Outline) -> np.ndarray:
@@ -97,17 +103,16 @@ def _near_static(outline: Outline) -> np.ndarray:
 
 def _evaluate(problem: Problem, point: np.ndarray, held: np.ndarray) -> np.ndarray:
     """The part's evaluation, with each series' own coordinates at their best."""
-    active, own = problem.active, problem.free & ~problem.shared & ~held
+    own = problem.free & ~problem.shared & ~held
     if not own.any():  # the optimiser ignores what it is told of fixed coordinates
-        evaluation = problem.evaluate(point)
-        return np.array([evaluation[..., k].sum(where=active) for k in range(evaluation.shape[-1])])
+        return problem.total(problem.evaluate(point))
     solution = problem.search(point, held=held)
-    value, gradient, information = algebra.unpack(solution.evaluation[active], len(point))
+    value, gradient, information = algebra.unpack(solution.evaluation, len(point))
     information = algebra.only(information, problem.free)
-    profiling = algebra.profiling(information, own & ~problem.on_boundary(solution.point)[active])
-    gradient = np.einsum("nij,nj->i", profiling, np.where(problem.free, gradient, 0))
-    information = algebra.sandwiched(profiling, information).sum(axis=0)
-    return np.concatenate([[value.sum()], gradient, information.ravel()])
+    profiling = algebra.profiling(information, own & ~problem.on_boundary(solution.point))
+    gradient = np.einsum("...ij,...j->...i", profiling, np.where(problem.free, gradient, 0))
+    parts = value, gradient, algebra.sandwiched(profiling, information)
+    return np.concatenate([problem.total(x).ravel() for x in parts])
 
 
 def _climb(
@@ -137,7 +142,7 @@ def _climb(
 
 def find_shared(each: Each, common: Common, progress: Any = None) -> Pooled | None:
     """The shared coordinates at the best peak. None if there are no series."""
-    outlines, counts, units = zip(*each(partial(_begin, common=common)), strict=True)
+    outlines, counts, units = zip(*each(partial(_begin, common=common), changes=True), strict=True)
     outline = next((outline for outline in outlines if outline is not None), None)
     if outline is None:
         return None

@@ -124,6 +124,15 @@ class Problem:
     def active(self) -> np.ndarray:
         return self.status <= Status.BOUNDARY
 
+    def total(self, values: np.ndarray) -> np.ndarray:
+        """Over the active series. Indexing would mix the planes, and `@` leave BLAS spinning."""
+        active, axes = self.active, tuple(range(len(self.shape)))
+        if not active.all():
+            values = np.where(
+                np.expand_dims(active, tuple(range(len(axes), values.ndim))), values, 0
+            )
+        return values.sum(axis=axes)
+
     def begin(self, common: Common | None = None) -> None:
         """Set the start, the bounds and the kernels' operands."""
         request, family, totals = self.request, self.family, self.totals

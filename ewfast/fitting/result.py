@@ -32,7 +32,7 @@ from .errors import through
 from .estimates import Estimates, cell_labels
 from .intervals import check_fitted
 from .permutation import N_PERMUTATIONS, dynamics_p_values
-from .pooling import find_common
+from .pooling import find_common, in_one_part
 from .problem import Problem
 from .reports import Interval, labelled_intervals, with_intervals
 from .request import Request
@@ -292,7 +292,7 @@ class FamilyFit(Fit[Y]):
         own = estimates.parameters
         with np.errstate(all="ignore"):
             problem = Problem(data, Request.of(own, estimates.errors, self.method, self.pool))
-            common = find_common(lambda function: [function(problem)], problem.family)
+            common = find_common(in_one_part(problem), problem.family)
             problem.begin(None if self.pool == "none" else common)
             own = calibrated(problem, own, error_sums(problem, own) if self.pool == "all" else None)
             outline = {name: np.ravel(x) for name, x in problem.outline().items()}
