@@ -29,8 +29,8 @@ from .windows import HIGH, LOW, MASS, MIDDLE, WHEN, nearest, weigh, widest
 # After the covariates, a table has the anchor's masses per unit of size, the exposure, and the
 # size of the latest observation (0 before the first).
 _ANCHOR, _KNOWN, _LAST_SIZE = -4, -2, -1
-_ROUGH, _CLOSE = 1e-2, 1e-4  # the last steps of the two searches
-_INNER = 11.0  # the logarithm of the decay over the rows of the rough one
+_ROUGH, _CLOSE = 2e-2, 1e-4  # the last steps of the two searches
+_INNER = 12.0  # the logarithm of the decay over the rows of the rough one
 
 
 def table_rows(p: int) -> int:

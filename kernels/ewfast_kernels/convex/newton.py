@@ -12,7 +12,7 @@ import numpy as np
 
 from .. import least_squares
 from ..jit import inline, kernel
-from ..simd import LANES, Real, copy, exp, maximum, minimum, spread, where
+from ..simd import LANES, Real, copy, exp, fill, local, maximum, minimum, spread, where
 from .vectors import columns, largest, total
 from .windows import MASS
 
@@ -82,23 +82,28 @@ def _evaluate(
 
 @inline
 def _normal_equations(table: np.ndarray, span: Span, work: np.ndarray, system: np.ndarray) -> None:
-    """The information's upper triangle, and the gradient in a last column. Four at a time."""
-    p = len(system)
-    for k in range(p):
-        for first in range(k, p, 4):
-            a = b = c = d = gradient = spread(0.0, columns(work, 0)[UP])
-            second, third = min(first + 1, p - 1), min(first + 2, p - 1)
-            fourth = min(first + 3, p - 1)
+    """The information's upper triangle, and the gradient in a last column.
+
+    Loads bound the speed, so a pass sums a tile of two rows by four columns.
+    """
+    p, last = len(system), len(system) - 1
+    sums = local(columns(work, 0), 10)
+    for top in range(0, p, 2):
+        for left in range(top, p, 4):
+            fill(sums, spread(0.0, columns(work, 0)[UP]), 10)
             for j in range(span[1], span[2], LANES):
                 x, cells = columns(table, span[0] + j), columns(work, j)
-                weighted = x[COVARIATES + k] * cells[_CURVATURE]
-                gradient += x[COVARIATES + k] * cells[_RESIDUAL]
-                a += weighted * x[COVARIATES + first]
-                b += weighted * x[COVARIATES + second]
-                c += weighted * x[COVARIATES + third]
-                d += weighted * x[COVARIATES + fourth]
-            system[k, first], system[k, second] = total(a), total(b)
-            system[k, third], system[k, fourth], system[k, p] = total(c), total(d), total(gradient)
+                for a in range(2):
+                    own = x[COVARIATES + min(top + a, last)]
+                    weighted = own * cells[_CURVATURE]
+                    sums[8 + a] += own * cells[_RESIDUAL]
+                    for b in range(4):
+                        sums[4 * a + b] += weighted * x[COVARIATES + min(left + b, last)]
+            for a in range(2):
+                row = min(top + a, last)
+                system[row, p] = total(sums[8 + a])
+                for b in range(4):
+                    system[row, min(left + b, last)] = total(sums[4 * a + b])
 
 
 @inline
