@@ -48,6 +48,34 @@ def test_text_that_is_nearly_a_day_is_refused(column):
             parse_dates(column(texts))
 
 
+@pytest.mark.parametrize("form", ["%m/%d/%Y", "%-d/%-m/%Y", "%d.%m.%Y", "%Y/%-m/%d", "%d-%m-%Y"])
+def test_days_in_numbers_are_those_of_strftime(form):
+    days = pd.date_range("1899-11-01", "1904-03-20")
+    texts, wanted = days.strftime(form).tolist(), days.to_numpy("M8[D]")
+    for given in None, form.replace("%-", "%"):
+        assert_array_equal(parse_dates(texts, form=given).times, wanted, strict=True)
+    wrong = [("1900", "2", "29"), ("1900", "13", "13"), ("1900", "0", "1"), ("1900", "1", "0")]
+    for year, month, day in [*wrong, ("0000", "1", "1"), ("190", "1", "1"), ("1900", "1", "001")]:
+        text = form.replace("%-", "%").replace("%Y", year).replace("%m", month).replace("%d", day)
+        with pytest.raises(BadDate) as caught:
+            parse_dates([*texts[:50], text, *texts[50:]])
+        assert caught.value.fields["index"] == 50
+
+
+@pytest.mark.parametrize("zone", ["UTC", "Europe/Berlin", "America/St_Johns", "Asia/Kolkata"])
+@pytest.mark.parametrize("how", ["text", "pandas", "polars"])
+def test_zoned_times_are_those_of_pandas(zone, how):
+    times = pd.date_range("2023-03-01", "2023-11-20", freq="7h", tz=zone, unit="us")
+    y = pd.DataFrame({"at": times.astype(str) if how == "text" else times, "a": 1.0})
+    calendar = unwrap(pl.from_pandas(y) if how == "polars" else y).calendar
+    assert_array_equal(calendar.times, times.tz_convert(None).to_numpy(), strict=True)
+    assert_array_equal(calendar.wall, times.tz_localize(None).to_numpy())
+    if how == "text":
+        for wrong in "2023-11-31 00:00:00+01:00", "2023-11-21 00:00:00", "2023-11-21 00:00+01:60":
+            with pytest.raises(BadDate):
+                parse_dates(pa.array([*y["at"][:9], wrong]))
+
+
 @pytest.mark.parametrize("how", ["str", "object", "index", "polars", "polars alone"])
 def test_text_dates_keep_their_checks(how, monkeypatch):
     def table(days):
@@ -84,7 +112,8 @@ def test_a_column_of_objects_comes_back_as_it_was():
 
 @pytest.mark.parametrize("shape", [(3, 2), (700, 30), (1500, 17), (20_000, 3)])
 @pytest.mark.parametrize(
-    "kinds", ["Int64", "Float64", "Float32", "Int16", "Int8 UInt16", "Float32 Int32 Boolean"]
+    "kinds",
+    ["Int64", "Float64", "Float32", "UInt8", "Boolean", "Int8 UInt64", "Float32 Int16 Boolean"],
 )
 def test_polars_nulls_are_nan_in_any_chunks(shape, kinds, rng):
     y = rng.integers(0, 2 if "Boolean" in kinds else 100, shape).astype(float)
@@ -100,6 +129,31 @@ def test_polars_nulls_are_nan_in_any_chunks(shape, kinds, rng):
     assert_array_equal(batch.values[..., 0], y)
     assert batch.dtype == (np.float32 if kinds == "Float32" else np.float64)
     assert frame.n_chunks("all") == chunks
+
+
+@pytest.mark.parametrize("shape", [(0, 2), (3, 2), (1500, 17)])
+@pytest.mark.parametrize(
+    "kinds",
+    [
+        *("Int64", "Float32", "boolean", "bool", "Sparse[float32]", "Sparse[int]"),
+        *(
+            "uint8[pyarrow] bool[pyarrow]",
+            "float[pyarrow] halffloat[pyarrow]",
+            "UInt8 bool float32",
+        ),
+    ],
+)
+def test_pandas_nulls_are_nan(shape, kinds, rng):
+    y, kinds = rng.integers(0, 2, shape).astype(float), kinds.split()
+    if kinds[0] not in ("bool", "Sparse[int]"):
+        y[:, 0] = y[1::7, :: len(kinds)] = np.nan
+    columns = {k: pd.Series(x).astype(kinds[k % len(kinds)]) for k, x in enumerate(y.T)}
+    frame = pd.DataFrame(columns, copy=False)
+    before, batch = frame.copy(), unwrap(frame)
+    assert_array_equal(MODEL.filter(batch).mean, MODEL.filter(y.astype(batch.dtype)).mean)
+    assert_array_equal(batch.values[..., 0], y)
+    assert batch.dtype == (np.float32 if "float" in kinds[0].lower() else np.float64)
+    pd.testing.assert_frame_equal(frame, before)
 
 
 @pytest.mark.parametrize("library", [pl, pd])

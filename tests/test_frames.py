@@ -275,3 +275,48 @@ def test_arrays_load_no_frame_library():
         "assert not {'narwhals', 'pandas', 'polars', 'pyarrow', 'xarray'} & sys.modules.keys()"
     )
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def _across():
+    days = pd.date_range("2020-01-22", periods=40)
+    return pd.DataFrame(np.arange(120.0).reshape(3, 40) % 7, [11, 12, 13], days)
+
+
+ACROSS = {
+    "dates": lambda y: y,
+    "periods": lambda y: y.T.to_period().T,
+    "unstacked": lambda y: y.stack().to_frame("sold").unstack(),
+    "text": lambda y: y.rename(columns=lambda x: f"{x.month}/{x.day}/20").assign(total=1),
+    "months": lambda y: y.set_axis(
+        pd.period_range("2020", periods=40, freq="M").astype(str), axis=1
+    ),
+    "polars": lambda y: pl.from_pandas(y.rename(columns=str)).with_columns(id=pl.lit("a")),
+    "arrow": lambda y: pa.table(y.rename(columns=lambda x: f"{x:%d %b %Y}").reset_index()),
+}
+
+
+@pytest.mark.parametrize("convert", ACROSS.values(), ids=ACROSS)
+def test_dates_across_the_columns_are_refused(convert):
+    y = convert(_across())
+    verbs = [HALF.filter, HALF.predict, HALF.smooth, HALF.score, HALF.outliers, ew.fit]
+    verbs += [HALF.stream().update, lambda y: HALF.forecast(y, horizon=1)]
+    verbs += [lambda y: ew.fit(y, "ets"), lambda y: ew.fit(y, "poisson", pool="partial")]
+    verbs += [lambda y: ew.fit(y, "poisson"), lambda y: ew.backtest(y, horizon=1, origins=1)]
+    for verb in verbs:
+        with pytest.raises(ValueError, match="columns are named by dates"):
+            verb(y)
+
+
+def test_dates_may_name_series():
+    y = _across()
+    wanted = y.ewm(alpha=0.5).mean().to_numpy()
+    assert_allclose(HALF.filter(y, axis=0).mean, wanted)
+    assert_allclose(HALF.filter(y.T.T, axis=1).mean.T, y.T.ewm(alpha=0.5).mean())
+    days = ["2019-01-01", "2019-01-02", "2019-01-03"]
+    for timed in y.rename_axis("week"), y.set_axis(days), y.set_axis(pd.to_datetime(days)):
+        assert_allclose(HALF.filter(timed).mean, wanted)
+    contracts = pl.from_pandas(y.rename(columns=str).assign(traded=days))
+    assert_allclose(HALF.filter(contracts).mean.drop("traded"), wanted)
+    for code in "2024{:02}", "20{:02}", "1.1.{}", "55-66-{:02}":
+        ids = [code.format(k % 9 + 1) for k in range(40)]
+        assert_allclose(HALF.filter(y.set_axis(ids, axis=1)).mean, wanted)

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from ..data.dates import BadDate, are_numeral_dates, is_date, parse_dates
-from ..data.order import is_time_name
+from ..data.order import are_mostly, is_time_name
 from .files import Table
 from .files.header import is_year
 from .files.table import TEXT
@@ -95,8 +95,7 @@ def _names_a_period(name: str) -> bool:
 
 
 def _refuse_time_across(table: Table, numeric: list[int], fits: Callable[[str], bool]) -> None:
-    some = numeric[:: len(numeric) // 100 + 1]
-    if sum(fits(table.names[column]) for column in some) > max(len(some) / 2, 1):
+    if are_mostly(lambda column: fits(table.names[column]), numeric):
         raise ValueError(
             "the columns are named by times; give --transpose or, if they are series, --time or "
             "--no-time"

@@ -16,8 +16,9 @@ from ..support.errors import InputError
 from ..support.libraries import library_of
 from . import spacing, tables, zones
 from .clock import as_temporal
-from .dates import Dates, are_numeral_dates, is_date, parse_dates
+from .dates import are_numeral_dates, is_date, parse_dates
 from .frequency import Frequency, Reading
+from .offsets import Dates
 
 MOST_PERIODS = 10**8
 _SHORTEST_SPARSE = np.timedelta64(15, "m")  # below this, sparse times are the stamps of events
@@ -80,10 +81,13 @@ class Calendar:
         if (texts := tables.as_texts(native)) is not None:
             dates = parse_dates(texts, f"the time column {name!r}")
             return cls(dates.times, name, library, dates.zone)
-        is_days = library_of(native) == "polars" and str(native.dtype) == "Date"
-        if is_days and not native.has_nulls():
-            return cls(native.to_numpy(), name, library)
-        if tables.in_numpy(getattr(native, "dtype", None), "iumM") and not native.hasnans:
+        dtype: Any = getattr(native, "dtype", None)
+        kind = type(dtype).__name__
+        if kind in ("Date", "Datetime") and not native.has_nulls():  # of Polars
+            return cls(native.to_numpy(), name, library, getattr(dtype, "time_zone", None))
+        if kind == "DatetimeTZDtype" and not native.hasnans:
+            return cls(native.to_numpy(dtype.base), name, library, zones.name_of(dtype.tz))
+        if tables.in_numpy(dtype, "iumM") and not native.hasnans:
             return cls(native.values, name, library)
         column: Any = tables.column_of(native)
         return cls.of_column(column, name, library)

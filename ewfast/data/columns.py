@@ -14,11 +14,10 @@ from .dtypes import usual_column
 from .labels import Labels
 from .order import LONG_TABLES
 
-# The types of Polars that the kernels read as they are.
-_POLARS_NUMBERS = {
-    name: np.dtype(name.lower())
-    for name in ("Float64", "Float32", "Int64", "Int32", "Int16", "Int8", "UInt32", "UInt16")
-}
+_INTEGERS = [f"{kind}{bits}" for kind in ("Int", "UInt") for bits in (8, 16, 32, 64)]
+# The types of Polars that need no conversion. A Boolean is a bit, which is first made a byte.
+_POLARS_NUMBERS = {name: np.dtype(name.lower()) for name in ("Float64", "Float32", *_INTEGERS)}
+_POLARS_NUMBERS["Boolean"] = np.dtype(bool)
 
 
 class Read(NamedTuple):
@@ -81,15 +80,24 @@ def _read_pandas(y: Any) -> Read:
     if shortcuts.is_one_array(y):
         return Read(y.to_numpy(), Labels.of_index(names))
     arrays = shortcuts.pandas_arrays(y)
-    odd = [
-        k for k, x in enumerate(arrays) if type(x) is not np.ndarray or x.dtype.kind not in "iuf"
-    ]
-    for place in odd:
-        arrays[place] = shortcuts.pandas_column(y, place)
+    odd = []
+    for place, array in enumerate(arrays):
+        if array.dtype.kind not in "biuf":
+            odd.append(place)
+            arrays[place] = shortcuts.pandas_column(y, place)
+        elif type(array) is not np.ndarray:
+            arrays[place] = _of_extension(array)
     if (at := _sorted_out(arrays, odd, names)) is None:
         return Read(joined(arrays, len(y)), Labels.of_index(names))
     dates = arrays.pop(at)
     return Read(joined(arrays, len(y)), BesideDates(names, at), dates, names[at], at)
+
+
+def _of_extension(array: Any) -> np.ndarray:
+    """pandas' nullable, sparse or Arrow-backed numbers, with NaN for their nulls."""
+    dtype = array.dtype
+    is_single = dtype.kind == "f" and getattr(dtype, "subtype", dtype).itemsize <= 4
+    return array.to_numpy(np.float32 if is_single else np.float64, na_value=np.nan)
 
 
 def _read_polars(y: Any) -> Read:
@@ -105,7 +113,7 @@ def _read_polars(y: Any) -> Read:
         values = np.empty((len(y), len(places)), order="F")
         for kind in plain:
             own = [k for k, place in enumerate(places) if types[place] is kind]
-            values[:, own] = _copied(y, [places[k] for k in own])
+            values.T[own] = _copied(y, [places[k] for k in own]).T
     else:
         arrays = [columns[k] if k in columns else _with_nans(y.to_series(k)) for k in places]
         values = joined(arrays, len(y))
@@ -114,7 +122,7 @@ def _read_polars(y: Any) -> Read:
 
 def _of_one_type(y: Any, places: list[int], dtype: np.dtype) -> Buffers | np.ndarray:
     is_whole = gains_in_place(len(y), len(places)) and y.to_series(places[0]).n_chunks() == 1
-    if is_whole and not any(y.null_count().row(0)):
+    if is_whole and dtype.kind != "b" and not any(y.null_count().row(0)):
         addresses, owner = shortcuts.polars_addresses(y, places)
         return Buffers(addresses, len(y), dtype, owner)
     return _copied(y, places)
@@ -128,9 +136,10 @@ def _copied(y: Any, places: list[int]) -> np.ndarray:
 
 def _with_nans(column: Any) -> np.ndarray:
     """A Polars column with NaN for its nulls. Its `to_numpy` would convert one value at a time."""
+    if (dtype := _POLARS_NUMBERS[type(column.dtype).__name__]).kind == "b":
+        return _with_nans(column.cast(import_module("polars").UInt8))
     if not column.has_nulls():
         return column.to_numpy()
-    dtype = _POLARS_NUMBERS[type(column.dtype).__name__]
     real = np.float32 if dtype == np.float32 else np.float64
     if len(column) < arrow.LONG_CHUNK:
         return column.to_numpy().astype(real, copy=False)

@@ -2,24 +2,18 @@
 
 import datetime as dt
 import re
-import sys
-import zoneinfo
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from importlib import import_module
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from ewfast_kernels import iso_days
-
 from ..support.errors import InputError, Option
 from ..support.libraries import library_of
-from . import arrow
+from . import bulk_dates
+from .offsets import Dates, with_offsets
 
-_ISO = re.compile(r"\d{4}-\d\d(-\d\d([T ]\d\d:\d\d(:\d\d(\.\d{1,9})?)?)?)?", re.ASCII)
-_DIGITS_AS_ZERO = bytes.maketrans(b"123456789", b"0" * 9)
 _MONTH = (
     r"jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?"
     r"|sep(?:t|tember)?|oct(?:ober)?|nov(?:ember)?|dec(?:ember)?"
@@ -54,17 +48,6 @@ _NUMERALS = {
     rf"\d\d?\.{_YEAR}": ["%m.%Y"],
     rf"{_YEAR}\.(0?[1-9]|1[0-2])": ["%Y.%m"],
 }
-# Many zones keep the same clocks. These stand for their like.
-_USUAL_ZONES = (
-    *("Europe/London", "Europe/Berlin", "Europe/Athens", "Australia/Sydney", "America/New_York"),
-    *("America/Chicago", "America/Denver", "America/Los_Angeles"),
-)
-
-
-class Dates(NamedTuple):
-    times: np.ndarray  # days, or else micro- or nanoseconds; in UTC if there is a zone
-    zone: str | None = None
-    monthly: bool = False  # the text names months, and no days
 
 
 class BadDate(InputError):
@@ -76,7 +59,13 @@ def is_date(text: str) -> bool:
     text = text.strip()
     if text.replace(".", "", 1).isdigit():
         return bool(re.fullmatch(rf"0\d\.{_YEAR}", text))
-    return bool(_ISO.fullmatch(text) or (len(text) < 64 and _forms(_split(text)[0])))
+    return bool(bulk_dates.ISO.fullmatch(text) or (len(text) < 64 and _forms(_split(text)[0])))
+
+
+def is_real_date(text: str) -> bool:
+    """Whether it also is a date, in one of the formats that it could have."""
+    day = _plain(_split(" ".join(text.split()))[0]) if is_date(text) else ""
+    return any(list(_leading([day], form)) for form in _forms(day))
 
 
 def are_numeral_dates(texts: Sequence[str]) -> bool:
@@ -90,10 +79,12 @@ def parse_dates(texts: Any, name: str = "the time", form: str | None = None) -> 
     `texts` is a sequence, an Arrow array or a Polars column.
     """
     if library := library_of(texts):
-        if form is None and (dates := _iso_days(texts) or _iso_stamps(texts)):
+        if form is None and (dates := bulk_dates.of_column(texts)):
             return dates
         texts = texts.to_list() if library == "polars" else texts.to_pylist()
-    if form is None and (dates := _iso(texts)):
+    if form is None and (dates := bulk_dates.of_iso(texts)):
+        return dates
+    if len(texts) and (dates := bulk_dates.of_numbers(texts, [form] if form else _forms(texts[0]))):
         return dates
     try:
         return _any_dates([" ".join(text.split()) for text in texts], form)
@@ -114,61 +105,7 @@ class _Unread(Exception):
     """The index of a text, what is wrong with it, and the formats that could settle it."""
 
 
-# ISO 8601 without an offset, which is most text and has to be quick
-
-
-def _iso_days(texts: Any) -> Dates | None:
-    """Arrow's own cast would take half as long as the filter of 30 columns."""
-    days = np.empty(len(texts), np.int64)
-    for rows, chunk in arrow.chunks(texts):
-        found = chunk.texts(iso_days.WIDTH)
-        if found is None or not iso_days.read(*found, days[rows]):
-            return None
-    return Dates(days.view("M8[D]"))
-
-
-def _iso_stamps(texts: Any) -> Dates | None:
-    if (pyarrow := sys.modules.get("pyarrow")) is None:
-        return None
-    texts = texts.to_arrow() if library_of(texts) == "polars" else texts
-    compute, first = import_module("pyarrow.compute"), texts[0].as_py()
-    if not first or len(first) < 10:
-        return None
-    is_utc = first.endswith("Z") and compute.all(compute.ends_with(texts, "Z")).as_py()
-    kind = pyarrow.timestamp("us", "UTC" if is_utc else None)
-    with suppress(pyarrow.ArrowException):
-        texts[:1].cast(kind)  # Arrow is slow to fail on many cells
-        return Dates(np.asarray(texts.cast(kind)), kind.tz)
-    return None
-
-
-def _iso(texts: Sequence[str]) -> Dates | None:
-    """NumPy reads these, but also "now" and "2024", so first the shape of each is checked."""
-    if not len(texts):
-        return Dates(np.empty(0, "M8[D]"))
-    if not _ISO.fullmatch(texts[0]):
-        return None
-    joined = "\0".join([*texts, ""]).encode(errors="replace")
-    shape, width = joined.translate(_DIGITS_AS_ZERO), len(texts[0])
-    cells: Any = texts
-    if shape == shape[: width + 1] * len(texts):
-        cells = np.frombuffer(joined, f"S{width + 1}")
-    elif all(_ISO.fullmatch(one.decode()) for one in set(shape[:-1].split(b"\0"))):
-        width = max(map(len, texts))
-    else:
-        return None
-    try:
-        times = np.asarray(cells).astype(f"M8[{'D' if width <= 10 else _unit(width - 20)}]")
-    except ValueError:  # such as 30 February, which the slow way finds
-        return None
-    return Dates(times, monthly=width == 7)
-
-
-def _unit(decimals: int) -> str:
-    return "ns" if decimals > 6 else "us"
-
-
-# Any other format
+# Any format, a text at a time
 
 
 def _any_dates(texts: list[str], form: str | None) -> Dates:
@@ -177,7 +114,7 @@ def _any_dates(texts: list[str], form: str | None) -> Dates:
         walls = np.array([stamp.replace(tzinfo=None) for stamp in stamps], "M8[us]")
         if "%z" not in form:
             return Dates(walls)
-        return _zoned(walls, np.array([stamp.utcoffset() for stamp in stamps], "m8[s]"))
+        return with_offsets(walls, np.array([stamp.utcoffset() for stamp in stamps], "m8[s]"))
     # Days and clock times are each far fewer than their pairs, and strptime is slow.
     days, clocks = zip(*map(_split, texts), strict=True)
     distinct, codes = _factorized(days)
@@ -316,35 +253,8 @@ def _with_clocks(days: np.ndarray, clocks: Sequence[str]) -> Dates:
             raise _Unread(clocks.index(text), reason, [])
     unit = "ns" if any(span % 1000 for span in spans) else "us"
     walls = days + np.array(spans, "m8[ns]").astype(f"m8[{unit}]")[codes]
-    return Dates(walls) if offsets[0] is None else _zoned(walls, np.array(offsets, "m8[m]")[codes])
-
-
-def _zoned(walls: np.ndarray, offsets: np.ndarray) -> Dates:
-    """Instants in a zone that shows them as they were written, so that days stay local days."""
-    times = walls - offsets
-    # Polars knows an offset such as +05:30 only by a zone's name.
-    if (offsets == offsets[0]).all() and not offsets[0] % np.timedelta64(1, "h"):
-        zone = dt.timezone(offsets[0].item()).tzname(None)
-        return Dates(times, zone.removeprefix("UTC") or zone)
-    order = np.argsort(times)
-    changes = np.flatnonzero(offsets[order][1:] != offsets[order][:-1])
-    telling = order[np.r_[changes, changes + 1, 0 : len(order) : len(order) // 200 + 1, -1]]
-    for name in _zones():
-        if all(_offset_at(times[at], name) == offsets[at] for at in telling):
-            return Dates(times, name)
-    # Several places. If each has its own midnight, say, these are the same days in all of them.
-    clocks = walls - walls.astype("M8[D]")
-    return Dates(walls) if (clocks == clocks[0]).all() else Dates(times, "UTC")
-
-
-def _zones() -> Iterator[str]:
-    """The names of the world's time zones, the usual ones first."""
-    with suppress(zoneinfo.ZoneInfoNotFoundError):
-        yield from (zoneinfo.ZoneInfo(name).key for name in _USUAL_ZONES)
-    yield from sorted(name for name in zoneinfo.available_timezones() if "/" in name)
-
-
-def _offset_at(instant: np.datetime64, zone: str) -> Any:
-    """How far this zone's clocks are ahead of UTC."""
-    moment = instant.astype("M8[us]").item().replace(tzinfo=dt.UTC)
-    return np.timedelta64(moment.astimezone(zoneinfo.ZoneInfo(zone)).utcoffset())
+    return (
+        Dates(walls)
+        if offsets[0] is None
+        else with_offsets(walls, np.array(offsets, "m8[m]")[codes])
+    )

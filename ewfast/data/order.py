@@ -1,13 +1,18 @@
 """Rows must be the steps of one series, oldest first. Where their labels say otherwise, refuse."""
 
 import re
+from collections import Counter
+from collections.abc import Callable, Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
 from ..support.errors import TIMES, InputError
+from ..support.libraries import has_index
 from . import seasons
-from .calendar import Calendar, is_time, read_dates
+from .calendar import Calendar, holds_times, is_time, read_dates
+from .dates import is_real_date
 from .zones import without_clock_changes
 
 LONG_TABLES = "for a long table, use ew.Panel.from_long"
@@ -72,6 +77,42 @@ def check_years(name: Any, numbers: np.ndarray) -> None:
             f"y's column {name!r} goes back in time; sort the rows by it, drop it if it is not "
             f"the time or, {LONG_TABLES}"
         )
+
+
+def check_not_across(frame: Any) -> None:
+    """Columns named by dates are steps, unless the rows have times too, or there are just two."""
+    names = frame.column_names if hasattr(type(frame), "column_names") else frame.columns
+    if len(names) < 3 or not _names_a_date(middle := names[len(names) // 2]):
+        return
+    if are_mostly(_names_a_date, names) and not _has_times_down(frame, names):
+        remedy = "give axis=1, with the ids in the index" if has_index(frame) else "transpose it"
+        raise ValueError(
+            f"y's columns are named by dates, such as {middle!r}, but its rows must be the steps; "
+            f"{remedy} or, if the columns are series, give axis=0"
+        )
+
+
+def are_mostly(fits: Callable[[Any], bool], names: Sequence[Any]) -> bool:
+    """Whether two or more of these names fit, and over half. A hundred stand for the rest."""
+    some = names[:: len(names) // 100 + 1]
+    return sum(map(fits, some)) > max(len(some) / 2, 1)
+
+
+@lru_cache(1024)
+def _names_a_date(name: Any) -> bool:
+    """Numbers such as 2024 and 202401 do not, as they could be ids."""
+    if isinstance(name, tuple):
+        return any(map(_names_a_date, name))
+    return is_real_date(name) if isinstance(name, str) else is_time(name)
+
+
+def _has_times_down(frame: Any, names: Sequence[Any]) -> bool:
+    if has_index(frame) and len(index := frame.index):
+        levels = map(index.get_level_values, range(index.nlevels))
+        if any(map(_holds_times, levels)):
+            return True
+    others = [name for name, count in Counter(names).items() if count == 1]
+    return any(is_time_name(x) or holds_times(frame[x]) for x in others if not _names_a_date(x))
 
 
 def check_no_skips(index: Any) -> None:

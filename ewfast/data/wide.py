@@ -38,6 +38,8 @@ class Wide(Batch):
 
     @classmethod
     def of(cls, y: Any, library: str, axis: Any, vector: bool, ordered: bool = True) -> Self:
+        if axis is None and is_table(y) and not hasattr(type(y), "collect"):
+            order.check_not_across(y)
         if axis is None or isinstance(axis, str):
             axis = {None: 0, "index": 0, "columns": 1}.get(axis, axis)
         index, dates, place = None, None, None
