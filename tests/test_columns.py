@@ -3,6 +3,7 @@
 import copy
 import datetime
 import gc
+import io
 import sys
 
 import numpy as np
@@ -10,7 +11,7 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
 
 import ewfast as ew
 from ewfast.data import unwrap
@@ -180,3 +181,17 @@ def test_columns_that_are_not_aligned_are_copied(rng):
     y = rng.normal(size=(1024, 16))
     columns = {k: np.frombuffer(bytes(k) + x.tobytes(), offset=k) for k, x in enumerate(y.T)}
     assert_array_equal(MODEL.filter(pd.DataFrame(columns, copy=False)).mean, MODEL.filter(y).mean)
+
+
+@pytest.mark.parametrize("library", [pd, pl])
+def test_a_chunk_with_no_rows_adds_no_series(library):
+    def table(text):
+        return library.read_csv(io.StringIO(text))
+
+    for name in "date", "sold on":
+        y, stream = table(f"{name},a,b\n2024-01-01,4,2\n"), MODEL.stream()
+        stream.update(y)
+        for empty in [y[:0], table("date,a,b\n")] if name == "date" else [y[:0]]:
+            assert list(stream.update(empty).mean.columns) == [name, "a", "b"]
+        assert stream.labels == ["a", "b"]
+        assert_allclose(stream.update(table(f"{name},a,b\n2024-01-02,1,2\n")).mean["a"], [2])

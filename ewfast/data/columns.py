@@ -4,6 +4,7 @@ from functools import cached_property
 from importlib import import_module
 from typing import Any, NamedTuple
 
+import narwhals as nw
 import numpy as np
 
 from ..support.libraries import library_of
@@ -12,7 +13,7 @@ from .buffers import Buffers, gains_in_place, joined
 from .calendar import holds_times
 from .dtypes import usual_column
 from .labels import Labels
-from .order import LONG_TABLES
+from .order import LONG_TABLES, is_time_name
 
 _INTEGERS = [f"{kind}{bits}" for kind in ("Int", "UInt") for bits in (8, 16, 32, 64)]
 # The types of Polars that need no conversion. A Boolean is a bit, which is first made a byte.
@@ -62,6 +63,8 @@ def _sorted_out(columns: Any, odd: list[int], names: Any) -> int | None:
         if library_of(columns[place]) != "polars":
             columns[place] = usual_column(columns[place])
     dated = [place for place in odd if holds_times(columns[place])]
+    if odd and not dated and not len(columns[odd[0]]):
+        dated = _dates_of_no_rows(columns, odd, names)
     if len(dated) > 1:
         shown = " and ".join(repr(names[place]) for place in dated[:2])
         raise TypeError(f"y has the time columns {shown}; keep one")
@@ -73,6 +76,15 @@ def _sorted_out(columns: Any, odd: list[int], names: Any) -> int | None:
             except TypeError as error:
                 raise TypeError(f"{error}; drop or convert it or, {LONG_TABLES}") from None
     return dated[0] if dated else None
+
+
+def _dates_of_no_rows(columns: Any, odd: list[int], names: Any) -> list[int]:
+    """With no value to tell by, a stream would take the column for a new series."""
+    kinds: Any = [getattr(tables.column_of(columns[place]), "dtype", None) for place in odd]
+    texts = [k for k, kind in zip(odd, kinds, strict=True) if kind in (nw.String, nw.Object)]
+    if len(texts) == 1 < len(names):
+        return texts
+    return [place for place in texts if is_time_name(names[place])][:1]
 
 
 def _read_pandas(y: Any) -> Read:
