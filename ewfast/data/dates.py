@@ -59,7 +59,9 @@ def is_date(text: str) -> bool:
     text = text.strip()
     if text.replace(".", "", 1).isdigit():
         return bool(re.fullmatch(rf"0\d\.{_YEAR}", text))
-    return bool(bulk_dates.ISO.fullmatch(text) or (len(text) < 64 and _forms(_split(text)[0])))
+    if len(text) >= 64 or re.search(r":\d.*[;|\t]", text):  # a time, and then more cells
+        return False
+    return bool(bulk_dates.ISO.fullmatch(text) or _forms(_split(text)[0]))
 
 
 def is_real_date(text: str) -> bool:
