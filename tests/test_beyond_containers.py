@@ -217,3 +217,14 @@ def test_errors_name_the_argument_at_fault(wide):
             model.filter(y, x)
     with pytest.raises(ValueError, match="different numbers of series"):
         LocalLevel([1, 2], [1, 2, 3])
+
+
+def test_flattened_columns_keep_their_order_and_may_not_share_a_name():
+    rng, model = np.random.default_rng(0), ew.Regression("gaussian", halflife=5)
+    y, x = rng.normal(size=(9, 2)), rng.normal(size=(9, 2))
+    frame = pl.DataFrame(y, ["a", "a_b"])
+    found = model.filter(frame, {"c": x[:, 0], "d": x[:, 1]}).coef
+    assert found.columns == ["a_c", "a_d", "a_b_c", "a_b_d"]
+    assert_allclose(found, model.filter(y, x).coef.reshape(9, 4))
+    with pytest.raises(ValueError, match="two columns named 'a_b_c'"):
+        _ = model.filter(frame, {"c": x[:, 0], "b_c": x[:, 1]}).coef

@@ -1,11 +1,13 @@
 """Columns in and tables out, for pandas, Polars and Arrow."""
 
+import itertools
 import sys
+from collections import Counter
 from collections.abc import Hashable, Mapping
 from contextlib import suppress
 from importlib import import_module
 from importlib.util import find_spec
-from typing import Any
+from typing import Any, NoReturn
 
 import narwhals as nw
 import numpy as np
@@ -222,7 +224,7 @@ def build(library: str, *parts: Mapping[Any, Any]) -> Any:
     for part in parts:
         for name, values in part.items():
             if name in natives:
-                raise ValueError(f"the table would have two columns named {name!r}; rename yours")
+                _refuse_twins(name)
             column = values if isinstance(values, nw.Series) else new_column(values, library)
             natives[name] = column.to_native()
     module = import_module(library)
@@ -255,11 +257,21 @@ def flattened(name: Any, array: np.ndarray, cells: list[list[Any]]) -> dict[Any,
     """The columns of `array`, named `name_cell`, or just by their cell if `name` is None."""
     if not cells:
         return {name: array}
-    columns = {}
-    for index in np.ndindex(array.shape[1:]):
-        parts = [name] * (name is not None) + [own[i] for own, i in zip(cells, index, strict=True)]
-        columns["_".join(map(str, parts))] = array[(slice(None), *index)]
-    return columns
+    columns = (array[:, *index] for index in np.ndindex(array.shape[1:]))
+    return dict(zip(cell_names(name, cells), columns, strict=True))
+
+
+def cell_names(name: Any, cells: list[list[Any]]) -> list[str]:
+    """Of the `flattened` columns."""
+    parts = [[name]] * (name is not None) + cells
+    names = list(map("_".join, itertools.product(*(map(str, own) for own in parts))))
+    if len(set(names)) < len(names):
+        _refuse_twins(Counter(names).most_common(1)[0][0])
+    return names
+
+
+def _refuse_twins(name: Any) -> NoReturn:
+    raise ValueError(f"the table would have two columns named {name!r}; rename yours")
 
 
 def numbered_rows(frame: nw.DataFrame[Any], ids: list[Any]) -> tuple[np.ndarray, int]:

@@ -189,10 +189,9 @@ class Wide(Batch):
             return tables.new_column(array, self.library).alias(name or "").to_native()
         if self.labels is not None and self.grid.shape:
             cells = [self.labels.keys, *cells]
-        if array.ndim == 2 and self.labels is not None and self.grid.shape:
-            frame = frame_of_columns(array, self.labels.keys, self.library)
-        else:
-            frame = tables.build(self.library, tables.flattened(name, array, cells))
+        is_plain = array.ndim == 2 and self.labels is not None and self.grid.shape
+        names = cells[0] if is_plain else tables.cell_names(name, cells)
+        frame = frame_of_columns(array.reshape(len(array), len(names)), names, self.library)
         if self.time_place is None or self.calendar is None:
             return frame
         place, dates = min(self.time_place, frame.shape[1]), self._dates()
