@@ -211,3 +211,17 @@ def test_real_panels(name, target, real_data):
     errors = y[-12:].to_numpy() - np.array(ew.fit(y[:-12]).forecast(12).quantile(chances.ravel()))
     loss = 2 * np.nanmean(np.maximum(chances * errors, (chances - 1) * errors))
     assert loss / np.nanmean(y[-12:]) < target
+
+
+def test_a_flag_that_is_seldom_on_but_stays_on_is_binary(rng):
+    """Scattered, the same ones could well be sparse counts."""
+    flag = np.repeat([0.0, 1, 0, 1], [150, 14, 120, 16])
+    fit = ew.fit(np.column_stack([flag, rng.permutation(flag), rng.poisson(3, 300)]))
+    assert list(fit.kind) == ["bernoulli", "counts", "counts"]
+    assert (fit.forecast(3).upper[95][:, 0] == 1).all()
+
+
+def test_the_summary_names_a_series_whose_forecast_is_all_borrowed(rng):
+    y = pd.DataFrame({"tea": rng.poisson(3, 50), "lost": np.nan, "jam": rng.poisson(2, 50)})
+    assert "Series 'lost'. There are no values" in ew.fit(y).summary().footer
+    assert "no values" not in ew.fit(y.fillna(2)).summary().footer

@@ -63,6 +63,23 @@ def test_each_series_gets_its_kind_and_the_summary_says_why(shop):
     assert np.isnan(fit.params["discount"]["real"]) and np.isfinite(table["aic"]).all()
 
 
+def test_the_summary_prints_each_kind_with_its_own_columns(shop):
+    y, x, fit = shop
+    title, counts, ets, binary, _ = str(fit.summary()).split("\n\n")
+    assert title.startswith("counts for 4, ets for 2 and bernoulli for 1 series")
+    assert [line.split()[0] for line in counts.splitlines()[2:]] == KINDS["counts"]
+    assert "nan" not in counts + binary and "level_gain" in ets and "discount" not in ets
+    assert fit.summary()._repr_html_().count("level_gain") == 1
+    assert list(fit.summary()["series"]) == list(y.columns)
+    assert "ets" not in str(fit.apply(y[["a", "open"]], x=x).summary())
+
+
+def test_what_only_some_kinds_have_is_pointed_to(shop):
+    with pytest.raises(AttributeError, match=r"use fit.fits\['ets'\].weights$"):
+        _ = shop[2].weights
+    assert not hasattr(shop[2], "nonsense")
+
+
 @pytest.mark.parametrize("cumulative", [False, True])
 def test_the_forecast_is_each_kinds_own(shop, alone, cumulative):
     _, x, fit = shop
@@ -138,6 +155,16 @@ def test_series_come_and_go(shop, alone):
     assert_allclose(ahead["real"], fit.forecast(4, x=x).mean["real"][1:])
 
 
+def test_a_new_series_joins_the_returns_only_if_it_could_be_one(shop):
+    model = ew.Model("gaussian_variance", discount=0.8, data_weight=0.9, anchor=1e-4)
+    y = pd.DataFrame(model.simulate(404, 4, seed=0)).add_prefix("r")
+    y["visits"], y["price"] = np.arange(404) % 7, 50.5 + y["r0"].cumsum()
+    night = y[400:].assign(r4=[0.01, 0.02, -0.01, 0], calls=[9, 7, 8, 12], cost=y["price"] * 2)
+    later = ew.fit(y[:400]).update(night)
+    assert list(later.kind[-3:]) == ["gaussian_variance", "counts", "ets"]
+    assert_allclose(later.forecast().mean["cost"], 2 * y["price"].iloc[-1], rtol=0.05)
+
+
 def test_alarms(shop):
     y, x, fit = shop
     nights = y[N : N + 3].copy()
@@ -166,7 +193,9 @@ def test_an_array_of_several_axes_and_its_messages(shop):
         later.forecast(2).upper[80].reshape(2, 6), flat.update(y[N:]).forecast(2).upper[80]
     )
     y[N + 1, 3] = 2
-    with pytest.raises(ValueError, match=r"2.0 at series \(1, 0\), position 1; it must be 0 or 1"):
+    with pytest.raises(
+        ValueError, match=r"2.0 at series \(1, 0\), position 1; it must be 0 or 1.*fit again"
+    ):
         fit.update(y[N:].reshape(-1, 2, 3))
     with pytest.raises(ValueError, match="exposure has no meaning"):
         flat.update(y[N:], exposure=2.0)

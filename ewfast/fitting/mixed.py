@@ -2,11 +2,12 @@
 
 import copy
 from collections.abc import Hashable, Sequence
-from typing import Any, NoReturn, Self
+from typing import TYPE_CHECKING, Any, NoReturn, Self
 
 import numpy as np
 
 from ..core.dispatch import runs_on
+from ..core.status import tally
 from ..data import Batch
 from ..data.subset import Subset
 from ..effects import Design
@@ -17,6 +18,7 @@ from ..results.fit import Fit, note_choice
 from ..results.forecast import MOST_STEPS, Forecast
 from ..results.joined import JoinedSource, JoinedSteps, by_step, merged
 from ..results.score import Score, score_from
+from ..results.table import Sections, Table
 from ..support import checks
 from ..support.errors import InputError, Option
 from ..support.types import Arrays, Levels, PerSeriesResult, Y
@@ -91,12 +93,36 @@ class MixedFit(Fit[Y]):
         names.sort(key=("loglik", "aic", "n_scored").__contains__)  # which all have, at the end
         return {"kind": self._kinds} | {name: self._merged(name, columns) for name in names}
 
+    def summary(self) -> Table:
+        """The estimates, with a row for each series. It prints as a table for each kind."""
+        whole = super().summary()
+        return Sections(whole, [self._section(whole, *pair) for pair in self._present().items()])
+
+    def _section(self, whole: Table, kind: str, series: np.ndarray) -> Table:
+        own = {"series", "ended", *self.fits[kind]._columns()}
+        columns = {name: x[series] for name, x in whole.columns.items() if name in own}
+        return Table(f"{kind}: {tally(self._figures['status'][series])}", columns)
+
+    def _present(self) -> dict[str, np.ndarray]:
+        """The series of each kind that has some, from the commonest kind to the rarest."""
+        pairs = sorted(zip(self.fits, self._series, strict=True), key=lambda pair: -len(pair[1]))
+        return {kind: series for kind, series in pairs if len(series)}
+
     def _kind(self) -> str:
-        pairs = zip(self.fits, self._series, strict=True)
-        return " and ".join(f"{kind} for {len(series):,}" for kind, series in pairs) + " series"
+        *others, last = [f"{k} for {len(x):,}" for k, x in self._present().items()] or ["0"]
+        return " and ".join(filter(None, [", ".join(others), last])) + " series"
 
     def _notes(self) -> list[str]:
-        return [f"{kind}: {' '.join(fit._notes())}" for kind, fit in self.fits.items()]
+        return [f"{kind}: {' '.join(self.fits[kind]._notes())}" for kind in self._present()]
+
+    if not TYPE_CHECKING:  # or a checker would allow any name
+
+        def __getattr__(self, name: str) -> NoReturn:
+            """The caller may not know that the panel needed several kinds."""
+            fits = {} if name.startswith("_") else vars(self).get("fits", {})
+            ways = [f"fit.fits[{kind!r}].{name}" for kind, fit in fits.items() if name in dir(fit)]
+            hint = f", as its series have several kinds of model; use {' or '.join(ways)}"
+            raise AttributeError(f"a MixedFit has no attribute {name!r}{hint if ways else ''}")
 
     # The verbs
 
@@ -208,14 +234,17 @@ class MixedFit(Fit[Y]):
 
     def _newcomers(self, form: Batch, batch: Batch, groups: Any) -> Self | None:
         """Each joins the commonest kind that can take its first values."""
-        is_count = is_binary = np.ones(form.grid.shape, bool)
+        anyone, suits = np.ones(form.grid.shape, bool), {}
         if form.labels and batch.labels:
             found = Survey(*survey(Subset(batch, batch.labels.find(form.labels)).batch))
             is_count = found.n_fractions + found.n_negative == 0
-            is_binary = is_count & (found.n_several == 0)
+            suits = {
+                COUNTS: is_count,
+                "bernoulli": is_count & (found.n_several == 0),
+                "gaussian_variance": found.could_be_returns(),
+            }
         order = sorted(self.fits, key=lambda kind: -np.count_nonzero(self._kinds == kind))
-        suited = [{COUNTS: is_count, "bernoulli": is_binary}.get(x, is_count | True) for x in order]
-        kinds = np.array(order)[np.argmax(suited, axis=0)]
+        kinds = np.array(order)[np.argmax([suits.get(kind, anyone) for kind in order], axis=0)]
         fits = {
             kind: fit._newcomers(Subset(form, np.flatnonzero(kinds == kind)).batch, batch, groups)
             for kind, fit in self.fits.items()

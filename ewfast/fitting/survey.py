@@ -15,6 +15,7 @@ _NEGATIVES = 0.05  # and that may be negative, as returned items are
 # A trend lies this close to a line, by R², and covers this many standard deviations of the noise.
 # ETS forecast real series with a fainter one no better than the count model did.
 _STRAIGHT, _STEEP = 0.96, 3.0
+_FAR = 10  # standard deviations from 0; the mean of three returns is so far once in 200 times
 
 
 class Survey(NamedTuple):
@@ -41,15 +42,16 @@ class Survey(NamedTuple):
     def are_binary(self) -> np.ndarray:
         """Sparse counts are often all 0 or 1 by chance, so it takes evidence against Poisson's law.
 
-        That is the log-likelihood ratio n (p + (1 − p) log(1 − p)). Little is needed if no count in
-        the panel is anything else.
+        Little is needed if no count in the panel is anything else. A flag that is seldom on, but
+        then for long, shows in the steps that follow a 1.
         """
         suits = self.n_fractions + self.n_negative + self.n_several == 0
         p = np.where(suits, self.mean, 0)
-        evidence = self.n_values * (p + (1 - p) * np.log(np.maximum(1 - p, 1e-300)))
+        evidence = _against_poisson(self.n_values, p)
         if (suits == self.are_counts()).all() and evidence.sum() > 1:
             return suits
-        return evidence > 10
+        stays = (1 - self.roughness / np.maximum(p, 1e-9)).clip(0, 1)
+        return np.fmax(evidence, _against_poisson(self.n_values * p, stays)) > 10
 
     def are_steady(self) -> np.ndarray:
         """Counts that vary far less than Poisson's would, by 2.5 standard errors to spare."""
@@ -66,6 +68,17 @@ class Survey(NamedTuple):
         slack = 0.2 + 2 / np.sqrt(np.maximum(self.n_values, 1))
         is_centred = self.mean**2 < slack**2 * self.variance
         return is_centred & (abs(self.variance - self.roughness) < slack * self.variance)
+
+    def could_be_returns(self) -> np.ndarray:
+        """From the first few values: they are not counts, nor far from 0 for their spread."""
+        are_counts = (self.n_fractions + self.n_negative == 0) & (self.n_nonzero > 0)
+        is_far = (self.n_values >= 3) & (self.mean**2 > _FAR**2 * self.variance)
+        return ~(are_counts | is_far)
+
+
+def _against_poisson(n: np.ndarray, p: np.ndarray) -> np.ndarray:
+    """The log-likelihood ratio of Bernoulli's law to Poisson's, for n values of which p are 1."""
+    return n * (p + (1 - p) * np.log(np.maximum(1 - p, 1e-300)))
 
 
 def survey(batch: Batch, period: int = 1) -> np.ndarray:

@@ -79,6 +79,8 @@ class Data:
             values[(values < 0) & (values > -np.inf)] = np.nan
         support = _SUPPORTS.get(self.kind, f"lie between 0 and {_LARGEST:g}")
         rule = f"it must {support}, or be NaN if missing"
+        if self.kind == BINARY:  # which ew.fit(y) may have chosen, from data with no other value
+            rule += ", as its model is bernoulli; for other counts, fit again with 'counts'"
         _refuse(block, outside(self.kind, values), "y", values, rule)
         if self.exposure is not None:
             exposure = block.per_step(self.exposure)[0]

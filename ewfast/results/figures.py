@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ..core.status import REASONS, WORDS, tally
+from ..core.status import REASONS, WORDS, Status, tally
 from ..data import Batch, roster
 from ..support.types import Arrays, Frame, PerSeriesResult
 from .table import Table, preview
@@ -60,16 +60,16 @@ class Figures(ABC):
 
     def _footer(self) -> str:
         """Why `ew.fit(y)` chose as it did and, if there were several reasons, for which series."""
-        choices, lines = self._figures.get("choice", np.zeros(0)), []
+        choices = self._figures.get("choice", np.zeros(0))
         reasons = [reason for reason in REASONS if reason in choices]
-        for reason in reasons:
-            series = np.flatnonzero(choices == reason)
-            first = repr(self._form.place(int(series[0]), 0)[0])
-            who = (
-                f"{len(series):,} series, such as {first}" if series[1:].size else f"Series {first}"
-            )
-            lines.append(f"{who}. " * (len(reasons) > 1) + REASONS[reason])
+        lines = [self._who(choices == k) * (len(reasons) > 1) + REASONS[k] for k in reasons]
+        if reasons and (empty := self._figures["status"] == Status.EMPTY).any():
+            lines.append(self._who(empty) + "There are no values, so any forecast is borrowed.")
         return "\n".join([*lines, *self._notes()])
+
+    def _who(self, marked: np.ndarray) -> str:
+        count, first = marked.sum(), repr(self._form.place(int(marked.argmax()), 0)[0])
+        return f"{count:,} series, such as {first}. " if count > 1 else f"Series {first}. "
 
     def _notes(self) -> list[str]:
         """What the model is, in plain words."""

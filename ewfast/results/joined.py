@@ -40,7 +40,7 @@ class JoinedSteps(Steps[Y]):
     mean = Column()
     """The mean of Y, with its seasons and covariates."""
     level = Column()
-    """Of a filter: the mean without them."""
+    """Of a filter: the mean without them or, for returns, the variance."""
 
     def _refuse(self, *arguments: Any, **options: Any) -> NoReturn:
         raise ValueError(

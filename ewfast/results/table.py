@@ -91,6 +91,21 @@ class Table:
         return "\n".join([self.title, *lines, self.footer]).strip("\n")
 
 
+class Sections(Table):
+    """A table whose rows have columns of different sorts, so it prints as several smaller ones."""
+
+    def __init__(self, whole: Table, sections: list[Table]) -> None:
+        super().__init__(whole.title, whole.columns, whole.footer)
+        self._sections = sections
+
+    def _repr_html_(self) -> str:
+        head, foot = markup.html([[]], [], self.title, ""), markup.html([[]], [], "", self.footer)
+        return "\n".join([head, *(section._repr_html_() for section in self._sections), foot])
+
+    def __repr__(self) -> str:
+        return "\n\n".join([self.title, *map(repr, self._sections), self.footer]).strip("\n")
+
+
 def preview(title: str, columns: Mapping[str, Any], footer: str = "") -> str:
     """How a result shows itself in a notebook: the first rows and columns of its table, as HTML."""
     count, names = len(next(iter(columns.values()))), list(columns)
