@@ -4,10 +4,10 @@ import math
 import sys
 import time
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import lru_cache, partial
 from importlib.metadata import version
 from statistics import median
 from typing import Any
@@ -25,10 +25,10 @@ from .isolation import RemoteCall
 MIN_ROUNDS = 3
 # A contestant that has had its fewest rounds stops once they add up to this many seconds.
 BUDGET = 0.4
-# OpenMP's threads spin for a while after a call, which would slow the next contestant.
-PAUSE = 0.004
-# A row of calls this long is given warm memory: what a call could fill in its time, up to a limit.
-WARMED_FROM, BYTES_PER_SECOND, MOST_WARM_BYTES = 0.002, 32e9, 512 << 20
+# OpenMP's threads spin for some 8 ms after a call, which would slow the next contestant.
+PAUSE = 0.01
+SHORT = 0.002  # a row whose calls take less depends on the CPU's caches, and not on fresh memory
+BYTES_PER_SECOND, MOST_WARM_BYTES = 32e9, 512 << 20  # what a call could fill in its time
 # With more of the cores than this taken by other processes, a row is marked as busy.
 BUSY = 0.15
 
@@ -151,21 +151,22 @@ def race(contest: Contest, benchmark: Any, earlier: Mapping[str, list[float]]) -
         least = min((median(rounds[x.name]) * x.scale for x in alike), default=math.inf)
         return len(rounds[peer.name]) > 1 and min(rounds[peer.name]) * peer.scale > 2 * least
 
-    def prepare(taken: list[float]) -> None:
+    def prepare(taken: list[float], run: Callable[[], object]) -> None:
         """The same for every contestant, before each of its rounds."""
         time.sleep(PAUSE)
-        if trial >= WARMED_FROM:
-            warm_memory(min(taken, default=math.inf))
+        least = min(taken, default=math.inf if trial >= SHORT else 0)
+        if trial < SHORT and least < BUDGET / 10:
+            run()  # after a pause, the first calls take several times as long
+        else:
+            warm_memory(least)
 
     def take_turns() -> None:
         for peer in peers:
             taken = rounds[peer.name]
             if (len(taken) < peer.min_rounds or sum(taken) < BUDGET) and not is_far_behind(peer):
-                prepare(taken)
+                prepare(taken, partial(_turn, peer))
                 taken.append(_turn(peer))
-        prepare([trial])
-        if repeats(trial) > 1:  # `seconds` leaves out a peer's first short call too
-            contest.ours()
+        prepare([trial], partial(seconds, contest.ours))
 
     own = rounds["ewfast"]
     warm_memory(math.inf)
@@ -176,7 +177,7 @@ def race(contest: Contest, benchmark: Any, earlier: Mapping[str, list[float]]) -
         own.append(trial)
         take_turns()
     else:
-        prepare([trial])
+        prepare([trial], partial(seconds, contest.ours))
     is_judged = contest.seconds or contest.steadily or any(peer.target for peer in peers)
     wanted = min(contest.max_rounds, max(MIN_ROUNDS if is_judged else 1, round(BUDGET / trial)))
     if wanted > len(own):
