@@ -23,10 +23,11 @@ from ..simd import (
     log,
     log1p,
     maximum,
+    minimum,
     spread,
     where,
 )
-from ..simd.elementary import SMALLEST
+from ..simd.elementary import SMALLEST, scaled_log
 from ..special import lgamma, log_rising, polygamma_tails
 from .base import ROUNDING, Family, clamp, or_point_mass
 
@@ -66,13 +67,15 @@ def family(k: int) -> Family:
     def statistic(y: Cells, c: Cells, x: Cells) -> Real:
         total = others(y, x)
         scale = 1.0 / total
+        least = y[0]
         for i in range(k):  # a share near 1 is known more exactly from the others
             share, rest = y[i] * scale, x[i] * scale
             rounded = where(share > 0.5, 1.0 - rest, share)
             lost = where(share > 0.5, ((1.0 - rounded) - rest) * (1.0 + rest), 0.0)
-            x[i] = log(rounded) + lost
-            outside = (share < SMALLEST) | (scale == np.inf)
-            if any_of(outside):
+            x[i], least = scaled_log(rounded, 0.0) + lost, minimum(least, y[i])
+        if any_of((least * scale < SMALLEST) | (scale == np.inf)):
+            for i in range(k):
+                outside = (y[i] * scale < SMALLEST) | (scale == np.inf)
                 x[i] = where(outside, log(y[i]) - log(total), x[i])
         return spread(1.0, total)
 

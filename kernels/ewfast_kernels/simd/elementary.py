@@ -27,6 +27,7 @@ from .lanes import (
     register,
     shaped,
     splat,
+    spread,
     sqrt,
     to_bits,
     where,
@@ -110,19 +111,26 @@ def tabulated(name: str, values: list[float]) -> Callable[[Real], Real]:
 
 
 @inline
-def log(x: Real) -> Real:
-    bias, unusual = 0.0 * x - (2.0**52 + 1023), (x < SMALLEST) | (x == np.inf)  # NaN stays NaN
-    scaled, special = x, any_of(unusual)
-    if special:
-        scaled, bias = where(unusual, x * 2.0**54, x), where(unusual, bias - 54.0, bias)
+def scaled_log(x: Real, power: Real) -> Real:
+    """log(x·2^power), for a normal float x or NaN. It has no branch, so several can overlap."""
     # Split x into 2^exponent · (1 + f), with 1 + f between √½ and √2.
-    word = to_bits(scaled) + _ROOT_HALF_TO_ONE
+    word = to_bits(x) + _ROOT_HALF_TO_ONE
+    bias = 0.0 * x + (power - (2.0**52 + 1023))  # NaN stays NaN
     exponent = from_bits((word >> _FRACTION_BITS) | _TWO_52) + bias
     fraction = from_bits((word & _FRACTION) + _ROOT_HALF)
     f = fraction - 1.0
     s = f / (fraction + 1.0)  # log(1 + f) = 2 atanh(s)
     square, known = s * s, f + exponent * _LN2_LOW  # the latter need not wait for the division
-    value = exponent * _LN2_HIGH + (known + s * (square * polynomial(square, _ATANH) - f))
+    return exponent * _LN2_HIGH + (known + s * (square * polynomial(square, _ATANH) - f))
+
+
+@inline
+def log(x: Real) -> Real:
+    unusual = (x < SMALLEST) | (x == np.inf)
+    scaled, power, special = x, spread(0.0, x), any_of(unusual)
+    if special:  # a product here, unlike a quotient, LLVM would work out for every x
+        scaled, power = x / where(unusual, 2.0**-54, 1.0), where(unusual, -54.0, 0.0)
+    value = scaled_log(scaled, power)
     if special:
         value = where(x == np.inf, x, where(x > 0.0, value, where(x == 0.0, -np.inf, np.nan)))
     return value
