@@ -92,7 +92,8 @@ def advance(data: Observations, operands: Arrays) -> None:
         return
     part, state, at = Part.marginals(family), operands["state"], places(family.kernel)
     small, own, kernel = part.data(data), part.operands(operands), part.family.kernel
-    shares, ends = data.batch.empty(N_SHARES, np.float64), own["state"]
+    # Cells side by side let a lone series run in place, and not in one of eight lanes.
+    shares, ends = np.empty((*data.batch.values.shape[:-1], N_SHARES)), own["state"]
     small.run(shares_stage(kernel, data.timed), own | {"state": ends.copy(), "out": shares})
     small.run(carrying_stage(kernel, data.timed), own)
 
@@ -126,8 +127,10 @@ def _mix(cells: np.ndarray, y: np.ndarray, shares: np.ndarray, anchor: Any, end:
     laws += [] if anchor is None else [(shares[:, OF_ANCHOR] @ left[1:], anchor)]
     weights = shares[:, OF_DATA] * left[1:]
     counts = weights > _NEGLIGIBLE
-    points = np.vstack([y[counts], *(law[:k] for _, law in laws)])
-    points -= end[:k]
+    y = y if counts.all() else y[counts]
+    points = np.empty((len(y) + len(laws), k))
+    np.subtract(y, end[:k], out=points[: len(y)])
+    points[len(y) :] = [law[:k] - end[:k] for _, law in laws]
     points *= np.sqrt(np.r_[weights[counts], [weight for weight, _ in laws]])[:, None]
     cells[k:] *= left[0]
     cells[k:] += (points.T @ points).ravel()
