@@ -16,6 +16,7 @@ import pytest
 
 import ewfast as ew
 from ewfast_kernels import threads
+from ewfast_kernels.traversal import handover
 
 ROOT = Path(__file__).resolve().parents[1]
 MODEL = ew.Model("poisson", discount=0.9)
@@ -55,6 +56,23 @@ def test_concurrent_threads_and_forked_children():
     with multiprocessing.get_context("fork").Pool(2) as pool:
         rows += pool.map_async(last_row, range(4)).get(60)
     np.testing.assert_array_equal(rows, [expected] * 16)
+
+
+@pytest.mark.parametrize("order", "CF")
+def test_short_calls_share_their_series_with_helpers_awake_or_asleep(order, monkeypatch):
+    y, shared = np.array(PANEL[:200, :797], float, order=order), []
+    ew.set_num_threads(1)
+    expected = MODEL.filter(y).mean
+    ew.set_num_threads(3)
+    monkeypatch.setattr(handover, "calls_come_fast", lambda: not shared.append(1))
+    for turn in range(200):
+        time.sleep(0.002 * (turn % 20 == 0))
+        assert np.array_equal(MODEL.filter(y * 2.0**turn).mean, expected * 2.0**turn)
+        spoilt = y.copy("K")
+        spoilt[-1, 4 * turn] = -1
+        with pytest.raises(ValueError, match=rf"\b{4 * turn}\b"):
+            MODEL.filter(spoilt)
+    assert len(shared) >= 400
 
 
 @pytest.mark.skipif(not hasattr(os, "sched_setaffinity"), reason="no CPU affinity here")

@@ -30,6 +30,8 @@ from .newcomers import extended, half_an_event
 from .predictive import Predictive
 from .simulation import steps_ahead
 
+_USES = frozenset({"exposure", "times"})  # what comes with every chunk, or with none
+
 
 class Chunk(NamedTuple):
     """Data that have been matched to a state."""
@@ -151,7 +153,8 @@ class State:
     def prepare(self, y: Any, options: Any, ended: Any = None) -> Chunk:
         """Match the next chunk to this state. The series `ended` are over after it."""
         own, past = self.parameters, self.form
-        batch = unwrap([y] if np.isscalar(y) else y, options.get("axis"), own.family.is_vector)
+        y = [y] if type(y) is not np.ndarray and np.isscalar(y) else y
+        batch = unwrap(y, options.get("axis"), own.family.is_vector)
         batch = roster.closing(batch, ended)
         batch = to_last_exposure(batch if past is None else batch.after(past), options)
         components = own.components or (past.components if past else None)
@@ -162,7 +165,8 @@ class State:
         batch, width = data.batch, places(data.family.kernel).width
         for name in uses_of(data) ^ self.uses:
             raise ValueError(f"{name} must come with every chunk of a stream, or with none")
-        known, labels = (form.labels if form.grid.shape else None for form in (past, batch))
+        known = past.labels if past.grid.shape else None
+        labels = batch.labels if batch.grid.shape else None
         if known is None or labels is None or max(len(past.grid.shape), len(batch.grid.shape)) > 1:
             self._check_same_series(data, known, labels)
         elif width != self.cells.shape[-1]:
@@ -234,8 +238,8 @@ class State:
         """The state once a stage has advanced the chunk's."""
         data, batch, state = chunk.data, chunk.data.batch, chunk.operands["state"]
         form = batch.as_past(self.form, chunk.labels)
-        gap_rows = self.gap_rows
-        if uses_of(data):
+        gap_rows, uses = self.gap_rows, uses_of(data)
+        if uses:
             gap_rows = recorded(gap_rows, data, gap_lengths(data.family, state), chunk.rows)
         if batch.behind is not None and getattr(batch, "absent", None):
             _skip(data.family, chunk.operands, state, batch.behind)
@@ -254,9 +258,7 @@ class State:
                     gap_rows = recorded(gap_rows, data, lengths, absent, absent=True)
         clock = data.clock if batch.grid.n_steps else self.clock
         n_steps = self.n_steps + (batch.grid.n_steps if data.timed else batch.n_periods)
-        return State(
-            chunk.parameters, data.family, form, state, clock, uses_of(data), n_steps, gap_rows
-        )
+        return State(chunk.parameters, data.family, form, state, clock, uses, n_steps, gap_rows)
 
     def record(self) -> dict[str, Any]:
         """All but the parameters and the form, which the owner saves."""
@@ -281,7 +283,7 @@ class State:
 
 
 def uses_of(data: Observations) -> frozenset[str]:
-    return frozenset(data.arrays.keys() & ("exposure", "times"))
+    return _USES.intersection(data.arrays)
 
 
 def to_last_exposure(batch: Batch, options: Any) -> Batch:

@@ -31,7 +31,7 @@ _current_cpu = ctypes.CDLL(None).sched_getcpu if sys.platform == "linux" else No
 _requested: int | None = None
 _limit: ContextVar[int | None] = ContextVar("thread limit", default=None)
 _lock: threading.Lock  # for the size of new threads' stacks, which is a global setting
-_idle: dict[int, list["_Helper"]]  # by the size of their stacks
+_idle: dict[int, list["Helper"]]  # by the size of their stacks
 
 
 def _start_afresh() -> None:
@@ -83,7 +83,7 @@ def thread_limit(count: int) -> Iterator[None]:
         _limit.reset(token)
 
 
-def _cpus_for_helpers(caller_waits: bool) -> set[int]:
+def cpus_for_helpers(caller_waits: bool = False) -> set[int]:
     """The allowed CPUs but for a working caller's own; empty where that cannot be known.
 
     Linux often wakes a thread on its waker's CPU, above all in a virtual machine, and takes longer
@@ -95,10 +95,10 @@ def _cpus_for_helpers(caller_waits: bool) -> set[int]:
     return allowed if caller_waits else allowed - {_current_cpu()} or allowed
 
 
-class _Helper:
+class Helper:
     """A thread that sleeps between jobs."""
 
-    def __init__(self, stack: int) -> None:
+    def __init__(self, stack: int = _USUAL_STACK) -> None:
         self._jobs: SimpleQueue[Callable[[], None]] = SimpleQueue()
         self._cpus: set[int] = set()
         self._thread = threading.Thread(target=self._serve, name="ewfast", daemon=True)
@@ -110,7 +110,7 @@ class _Helper:
                 threading.stack_size(usual)
 
     @classmethod
-    def hire(cls, stack: int) -> "_Helper":
+    def hire(cls, stack: int) -> "Helper":
         try:
             return _idle[stack].pop()
         except IndexError:
@@ -158,11 +158,11 @@ def for_each(task: Callable[[int], object], count: int, *, deep_stack: bool = Fa
 
     stack = _DEEP_STACK if deep_stack else _USUAL_STACK
     n_helpers = _affordable(min(available, count), stack) - (not deep_stack)
-    cpus = _cpus_for_helpers(deep_stack) if n_helpers > 0 else set()
-    helpers: dict[_Helper, threading.RLock] = {}
+    cpus = cpus_for_helpers(deep_stack) if n_helpers > 0 else set()
+    helpers: dict[Helper, threading.RLock] = {}
     try:
         for _ in range(n_helpers):
-            helper = _Helper.hire(stack)
+            helper = Helper.hire(stack)
             helpers[helper] = threading.RLock()
             helper.begin(partial(help_out, helpers[helper]), cpus)
         if not deep_stack:

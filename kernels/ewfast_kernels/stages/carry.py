@@ -27,6 +27,7 @@ class Places(NamedTuple):
     width: int
 
 
+@cache
 def places(family: Family) -> Places:
     width = state_width(family)
     return Places(width, width + 1, width + 2, width + 3, 2 * width + 3)

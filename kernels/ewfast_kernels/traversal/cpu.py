@@ -10,20 +10,23 @@ import numpy as np
 
 from .. import threads
 from ..simd import LANES
+from . import handover
 from . import plan as P
-from .driver import entry, traverse, working_bytes
+from .driver import entry, traversal, working_bytes
 from .movers import VECTOR_BYTES, mover
-from .stage import Grid, Stage
+from .stage import Grid, Kind, Stage
 
 _TILE_BYTES = 24 << 10  # all tiles of a stage together; smaller ones spend too long in calls
 _L2_BYTES = 768 << 10  # the most for any tiles that need not hold all steps
 _ROW_STEPS = 64  # rows that stream at once when time runs down the rows
 _STRIP = 2048  # groups across which such rows are followed
-_WAKE_NS = 30e3  # until another thread is at work
-_LEAST_NS = 50e3  # of work, to be worth a thread
-_BALANCED_NS = 300e3  # of a task, if a thread is to take several so that all end together
+_HANDOVER_NS = 12e3  # what a further thread costs the caller, if it is awake
+_LONE_NS = 300e3  # the least work for which one call alone gains by waking a thread
+_SHORT_NS = 1e6  # of a thread's work. With more, threads take turns at tasks and may sleep.
 _LONGEST_NS = 50e6  # of a task: Ctrl-C and progress are seen between tasks
-_word_at = ctypes.c_ssize_t.from_address
+
+# NumPy's `PyArray_DATA`: an array's address is the first word after the header of its object.
+_FIRST_WORD = ctypes.cast(object.__basicsize__, ctypes.POINTER(ctypes.c_int64))
 
 Progress = Callable[[int], object]  # told of each block of finished series
 
@@ -31,88 +34,100 @@ Progress = Callable[[int], object]  # told of each block of finished series
 class CpuPlan(P.Plan):
     def __init__(self, stage: Stage, grid: Grid, geometries: dict[str, P.Geometry]) -> None:
         super().__init__(stage.roles, grid, geometries)
-        roles, n_steps, row_bytes = stage.roles, self.n_rows, VECTOR_BYTES * self.row_cells
-        lead_array = next((self.records[name] for name in self.stepped if name in geometries), None)
-        on_rows = lead_array is not None and self._time_on_rows(lead_array) and not stage.whole
-
-        fitting = _L2_BYTES // row_bytes
-        if stage.whole:
-            tile_steps = n_steps
-        elif stage.two_way:  # one tile saves a second sweep
-            tile_steps = _evenly(n_steps, fitting if on_rows else max(fitting, LANES))
-        elif on_rows:  # with one tile, a state never leaves the cache
-            most = n_steps if n_steps <= 2 * _ROW_STEPS else _ROW_STEPS
-            tile_steps = _evenly(n_steps, min(most, fitting))
-        else:
-            tile_steps = _evenly(n_steps, max(_TILE_BYTES // row_bytes, LANES))
-        # Checkpoints and look-ahead cost per tile, so tiles grow with them.
-        tile_steps = max(tile_steps, grid.lead, math.isqrt(n_steps) * stage.two_way)
-        tile_steps = min(tile_steps, n_steps)
+        data = next((self.records[name] for name in self.stepped if name in geometries), None)
+        self.on_rows = data is not None and self._time_on_rows(data) and not stage.whole
+        tile_steps = self._tile_steps(stage, grid.lead)
         self.lay_out(tile_steps, VECTOR_BYTES)
+        table, one_tile = self.table, tile_steps == self.n_rows
 
-        kept_bytes = self.table[P.KEPT_BYTES] * (n_steps // tile_steps if stage.two_way else 1)
+        kept_bytes = table[P.KEPT_BYTES] * (self.n_rows // tile_steps if stage.two_way else 1)
         strip = min(_STRIP, -(-self.n_series // LANES), (2 << 20) // max(kept_bytes, 1))
-        self.table[P.STRIP] = max(strip, 1) if on_rows and tile_steps < n_steps else 1
-        self.table[[P.TWO_WAY, P.STAGE]] = (
-            stage.two_way,
-            entry(stage, P.presence(stage, geometries)).address,
-        )
-        self.table[P.LEAST_ROWS] = stage.whole
+        table[P.STRIP] = max(strip, 1) if self.on_rows and not one_tile else 1
+        table[P.STAGE] = entry(stage, P.presence(stage, geometries)).address
+        table[P.TWO_WAY], table[P.LEAST_ROWS] = stage.two_way, stage.whole
+        in_place = [Kind.READ, Kind.WRITE]
+        if one_tile and not stage.two_way:  # a state that is used once gains nothing from a copy
+            in_place.append(Kind.STATE)
         for name, geometry in geometries.items():
             record = self.records[name]
             record[P.MOVER] = mover(geometry.dtype).address
-            side_by_side = record[P.SERIES_STRIDE] == 8 and not record[P.STARTS]
-            record[P.DIRECT] = geometry.dtype == np.float64 and side_by_side and not stage.whole
-            _plan_prefetching(record, tile_steps, on_rows, stage.whole)
+            if geometry.dtype == np.float64 and record[P.KIND] in in_place and not stage.whole:
+                record[P.DIRECT] = record[P.SERIES_STRIDE] == 8 and not record[P.STARTS]
+            _plan_prefetching(record, tile_steps, self.on_rows, stage.whole)
 
-        rows = self.n_series * n_steps if grid.offsets is None else int(grid.offsets[-1])
+        rows = self.n_series * self.n_rows if grid.offsets is None else int(grid.offsets[-1])
         self.duration = stage.cost * rows
-        self.deep_stack = max(role.width for role in roles.values()) > threads.DEEP_WIDTH
-        self.on_rows, self.working_bytes = on_rows, working_bytes(self.table)
-        self._words = plain_array.array("q", self.table.tobytes())  # quicker to copy and fill in
+        # duration/n + n·handover is least at this number n of threads.
+        self.most_threads = min(
+            int(math.sqrt(self.duration / _HANDOVER_NS)), -(-self.n_series // LANES)
+        )
+        self.deep_stack = max(role.width for role in stage.roles.values()) > threads.DEEP_WIDTH
+        self.working_bytes, self._traversal = working_bytes(table), traversal()
+        self._words = plain_array.array("q", table.tobytes())  # quicker to copy and fill in
 
     def _time_on_rows(self, record: np.ndarray) -> bool:
         nearer = abs(record[P.SERIES_STRIDE]) < abs(record[P.STEP_STRIDE])
         return bool(nearer and self.n_series > 2 * LANES and not self.table[P.OFFSETS])
 
+    def _tile_steps(self, stage: Stage, lead: int) -> int:
+        n_steps, row_bytes = self.n_rows, VECTOR_BYTES * self.row_cells
+        if stage.whole:
+            return n_steps
+        # One tile for all steps saves a smoother its second sweep, and keeps a state in the cache.
+        most = (_L2_BYTES if stage.two_way or self.on_rows else _TILE_BYTES) // row_bytes
+        if not self.on_rows:
+            most = max(most, LANES)
+        elif not stage.two_way and n_steps > 2 * _ROW_STEPS:
+            most = min(most, _ROW_STEPS)
+        # Checkpoints and look-ahead cost per tile, so tiles grow with them.
+        return min(max(_evenly(n_steps, most), lead, math.isqrt(n_steps) * stage.two_way), n_steps)
+
     def run(self, arrays: dict[str, np.ndarray], progress: Progress | None) -> bool:
         table = self._words[:]
         for slot, array in zip(self.address_slots, arrays.values(), strict=True):
             table[slot] = address_of(array)
+        plan, n_threads = table.buffer_info()[0], 1
+        if self.most_threads > 1 and (self.duration > _LONE_NS or handover.calls_come_fast()):
+            n_threads = min(threads.get_num_threads(), self.most_threads)
+        if self.duration > n_threads * _SHORT_NS or self.deep_stack or progress:
+            return self._run_tasks(plan, n_threads, progress)
+        if n_threads == 1:
+            return self._run_series(plan, 0, self.n_series)
+        work = np.empty(n_threads * self.working_bytes, np.uint8)
+        calls, own_work = [], address_of(work)
+        for start, stop in _ranges(self.n_series, n_threads):
+            calls.append((plan, start, stop, own_work))
+            own_work += self.working_bytes
+        return handover.all_succeed(self._traversal.address, calls)
 
-        def run_series(start: int, stop: int) -> bool:
-            work = np.empty(self.working_bytes, np.uint8)
-            return traverse(table.buffer_info()[0], start, stop, address_of(work))
+    def _run_series(self, plan: int, start: int, stop: int) -> bool:
+        work = np.empty(self.working_bytes, np.uint8)
+        return bool(self._traversal.ctypes(plan, start, stop, address_of(work)))
 
-        if self.duration < 2 * _LEAST_NS and not (self.deep_stack or progress):
-            return run_series(0, self.n_series)
-
-        edges, failed = self._task_edges(), False
+    def _run_tasks(self, plan: int, n_threads: int, progress: Progress | None) -> bool:
+        share = self.duration / n_threads
+        rounds = max(math.ceil(share / _LONGEST_NS), 1)
+        if not self.on_rows:  # several tasks even the threads out, but wide strips stream better
+            rounds = max(rounds, min(4, int(2 * share / _SHORT_NS)))
+        ranges, failed = _ranges(self.n_series, n_threads * rounds), False
 
         def task(number: int) -> None:
             nonlocal failed
-            start, stop = edges[number : number + 2]
-            if failed or not run_series(start, stop):
+            start, stop = ranges[number]
+            if failed or not self._run_series(plan, start, stop):
                 failed = True
             elif progress:
                 progress(stop - start)
 
-        threads.for_each(task, len(edges) - 1, deep_stack=self.deep_stack)
+        threads.for_each(task, len(ranges), deep_stack=self.deep_stack)
         return not failed
 
-    def _task_edges(self) -> list[int]:
-        """The series at which each task starts, and the end of the last."""
-        n_threads = max(min(threads.get_num_threads(), int(self.duration / _LEAST_NS)), 1)
-        share = self.duration / n_threads
-        rounds = max(math.ceil(share / _LONGEST_NS), 1)
-        if not self.on_rows:  # there a task is a range of columns, and wide ones stream better
-            rounds = max(rounds, min(4, int(share / _BALANCED_NS)))
-        # The first task is the caller's. It is longer, so that the caller ends last.
-        n_groups = -(-self.n_series // LANES)
-        head = int(n_groups * _WAKE_NS / max(self.duration, 2 * _LEAST_NS))
-        size = max(-(-(n_groups - head) // (n_threads * rounds)), 1)
-        starts = range(LANES * (head + size), self.n_series, LANES * size)
-        return [0, *starts, self.n_series] if self.n_series else [0]
+
+@lru_cache(64)
+def _ranges(n_series: int, most: int) -> list[tuple[int, int]]:
+    """The series in whole groups, as at most so many ranges."""
+    size = LANES * max(-(-n_series // (LANES * most)), 1)
+    return [(start, min(start + size, n_series)) for start in range(0, n_series, size)]
 
 
 def _evenly(n_steps: int, most: int) -> int:
@@ -135,10 +150,8 @@ def _plan_prefetching(record: np.ndarray, tile_steps: int, on_rows: bool, whole:
 
 
 def address_of(array: np.ndarray) -> int:
-    """`array.ctypes.data`, which takes ten times as long. This is NumPy's `PyArray_DATA`."""
-    if isinstance(array, np.ndarray):
-        return _word_at(id(array) + object.__basicsize__).value
-    return array.ctypes.data
+    """`array.ctypes.data`, which takes ten times as long."""
+    return _FIRST_WORD[id(array) // 8] if isinstance(array, np.ndarray) else array.ctypes.data
 
 
 def _make_plan(stage: Stage, grid: Grid, *geometries: tuple) -> CpuPlan:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numba import types
 
-from ..jit import callback, inline, kernel
+from ..jit import callback, inline
 from ..simd import LANES
 from ..simd.counts import Open, set_components
 from .memory import ABSENT, TILE_WORDS, broadcast, call, load_lanes, store, tiles_at, words
@@ -97,7 +97,7 @@ def _tend_rows(plan: int, action: int, kinds: int, first: int, kept: int, other:
         at = plan + 8 * (HEADER + RECORD * number)
         record = words(at)
         kind, row, stored = record[KIND], kept + record[PLACE], record[ADDRESS] != 0
-        if not kinds >> kind & 1:
+        if not kinds >> kind & 1 or record[DIRECT] & (first + LANES <= words(plan)[N_SERIES]):
             continue
         if stored & ((action == STORE) | ((action == LOAD) & (kind != RESULT))):
             call(record[MOVER], (plan, at, first, 0, 0, row, other, action))
@@ -131,6 +131,8 @@ def _visit(
         rows, ends_in = steps + record[EXTRA], to_end - record[SHIFT]
         if kind >= GIVEN:
             address, rows = kept + record[PLACE], 1
+            if record[DIRECT] & whole_group:
+                address, cell_stride = origin + 8 * first, record[CELL_STRIDE]
         elif kind != SCRATCH:
             start = words(record[STARTS])[first] if record[STARTS] else first
             origin += start * record[SERIES_STRIDE]
@@ -161,9 +163,7 @@ def _visit(
     return True
 
 
-@kernel
-def traverse(plan: int, start: int, stop: int, work: int) -> bool:
-    """Run series `start` to `stop`, with working memory at `work`. False on a bad value."""
+def _traverse(plan: int, start: int, stop: int, work: int) -> int:
     header = words(plan)
     tile_steps, kept_bytes, strip = header[TILE_STEPS], header[KEPT_BYTES], header[STRIP]
     work += -work % VECTOR_BYTES
@@ -196,16 +196,22 @@ def traverse(plan: int, start: int, stop: int, work: int) -> bool:
                     )
                 writing = turn >= last or not header[TWO_WAY]
                 if steps and not _visit(plan, first, to_end, steps, writing, kept, work):
-                    return False
+                    return 0
                 after = (turn == last) << STATE | (turn == final) * _LAST_KINDS
                 if after & header[STORED_KINDS]:
                     _tend_rows(plan, STORE, after, first, kept, spare)
         start = end
-    return True
+    return 1
+
+
+@cache
+def traversal() -> Any:
+    """A callback that runs series `start` to `stop` of a plan. It returns 0 on a bad value."""
+    return callback(_traverse, types.int64(*[types.int64] * 4))
 
 
 def working_bytes(table: np.ndarray) -> int:
-    """The memory that `traverse` needs."""
+    """The memory that the `traversal` needs at `work`."""
     checkpoints = (table[N_STEPS] + table[BEFORE]) // table[TILE_STEPS] if table[TWO_WAY] else 0
     rows = (1 + checkpoints) * table[STRIP] * table[KEPT_BYTES]
     return int(table[TILE_BYTES] + SPARE_BYTES + VECTOR_BYTES * (2 * table[N_OPERANDS] + 1) + rows)

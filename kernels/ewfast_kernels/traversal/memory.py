@@ -99,6 +99,22 @@ register(
 )
 
 
+def swap_if(address: int, expected: int, new: int) -> bool:
+    """Replace the int64 at `address` if it is `expected`, atomically.
+
+    A thread that then swaps it in turn also sees all that this one wrote before.
+    """
+    raise NotImplementedError("for compiled code only")
+
+
+def _emit_swap(context: Any, builder: Any, sig: Any, args: Any) -> Any:
+    swapped = builder.cmpxchg(_pointer(builder, args[0], _I64), *args[1:], "seq_cst")
+    return builder.extract_value(swapped, 1)
+
+
+register(swap_if, lambda *_: types.bool_, _emit_swap, (types.Integer,) * 3)
+
+
 def start_of(array: Any) -> int:
     """The address of an array's first element."""
     return array.ctypes.data

@@ -9,10 +9,9 @@ import math
 import numpy as np
 
 from .. import threads
-from ..jit import kernel
 from ..simd import LANES
 from .driver import entry
-from .memory import PACKED, PRESENT, TILE_WORDS, call
+from .memory import PACKED, PRESENT, TILE_WORDS
 from .plan import presence
 from .stage import Grid, Kind, Stage
 
@@ -43,14 +42,9 @@ def _is_packed(array: np.ndarray) -> bool:
     return array.dtype == np.float64 and (array.shape[-1] == 1 or array.strides[-1] == 8)
 
 
-@kernel
-def _run(function: int, tiles: int) -> int:
-    return call(function, (tiles,))
-
-
 def scan(stage: Stage, grid: Grid, arrays: dict[str, np.ndarray]) -> bool:
     """As `cpu.scan`."""
-    function = entry(stage, presence(stage, arrays).replace(PRESENT, PACKED), 0).address
+    function = entry(stage, presence(stage, arrays).replace(PRESENT, PACKED), 0).ctypes
     indices, failed = list(np.ndindex(grid.shape)), []
 
     def task(number: int) -> None:
@@ -68,7 +62,7 @@ def scan(stage: Stage, grid: Grid, arrays: dict[str, np.ndarray]) -> bool:
                 tile = np.ascontiguousarray(tile, np.float64)
             tiles.append(tile)
             fields[:5] = tile.ctypes.data, rows, tile.strides[0], width, 8
-        if not _run(function, table.ctypes.data):
+        if not function(table.ctypes.data):
             failed.append(number)
 
     for name, array in arrays.items():
