@@ -179,6 +179,21 @@ def test_long_series_equal_a_single_pass_bit_for_bit(method, options, model, rng
     close(run(y[:, 1].copy(), **options).mean, whole[:, 1], rtol=rounding, atol=1e-300)
 
 
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize("shape", [(2,), (9,), (3, 4)])
+def test_a_few_long_series_keep_their_own_parameters_in_any_order(shape, order, rng):
+    y = np.array(counts(rng, (12_007, *shape), missing=0.05), order=order)
+    y[3000:5000, 1] = np.nan
+    own = {"discount": rng.uniform(0.5, 0.8, shape), "anchor": rng.uniform(1, 5, shape)}
+    model = ew.Model("poisson", data_weight=0.7, **own)
+    tiled = {name: np.tile(x, 8) for name, x in own.items()}
+    single_pass = ew.Model("poisson", data_weight=0.7, **tiled)
+    for method in METHODS:
+        expected = getattr(single_pass, method)(np.tile(y, 8)).mean[..., : shape[-1]]
+        equal(getattr(model, method)(y).mean, expected)
+    close(model.score(y).total, single_pass.score(np.tile(y, 8)).total[..., : shape[-1]])
+
+
 def test_long_series_with_sizes_and_times(rng):
     y = counts(rng, (9000, 1))
     options = {"weights": rng.random(y.shape), "times": rng.exponential(2, y.shape).cumsum(axis=0)}

@@ -25,6 +25,13 @@ def warm_up(grid: Grid, memory: float) -> int | None:
     return warm if grid.n_steps >= (LANES + 2) * warm else None
 
 
+def _pieces_last(array: np.ndarray, kind: Kind) -> np.ndarray:
+    """With the axis of pieces after those of the series. All pieces share what is given."""
+    if kind == Kind.GIVEN:
+        return array[..., None, :]
+    return np.moveaxis(array, int(kind <= Kind.WRITE), -2)
+
+
 def scan(stage: Stage, grid: Grid, arrays: dict[str, np.ndarray], warm: int) -> bool:
     """As `cpu.scan`, for a stage that forgets its state in `warm` steps. Results must be sums."""
     room = grid.n_steps - 2 * warm
@@ -45,6 +52,9 @@ def scan(stage: Stage, grid: Grid, arrays: dict[str, np.ndarray], warm: int) -> 
     }
     forward = [name for name in carried if roles[name].kind == Kind.STATE]
     backward = [name for name in carried if roles[name].kind == Kind.BACK_STATE]
+    # Where time is contiguous, a series' own blocks share the lanes: they are evenly spaced.
+    data = next(arrays[name] for name in roles if name in arrays)
+    apart = math.prod(grid.shape) > 1 and data.strides[0] == data.itemsize * data.shape[-1]
 
     def run(first: int, steps: int, pieces: int, own: dict[str, np.ndarray], trial: bool) -> bool:
         """Run `pieces` stretches of `steps` steps, a block apart, with per-series rows `own`."""
@@ -62,6 +72,9 @@ def scan(stage: Stage, grid: Grid, arrays: dict[str, np.ndarray], warm: int) -> 
                 step = array.strides[0] * (len(arrays[name]) > 1)
                 strides = step, step * length, *array.strides[1:]
                 operands[name] = as_strided(array, (span, pieces, *array.shape[1:]), strides)
+        if apart:
+            shape = (*grid.shape, pieces)
+            operands = {name: _pieces_last(x, roles[name].kind) for name, x in operands.items()}
         opens = grid.opens and first == 0 and not trial
         closes = grid.closes and first + span == grid.n_steps and not trial
         return cpu.scan(stage, Grid(span, shape, None, grid.lead, opens, closes), operands)

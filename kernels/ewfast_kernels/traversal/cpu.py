@@ -13,6 +13,7 @@ from ..simd import LANES
 from . import handover
 from . import plan as P
 from .driver import entry, traversal, working_bytes
+from .memory import words
 from .movers import VECTOR_BYTES, mover
 from .stage import Grid, Kind, Stage
 
@@ -53,7 +54,7 @@ class CpuPlan(P.Plan):
             record[P.MOVER] = mover(geometry.dtype).address
             if geometry.dtype == np.float64 and record[P.KIND] in in_place and not stage.whole:
                 record[P.DIRECT] = record[P.SERIES_STRIDE] == 8 and not record[P.STARTS]
-            _plan_prefetching(record, tile_steps, self.on_rows, stage.whole)
+            _plan_prefetching(record, self._across(record), tile_steps, self.on_rows, stage.whole)
 
         rows = self.n_series * self.n_rows if grid.offsets is None else int(grid.offsets[-1])
         self.duration = stage.cost * rows
@@ -66,8 +67,16 @@ class CpuPlan(P.Plan):
         self._words = plain_array.array("q", table.tobytes())  # quicker to copy and fill in
 
     def _time_on_rows(self, record: np.ndarray) -> bool:
-        nearer = abs(record[P.SERIES_STRIDE]) < abs(record[P.STEP_STRIDE])
-        return bool(nearer and self.n_series > 2 * LANES and not self.table[P.OFFSETS])
+        wide = abs(record[P.STEP_STRIDE]) > 2 * LANES * abs(self._across(record))
+        return bool(wide and self.n_series > 2 * LANES and not self.table[P.OFFSETS])
+
+    def _across(self, record: np.ndarray) -> int:
+        """The bytes from one series to the next. Of an uneven panel, from its first."""
+        stride = int(record[P.SERIES_STRIDE])
+        if not record[P.STARTS] or self.table[P.OFFSETS] or self.n_series < 2:
+            return stride
+        starts = words(record[P.STARTS])
+        return stride * (starts[1] - starts[0])
 
     def _tile_steps(self, stage: Stage, lead: int) -> int:
         n_steps, row_bytes = self.n_rows, VECTOR_BYTES * self.row_cells
@@ -137,8 +146,10 @@ def _evenly(n_steps: int, most: int) -> int:
     return LANES * math.ceil(n_steps / math.ceil(n_steps / most) / LANES)
 
 
-def _plan_prefetching(record: np.ndarray, tile_steps: int, on_rows: bool, whole: bool) -> None:
-    step, across, cell = record[[P.STEP_STRIDE, P.SERIES_STRIDE, P.CELL_STRIDE]]
+def _plan_prefetching(
+    record: np.ndarray, across: int, tile_steps: int, on_rows: bool, whole: bool
+) -> None:
+    step, cell = record[[P.STEP_STRIDE, P.CELL_STRIDE]]
     group = LANES * across
     record[[P.PER_BLOCK, P.PER_CELL]] = LANES * step, cell * (LANES if cell <= 8 else 1)
     if on_rows:

@@ -48,9 +48,15 @@ def mover(dtype: np.dtype) -> Any:
         live, row_bytes = min(LANES, header[N_SERIES] - first), width * VECTOR_BYTES
 
         # Series side by side, or one series shared by all: a row of the tile is one vector.
-        regular = (live == LANES) & (offsets == 0) & (record[STARTS] == 0)
-        if regular & (rows <= to_end) & (to_end <= n_steps) & ((across == size) | (across == 0)):
-            origin = record[ADDRESS] + first * across + (n_steps - to_end) * step
+        regular = (live == LANES) & (offsets == 0) & (rows <= to_end) & (to_end <= n_steps)
+        start = words(record[STARTS])[first] if record[STARTS] else first
+        if regular & (record[STARTS] != 0):
+            for lane in range(1, LANES):
+                regular &= (words(record[STARTS])[first + lane] - start) * across == lane * size
+        else:
+            regular &= (across == size) | (across == 0)
+        if regular:
+            origin = record[ADDRESS] + start * across + (n_steps - to_end) * step
             for k in range(width):
                 there, here = origin + k * cell, tile + k * VECTOR_BYTES
                 for _ in range(rows):
