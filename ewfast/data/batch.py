@@ -19,6 +19,7 @@ from .labels import Labels
 from .roster import check_ids, ends_after
 
 _LINE = 64  # bytes in a cache line
+_FLOAT32, _FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
 _KEPT_TIMES = 1000  # by a stream, to tell the frequency from
 # The module and the class of each kind of form, by its tag in a saved file.
 _FORMS = {
@@ -86,7 +87,7 @@ class Batch(Form):
 
     def __init__(self, values: Any, grid: Grid, axis: int = 0) -> None:
         self.values, self.grid, self.axis = values, grid, axis
-        self.dtype = np.dtype(np.float32 if values.dtype == np.float32 else np.float64)
+        self.dtype = _FLOAT32 if values.dtype == _FLOAT32 else _FLOAT64
 
     @classmethod
     def of_array(cls, y: Any, axis: int, vector: bool) -> Self:

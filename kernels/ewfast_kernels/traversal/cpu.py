@@ -21,6 +21,7 @@ _TILE_BYTES = 24 << 10  # all tiles of a stage together; smaller ones spend too 
 _L2_BYTES = 768 << 10  # the most for any tiles that need not hold all steps
 _ROW_STEPS = 64  # rows that stream at once when time runs down the rows
 _STRIP = 2048  # groups across which such rows are followed
+_APART = 16 << 10  # bytes between threads' tiles, or each core would prefetch the next one's
 _HANDOVER_NS = 12e3  # what a further thread costs the caller, if it is awake
 _LONE_NS = 300e3  # the least work for which one call alone gains by waking a thread
 _SHORT_NS = 1e6  # of a thread's work. With more, threads take turns at tasks and may sleep.
@@ -93,8 +94,8 @@ class CpuPlan(P.Plan):
 
     def run(self, arrays: dict[str, np.ndarray], progress: Progress | None) -> bool:
         table = self._words[:]
-        for slot, array in zip(self.address_slots, arrays.values(), strict=True):
-            table[slot] = address_of(array)
+        for name, slot in self.address_slots.items():
+            table[slot] = address_of(arrays[name])
         plan, n_threads = table.buffer_info()[0], 1
         if self.most_threads > 1 and (self.duration > _LONE_NS or handover.calls_come_fast()):
             n_threads = min(threads.get_num_threads(), self.most_threads)
@@ -102,11 +103,11 @@ class CpuPlan(P.Plan):
             return self._run_tasks(plan, n_threads, progress)
         if n_threads == 1:
             return self._run_series(plan, 0, self.n_series)
-        work = np.empty(n_threads * self.working_bytes, np.uint8)
+        work = np.empty(n_threads * (self.working_bytes + _APART), np.uint8)
         calls, own_work = [], address_of(work)
         for start, stop in _ranges(self.n_series, n_threads):
             calls.append((plan, start, stop, own_work))
-            own_work += self.working_bytes
+            own_work += self.working_bytes + _APART
         return handover.all_succeed(self._traversal.address, calls)
 
     def _run_series(self, plan: int, start: int, stop: int) -> bool:

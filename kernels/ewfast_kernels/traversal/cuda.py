@@ -122,7 +122,8 @@ def _launch(
     steps = plan.n_rows if stage.whole else min(max(BURST, grid.lead), plan.n_rows)
     plan.lay_out(steps, CELL_BYTES, BURST)
     table = plan.table
-    table[plan.address_slots] = [array.address for array in arrays.values()]
+    for name, slot in plan.address_slots.items():
+        table[slot] = arrays[name].address
     table[P.LEAST_ROWS] = stage.whole
 
     near_bytes = int(table[P.TILE_BYTES] + table[P.KEPT_BYTES])

@@ -105,9 +105,9 @@ class Plan:
             if name in geometries:
                 self._locate(name, HEADER + RECORD * number, role, grid, geometries[name])
         self.table[STORED_KINDS] = sum({1 << roles[name].kind for name in geometries})
-        self.address_slots = [
-            HEADER + RECORD * list(roles).index(name) + ADDRESS for name in geometries
-        ]
+        self.address_slots = {
+            name: HEADER + RECORD * list(roles).index(name) + ADDRESS for name in geometries
+        }
 
     def _point(self, slot: int, index: np.ndarray) -> None:
         self.indices[slot] = np.ascontiguousarray(index, np.int64)

@@ -20,8 +20,8 @@ _LEAST_CELLS = 4 * LANES
 
 
 def is_wide(grid: Grid, width: int) -> bool:
-    few = 0 < math.prod(grid.shape) < LANES and grid.offsets is None
-    return width >= _LEAST_CELLS and few and grid.n_steps > 0
+    is_dense = grid.offsets is None and grid.n_steps > 0
+    return width >= _LEAST_CELLS and is_dense and 0 < math.prod(grid.shape) < LANES
 
 
 def is_long(grid: Grid) -> bool:
