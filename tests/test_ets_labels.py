@@ -165,7 +165,7 @@ def test_ctrl_c_reaches_into_a_long_fit(rng, monkeypatch):
     estimate, losses = search.estimate, []
 
     def interrupted(*arguments):
-        *_, work, _, reports = arguments
+        *_, work, _, reports, _ = arguments
         time.sleep(0.1)
         _thread.interrupt_main()
         for _ in range(3000):

@@ -4,20 +4,21 @@ With u the ETS process, y = u + xᵀβ for an additive model, and y = u·exp(x�
 multiplicative part. Gains and coefficients are nearly orthogonal, so a few turns are enough.
 """
 
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ewfast_kernels import threads
-from ewfast_kernels.ets import regression, search
+from ewfast_kernels.ets import regression
 from ewfast_kernels.ets.mixtures import Mixtures
 from ewfast_kernels.ets.recursion import LEVEL, MULTIPLICATIVE, RINGS, Cycles
+from ewfast_kernels.ets.search import LOSS, VARIANCE
 
 from ..core.blocks import Block, runs
 from ..effects import Columns
 from ..effects.covariates import blocks_of
 from .blocks import Series
+from .search import Jobs, Search
 from .structures import SEASON, multiplying
 
 _MOST_TURNS = 6
@@ -26,9 +27,6 @@ _PRIOR = 2.5  # the prior standard deviation of an effect per deviation of x, in
 _FEW_CYCLES, _KEPT = 3.0, 3.0  # see `_evident`; set on simulated waves and random walks
 _COLLINEAR = 1e-9  # a column that keeps less of its sum of squares adds nothing to the others
 _TASK_CELLS = 1 << 20
-
-# From values, each job's span of them, its structure and its row: the fitted rows and the reports.
-Search = Callable[[np.ndarray, np.ndarray, np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray]]
 
 
 class Estimates(NamedTuple):
@@ -67,33 +65,28 @@ class Regressors:
             squares = np.where(seen, y - block.repeat(mean), 0.0) ** 2
             out[:] = block.reduce(np.add, squares, 0.0) / count.clip(1)
 
-    def estimate(
-        self,
-        series: np.ndarray,
-        structures: np.ndarray,
-        rows: np.ndarray,
-        guessed: bool,
-        fit_gains: Search,
-    ) -> Estimates:
-        """`rows` are NaN where they are to be estimated. With `guessed`, the rings are not."""
-        shape = len(series), self._shape[1]
+    def estimate(self, everyone: Jobs, guessed: bool, search: Search) -> Estimates:
+        """With `guessed`, the rings are not estimated."""
+        rows = everyone.rows
+        shape = len(rows), self._shape[1]
         free = np.isnan(rows)
         free[:, :LEVEL] = False
         free[:, RINGS:] &= not guessed
         zeros = (np.zeros(x) for x in ((len(rows), 3), shape, shape, len(rows)))
         found = Estimates(rows.copy(), *zeros)
-        jobs = np.arange(len(series))
+        jobs = np.arange(len(rows))
         for turn in range(_MOST_TURNS):
-            own, coefficients = (series[jobs], structures[jobs]), found.coefficients[jobs]
-            values, spans, rows_at, logs = self._without(*own, coefficients)
-            fitted, reports = fit_gains(values, spans, own[1], rows[jobs])
-            reports[:, search.LOSS] += logs
+            own, coefficients = everyone.at(jobs), found.coefficients[jobs]
+            values, spans, rows_at, logs = self._without(own.series, own.structures, coefficients)
+            own = own._replace(penalties=own.penalties + logs)
+            fitted, reports, _ = search.peaks(values, spans, own)
+            reports[:, LOSS] += logs
             found.rows[jobs], found.reports[jobs] = fitted, reports
-            data = values, spans, rows_at, *own, self._cycles, fitted, free[jobs]
+            data = values, spans, rows_at, own.series, own.structures, fitted, free[jobs]
             moved, errors, n_free = self._regress(data, coefficients, reports, prune=turn > 0)
             going = (abs(moved - coefficients) > _SETTLED * errors).any(axis=1) | (turn == 0)
             going |= ((moved == 0) != (coefficients == 0)).any(axis=1)
-            going &= np.isfinite(reports[:, search.LOSS] + moved.sum(axis=1))
+            going &= np.isfinite(reports[:, LOSS] + moved.sum(axis=1))
             going &= turn < _MOST_TURNS - 1
             # The figures stay those of the coefficients that the gains were fitted with.
             kept = going | ((moved == 0) == (coefficients == 0)).all(axis=1)
@@ -126,7 +119,7 @@ class Regressors:
         prune: bool,
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The coefficients that suit the jobs' gains, their errors, and their effective number."""
-        values, spans, rows_at, series, structures, cycles, rows, free = data
+        values, spans, rows_at, series, structures, rows, free = data
         count, n_effects = coefficients.shape
         size = n_effects + 1 + int(free.sum(axis=1).max(initial=0))
         tasks = list(runs(np.diff(spans)[:, 0] * size + size**2, _TASK_CELLS))
@@ -135,19 +128,12 @@ class Regressors:
         def task(number: int) -> None:
             jobs = tasks[number]
             sums = np.zeros((jobs.stop - jobs.start, size, size))
-            own = (
-                spans[jobs],
-                rows_at,
-                series[jobs],
-                structures[jobs],
-                cycles,
-                rows[jobs],
-                free[jobs],
-            )
+            steps = values, spans[jobs], rows_at, series[jobs]
+            models = structures[jobs], self._cycles, rows[jobs], free[jobs]
             columns = self._compact, coefficients[jobs], np.empty(self._shape)
-            regression.products(values, *own, *columns, sums)
+            regression.products(*steps, *models, *columns, sums)
             with np.errstate(all="ignore"):  # a job without a feasible point has NaN
-                noise = reports[jobs, search.VARIANCE, None]
+                noise = reports[jobs, VARIANCE, None]
                 solved = self._solve(sums, series[jobs], structures[jobs], noise, prune)
             for whole, part in zip(results, solved, strict=True):
                 whole[jobs] = part

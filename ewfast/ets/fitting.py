@@ -19,7 +19,8 @@ from .blocks import BLOCK_VALUES, Series, read
 from .matching import in_seasons, origins_of, spacing_of
 from .request import Request
 from .result import EtsFit, Support
-from .selection import FIGURES, Selection, nanoseconds, no_models
+from .search import nanoseconds
+from .selection import FIGURES, Selection, no_models
 from .structures import width_of
 
 _BLOCK_NS = 300e6  # per thread; progress is shown between blocks
@@ -132,11 +133,8 @@ def fit_request(
 ) -> EtsFit[Any]:
     batch = in_seasons(batch, spacing_of(request.periods, request.waves))
     columns = request.columns(batch, x, design)
-    cycles, lengths, width = (
-        Cycles.of(request.periods),
-        lengths_of(batch),
-        width_of(request.periods),
-    )
+    cycles, width = Cycles.of(request.periods), width_of(request.periods)
+    lengths = lengths_of(batch)
     n_columns = len(columns.design.names)
     checks.fits_in_memory(16 * len(lengths) * request.n_members * (width + n_columns), "the fit")
     models = no_models(len(lengths), request, n_columns)

@@ -6,13 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from ewfast_kernels import threads
-from ewfast_kernels.ets import search
 from ewfast_kernels.ets.likelihood import LEAST_VARIANCE
 from ewfast_kernels.ets.mixtures import NO_DOUBTS, NOT_BEGUN, Mixtures
-from ewfast_kernels.ets.moments import compounding
 from ewfast_kernels.ets.recursion import (
-    ADDITIVE,
     ALPHA,
     LEVEL,
     MULTIPLICATIVE,
@@ -21,15 +17,15 @@ from ewfast_kernels.ets.recursion import (
     Cycles,
     Structure,
 )
+from ewfast_kernels.ets.search import LOSS, OUTCOME, VARIANCE
 
-from ..core.blocks import runs
 from ..core.status import Status
 from ..effects import Columns
-from ..support.interrupts import interruptibly
 from .blocks import Series
 from .doubts import doubts_of
 from .effects import Estimates, Regressors
 from .request import Request
+from .search import LEAST_WEIGHT, Jobs, Search, is_sound
 from .structures import (
     DAMPED,
     DEPTH,
@@ -38,7 +34,6 @@ from .structures import (
     SIMPLEST,
     TREND,
     blank_rows,
-    is_multiplicative,
     multiplying,
     places_in_units,
     places_used,
@@ -55,19 +50,7 @@ FIGURES = {
     "loglik": np.float64,
 }
 
-# Where descents start, in the unit box of α, β, φ and γ. The usual ones have a slope that changes
-# slowly, and a level that is slow, fixed or a random walk. Peaks with a restless slope are left
-# to the thorough search: it fits a little better and, on short series, forecasts a little worse.
-_USUAL = [[0.2, 0.1, 0.99, 0.05], [0.01, 0.1, 0.9, 0.01], [0.9, 0.0, 0.9, 0.0]]
-_MORE = [[0.5, 0.1, 0.9, 0.1], [0.8, 0.6, 0.5, 0.3], [0.15, 0.9, 0.5, 0.1], [0.4, 0.0, 0.2, 0.7]]
-_STARTS = {"usual": np.array(_USUAL), "thorough": np.array(_USUAL + _MORE)}
-
 _SPARE = 3  # observations beyond the estimated values, below which AICc is not defined
-_LEAST_WEIGHT = 1e-6
-# A model is wild if its errors so feed on each other that they multiply the variance this many
-# steps ahead by this much, or if its relative errors are typically above 100%.
-_WILD_STEPS, _WILD_FACTOR = 24, 100.0
-_TASK_NS = 200e3, 20e6  # worth a thread; soon enough for Ctrl-C
 
 
 def information(criterion: str, loglik: np.ndarray, k: np.ndarray, n: np.ndarray) -> np.ndarray:
@@ -76,19 +59,6 @@ def information(criterion: str, loglik: np.ndarray, k: np.ndarray, n: np.ndarray
         if criterion == "aicc":
             return np.where(n > k + 1, 2 * k * n / (n - k - 1) - 2 * loglik, np.nan)
         return k * (np.log(n) if criterion == "bic" else 2) - 2 * loglik
-
-
-def nanoseconds(n_steps: np.ndarray, n_free: np.ndarray | int) -> np.ndarray:
-    """Roughly, to fit one model."""
-    return 30 * (n_steps * (20 + n_free**2 / 30) + n_free**3 / 10 + 200)
-
-
-def _is_sound(structures: np.ndarray, rows: np.ndarray, reports: np.ndarray) -> np.ndarray:
-    """Whether each fitted model forgets its past, and has forecasts that do not run wild."""
-    factors, noises = np.empty(len(rows)), reports[:, search.VARIANCE].copy()
-    compounding(structures, rows, noises, _WILD_STEPS, factors)
-    wild = ~(factors < _WILD_FACTOR) | (structures[:, ERROR] == MULTIPLICATIVE) & (noises > 1)
-    return (reports[:, search.OUTCOME] != search.UNSTABLE) & ~wild
 
 
 class Selection:
@@ -168,12 +138,8 @@ class Selection:
         series, periods = np.flatnonzero(self._pending), self._request.periods
         if not (rivals and len(series)):
             return series[:0]
-        structures, n, scale = (
-            np.array(rivals),
-            self._count[series, None],
-            self._scale[series, None],
-        )
-        fixed = self._fixed[series, None]
+        structures, fixed = np.array(rivals), self._fixed[series, None]
+        n, scale = self._count[series, None], self._scale[series, None]
         given = places_used(structures, periods) & ~np.isnan(fixed)
         units = np.where(places_in_units(structures, periods), scale[..., None], 1.0)
         rows = np.where(given, fixed / units, blank_rows(structures, periods))
@@ -184,35 +150,32 @@ class Selection:
         most = n_free + self._n_effects[series, None]
         suits = (n >= most + _SPARE) & (np.diff(self._spans[series]) >= 2 * n_seasons)
         suits = suits & self._varies[series, None] | (most == 0)
-        suits &= (self._low[series, None] > 0) | [
-            not is_multiplicative(structure) for structure in rivals
-        ]
+        suits &= (self._low[series, None] > 0) | ~multiplying(structures)
         reports = np.full((*suits.shape, 3), np.inf)
         who, which = np.nonzero(suits)
-        estimates = self._estimate(series[who], structures[which], rows[suits])
+        penalties = information(self._request.criterion, np.zeros(1), most + 1, n)[suits] / 2
+        estimates = self._estimate(Jobs(series[who], structures[which], rows[suits], penalties))
         rows[suits], reports[suits], n_effects = estimates.rows, estimates.reports, 0 * n_free
         n_effects[suits] = estimates.n_free
         n_free, structures[:, DAMPED] = n_free + n_effects, structures[:, DAMPED] > 0
         sound = suits.copy()
-        sound[suits] = _is_sound(structures[which], rows[suits], reports[suits])
+        sound[suits] = is_sound(structures[which], rows[suits], reports[suits])
         rows = np.where(given, fixed, rows * units)
 
         if counted is not None:
             n_free, free[..., LEVEL] = n_free + counted[series, None], counted[series, None]
-        loglik = -reports[..., search.LOSS] - n * (np.log(scale) + math.log(2 * math.pi) / 2 + 0.5)
+        loglik = -reports[..., LOSS] - n * (np.log(scale) + math.log(2 * math.pi) / 2 + 0.5)
         order, weights = self._rank(loglik, n_free + 1, n, sound)
         found = weights[:, 0] > 0
         chosen, settled = (np.flatnonzero(found)[:, None], order[found]), series[found]
         with np.errstate(all="ignore"):
-            variance = np.maximum(reports[..., search.VARIANCE], LEAST_VARIANCE) * n / (n - n_free)
+            variance = np.maximum(reports[..., VARIANCE], LEAST_VARIANCE) * n / (n - n_free)
         sigmas = np.sqrt(np.where(n > n_free, variance, np.nan))
-        sigmas *= np.where([structure.error == MULTIPLICATIVE for structure in rivals], 1.0, scale)
+        sigmas *= np.where(structures[:, ERROR] == MULTIPLICATIVE, 1.0, scale)
 
         members = settled, slice(order.shape[1])
-        self.models.structures[members], self.models.rows[members] = (
-            structures[order[found]],
-            rows[chosen],
-        )
+        self.models.structures[members] = structures[order[found]]
+        self.models.rows[members] = rows[chosen]
         self.models.sigmas[members], self.models.weights[members] = sigmas[chosen], weights[found]
         trend_lost = (structures[order[found], TREND] == NONE) & structures[:, TREND].any()
         self.models.doubts[members] = doubts_of(
@@ -224,9 +187,7 @@ class Selection:
             for own in "coefficients", "errors":
                 values = getattr(estimates, own)[jobs] * units[..., None]
                 getattr(self.models, own)[members] = np.where(weights[found, :, None], values, 0.0)
-        self.figures["status"][settled] = _OUTCOMES[
-            reports[chosen][:, 0, search.OUTCOME].astype(int)
-        ]
+        self.figures["status"][settled] = _OUTCOMES[reports[chosen][:, 0, OUTCOME].astype(int)]
         for name, values in ("loglik", loglik), ("n_parameters", n_free + 1):
             self.figures[name][settled] = values[chosen][:, 0]
         self._pending[settled] = False
@@ -248,55 +209,16 @@ class Selection:
         scores = np.take_along_axis(scores, order, axis=1)
         with np.errstate(invalid="ignore"):
             weights = np.exp(0.5 * (scores[:, :1] - scores))
-        weights = np.where(weights >= _LEAST_WEIGHT, weights, 0.0)
+        weights = np.where(weights >= LEAST_WEIGHT, weights, 0.0)
         return order, weights / np.maximum(weights.sum(axis=1, keepdims=True), 1.0)
 
-    def _estimate(self, series: np.ndarray, structures: np.ndarray, rows: np.ndarray) -> Estimates:
-        """Fit one structure to one series per row."""
-        if self._regressors and len(series):
-            guessed = self._request.guessed
-            return self._regressors.estimate(series, structures, rows, guessed, self._fit_gains)
-        found = self._fit_gains(self._values, self._spans[series], structures, rows)
-        none = np.zeros((len(rows), self.models.coefficients.shape[2]))
-        return Estimates(*found, none, none, np.zeros(len(rows)))
-
-    def _fit_gains(
-        self, values: np.ndarray, spans: np.ndarray, structures: np.ndarray, rows: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """The estimated rows, with the reports on their likelihoods."""
-        if self._request.loss == "likelihood":
-            return self._search(values, spans, structures, rows)
-        additive = structures.copy()  # whose likelihood is the squared error
-        additive[:, ERROR] = ADDITIVE
-        rows, reports = self._search(values, spans, additive, rows)
-        again = (structures[:, ERROR] != ADDITIVE) & np.isfinite(reports[:, search.LOSS])
-        own = self._search(values, spans[again], structures[again], rows[again])[1]
-        reports[again, : search.OUTCOME] = own[:, : search.OUTCOME]
-        return rows, reports
-
-    def _search(
-        self, values: np.ndarray, spans: np.ndarray, structures: np.ndarray, rows: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Maximise the likelihood of each structure on its span of `values`, on all threads."""
-        request, reports = self._request, np.zeros((len(rows), 3))
-        n_free = np.isnan(rows[:, :LEVEL] if request.guessed else rows).sum(axis=1)
-        n_steps, starts = spans[:, 1] - spans[:, 0], _STARTS[request.search]
-        costs = nanoseconds(n_steps, n_free)
-        tasks = list(runs(costs, np.clip(costs.sum() / 16 / threads.get_num_threads(), *_TASK_NS)))
-
-        stop = np.zeros(1, bool)
-
-        def task(number: int) -> None:
-            jobs = tasks[number]
-            work = search.Work.sized(n_steps[jobs].max(), rows.shape[1], n_free[jobs].max(), stop)
-            inputs = values, spans[jobs], structures[jobs], self._cycles, request.guessed
-            search.estimate(*inputs, starts, work, rows[jobs], reports[jobs])
-
-        if costs.max(initial=0) <= _TASK_NS[1]:
-            threads.for_each(task, len(tasks))
-        else:  # one long fit would hold Ctrl-C up
-            interruptibly(lambda: threads.for_each(task, len(tasks)), stop)
-        return rows, reports
+    def _estimate(self, jobs: Jobs) -> Estimates:
+        search = Search(self._request, self._cycles)
+        if self._regressors and len(jobs.series):
+            return self._regressors.estimate(jobs, self._request.guessed, search)
+        peaks = search.peaks(self._values, self._spans[jobs.series], jobs)
+        none = np.zeros((len(jobs.series), self.models.coefficients.shape[2]))
+        return Estimates(peaks.rows, peaks.reports, none, none, np.zeros(len(none)))
 
     def _share_seasons(self) -> None:
         """Give each shorter period its part of the pattern that the longest one was fitted with."""

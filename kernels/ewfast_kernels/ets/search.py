@@ -36,13 +36,19 @@ _NUDGE = 1e-6
 _ROUGH, _FINE = 0.03, 1e-4  # a descent ends when a step gains less log-likelihood than this
 
 
+class Plan(NamedTuple):
+    starts: np.ndarray  # rows of α, β, φ and γ in the unit box
+    first: int = 0  # the starts before this one have been tried
+    finishes: bool = True  # or else the peaks stay rough
+    strict: bool = False  # whether to keep to models that forget, which is costly
+    guessed: bool = False  # whether the starting states stay those of the heuristic
+
+
 class Work(NamedTuple):
     """One thread's memory."""
 
     point: np.ndarray
     trial: np.ndarray
-    best: np.ndarray
-    result: np.ndarray
     guess: np.ndarray
     row: np.ndarray
     state: np.ndarray
@@ -60,7 +66,7 @@ class Work(NamedTuple):
     @classmethod
     def sized(cls, n_steps: int, width: int, n_free: int, stop: np.ndarray) -> "Work":
         n_free += -n_free % LANES
-        rows = *np.zeros((7, width)), np.zeros(n_free, np.int64), *np.zeros((2, n_free))
+        rows = *np.zeros((5, width)), np.zeros(n_free, np.int64), *np.zeros((2, n_free))
         matrices = (matrix(count, n_free) for count in (width, CHUNK, n_free + 1, n_free))
         tape = matrix(-(-n_steps // LANES), TAPE_WIDTH * LANES)
         return cls._make((*rows, matrix(1, ROOM), tape, *matrices, stop))
@@ -220,32 +226,30 @@ def _guess_states(problem: Problem, work: Work, plain: bool) -> None:
 
 
 @inline
-def _search(
-    problem: Problem, work: Work, starts: np.ndarray, strict: bool
-) -> tuple[float, float, int]:
-    """Descend roughly from every start, then finely from the best. The result is `work.point`.
+def _search(problem: Problem, work: Work, plan: Plan, best: np.ndarray, report: np.ndarray) -> None:
+    """Descend roughly from each start, then finely from the `best` point, which `report` is on.
 
     If a start is not feasible, a last one has plain states that hardly move.
     """
-    least, wants_plain = np.inf, False
+    starts, first, strict = plan.starts, plan.first, plan.strict
     plain, final = len(starts), len(starts) + 1
-    for turn in range(final + 1):
-        if turn == plain and not wants_plain:
+    wants_plain = first > 0 and report[LOSS] == np.inf
+    for turn in range(first, final + 1 if plan.finishes else plain):
+        is_plain, is_final = turn == plain, turn == final
+        if (is_plain and not wants_plain) or (is_final and report[LOSS] == np.inf):
             continue
-        if turn == 0 or turn == plain:
-            _guess_states(problem, work, turn == plain)
-        assign(work.trial, work.best if turn == final else work.guess)
-        for place in range(LEVEL if turn < final else 0):
+        if is_plain or turn == first:
+            _guess_states(problem, work, is_plain)
+        assign(work.trial, best if is_final else work.guess)
+        for place in range(0 if is_final else LEVEL):
             still = 0.5 if place == ALPHA else 0.0
-            work.trial[place] = starts[turn, min(place, GAMMA)] if turn < plain else still
-        value, variance, passes = _descend(problem, work, strict, _ROUGH if turn < final else _FINE)
+            work.trial[place] = still if is_plain else starts[turn, min(place, GAMMA)]
+        value, variance, passes = _descend(problem, work, strict, _FINE if is_final else _ROUGH)
         wants_plain |= value == np.inf
-        if value < least:
-            least = value
-            assign(work.best, work.point)
-        if turn == plain and least == np.inf:
-            break
-    return value, variance, passes
+        if value < report[LOSS] or is_final:
+            report[LOSS], report[VARIANCE] = value, variance
+            report[OUTCOME] = CONVERGED if passes < _MOST_PASSES else UNCONVERGED
+            assign(best, work.point)
 
 
 @compact_kernel
@@ -254,31 +258,24 @@ def estimate(
     spans: np.ndarray,
     structures: np.ndarray,
     cycles: Cycles,
-    guessed: bool,
-    starts: np.ndarray,
+    plan: Plan,
     work: Work,
     rows: np.ndarray,
     reports: np.ndarray,
+    points: np.ndarray,
 ) -> None:
     """Fit job i, which is `structures[i]` on the `spans[i]` of `values`. These should be of size 1.
 
-    The estimates replace the NaN in `rows[i]`. A job without a feasible point has infinite loss.
+    The estimates replace the NaN in `rows[i]`. `points[i]` is the job's best point so far, and
+    `reports[i]` is on it. The loss is infinite while there is none.
     """
     for job in range(len(structures)):
         structure, fixed, report = structure_of(structures[job]), rows[job], reports[job]
         y = values[spans[job, 0] : spans[job, 1]]
-        problem = Problem(structure, cycles, y, fixed, *_list_free(fixed, guessed, work.free))
-        report[LOSS] = np.inf
-        for attempt in range(2):  # the strict region is costly, and seldom matters
-            strict = attempt == 1
-            value, variance, passes = _search(problem, work, starts, strict)
-            if value == np.inf:
-                break
-            report[LOSS], report[VARIANCE] = value, variance
-            report[OUTCOME] = CONVERGED if passes < _MOST_PASSES else UNCONVERGED
-            assign(work.result, work.point)
-            gains_at(structure, cycles, fixed, work.point, strict, work.result, work.room)
-            if strict or forgets(structure, cycles, work.result, work.room):
-                break
+        problem = Problem(structure, cycles, y, fixed, *_list_free(fixed, plan.guessed, work.free))
+        _search(problem, work, plan, points[job], report)
+        assign(work.row, points[job])
+        gains_at(structure, cycles, fixed, points[job], plan.strict, work.row, work.room)
+        assign(fixed, work.row)
+        if not (plan.strict or forgets(structure, cycles, fixed, work.room)):
             report[OUTCOME] = UNSTABLE
-        assign(fixed, work.result)
