@@ -42,6 +42,14 @@ def test_the_log_score_is_the_density_of_the_forecast_at_each_horizon():
     close(result.log_score[0, 1], np.log(mixture), atol=0.01)
 
 
+def test_a_lone_step_has_the_log_score_of_a_longer_forecasts_first():
+    y = np.random.default_rng(0).poisson(5, (33, 3)).astype(float)
+    y[28:30, 1] = np.nan  # only this series needs paths
+    one, two = (ew.backtest(y, "poisson", origins=[30], horizon=h).log_score for h in (1, 2))
+    assert np.isfinite(one).all()
+    close(one[0, 0], two[0, 0])
+
+
 @pytest.mark.parametrize("name", ["von_mises", "dirichlet", "categorical", "multinomial"])
 def test_angles_parts_and_labels_are_compared_on_the_right_scale(name):
     case = BY_NAME[name]

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -202,17 +202,19 @@ class Predictive(Source):
         """The average over paths of their one-step densities."""
         flat = self._flat(self.operands | {"y": actual})
 
-        def average(series: np.ndarray) -> np.ndarray:
-            found = log_mean_exp(self._run("densities", flat, series, np.zeros_like(series)))
+        def average(count: int, series: np.ndarray) -> np.ndarray:
+            found = log_mean_exp(self._run("densities", flat, series, 0 * series, count))
             return found if self.components else found[:, :, 0]
 
-        found = self.gather(1, average)[0]
+        found = self.gather(1, partial(average, self.n_paths), drawn := self._drawn())[0]
+        if drawn is not None:  # all the paths of the others would be alike
+            found += self.gather(1, partial(average, 1), np.flatnonzero(~self.in_gap), 1)[0]
         found = found[..., 0] if self.components else found
         return np.where(np.isnan(actual).any(axis=-1), np.nan, found)
 
     def draw(self, series: np.ndarray, keys: np.ndarray) -> np.ndarray:
         self.family.check_constants()
-        paths = self._run("draws", self._by_series, series, keys)
+        paths = self._run("draws", self._by_series, series, keys, self.n_paths)
         return paths if self.components else paths[:, :, 0]
 
     @cached_property
@@ -229,9 +231,11 @@ class Predictive(Source):
             flat[name] = np.broadcast_to(array, full).reshape(*steps, -1, full[-1])
         return flat
 
-    def _run(self, writes: str, flat: Arrays, series: np.ndarray, keys: np.ndarray) -> np.ndarray:
+    def _run(
+        self, writes: str, flat: Arrays, series: np.ndarray, keys: np.ndarray, count: int
+    ) -> np.ndarray:
         """What the simulator `writes` for these series, as (steps, series, cells, paths)."""
-        stage, count = simulator_for(self.family, self.timed, writes, flat), self.n_paths
+        stage = simulator_for(self.family, self.timed, writes, flat)
         width, n_lanes = stage.roles["out"].width, len(series) * count
         planes, operands = np.empty((width, self.horizon, n_lanes)), _lanes(flat, series, count)
         numbers = (keys[:, None] * float(MOST_PATHS) + np.arange(count)).reshape(-1, 1)
