@@ -360,13 +360,22 @@ def test_a_negative_binomial_mends_the_coverage_of_hospital_counts(real_data):
     assert covered["poisson"] < 0.88 and covered["negative_binomial"] >= 0.92
 
 
-def test_one_long_series_fits_as_in_a_panel():
-    y = RISK.simulate(50_000, 3, seed=1)
-    alone, panel = ew.fit(y[:, 0], "gaussian_variance"), ew.fit(y, "gaussian_variance")
+@pytest.mark.parametrize("gaps", [False, True])
+@pytest.mark.parametrize(
+    ("model", "family"), [(RISK, "gaussian_variance"), (COUNTS, "negative_binomial")]
+)
+def test_one_long_series_fits_as_in_a_panel(model, family, gaps):
+    """Alone, its steps fill the lanes, and here they leave the first run of them part empty."""
+    y = model.simulate(10_003, 3, seed=1) * (1.0 if model is RISK else 3.0)
+    y[-5:] = np.nan
+    if gaps:
+        y[::7] = np.nan
+    alone, panel = ew.fit(y[:, 0], family), ew.fit(y, family)
     close(
-        [alone.model.discount, alone.loglik], [panel.model.discount[0], panel.loglik[0]], rtol=1e-10
+        [alone.model.discount, alone.loglik], [panel.model.discount[0], panel.loglik[0]], rtol=1e-9
     )
-    close(alone.stderr["anchor"], panel.stderr["anchor"][0], rtol=1e-8)
+    for name, error in alone.stderr.items():
+        close(error, panel.stderr[name][0], rtol=1e-6)
 
 
 def test_a_long_filter_from_a_heavy_start_runs_its_blocks_together(monkeypatch):

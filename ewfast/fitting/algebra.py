@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ewfast_kernels.fitting.objective import GRADIENT, VALUE
+from ewfast_kernels.fitting.scoring import GRADIENT, VALUE
 
 _FEW = 4  # coordinates, up to which a call of BLAS per matrix costs more than it saves
 

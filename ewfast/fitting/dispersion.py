@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ewfast_kernels.fitting import objective, surface
+from ewfast_kernels.fitting import scoring, surface
 
 from . import algebra
 from .restricted import Source, by_cell, in_directions, n_directions
@@ -52,7 +52,7 @@ def dispersion_of(source: Source, loglik: np.ndarray) -> Dispersion:
         anchor = by_cell(sandwich, source.basis) / by_cell(bread, source.basis)
     else:
         anchor = squares / count[:, None]
-    shape = len(count), objective.fitted_constants(family.kernel), 3
+    shape = len(count), scoring.fitted_constants(family.kernel), 3
     information, squares, noise = np.moveaxis(
         measures[:, surface.PER_CONSTANT : places.squares].reshape(shape), -1, 0
     )

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ewfast_kernels.fitting import objective, optimiser, sandwich, summary
+from ewfast_kernels.fitting import optimiser, sandwich, scoring, steps, summary
 from ewfast_kernels.recursion import CONSTANTS, DATA_WEIGHT, DISCOUNT
 
 from ..core.status import Status
@@ -53,7 +53,7 @@ class Fitted:
         )
         climbing = problem.active & (solution.flags[..., optimiser.CONVERGED] == 0)
         self.status = np.where(climbing, Status.UNCONVERGED, self.status)
-        self.law, self.anchor = solution.law, solution.anchor
+        self.law, self.anchor, self.base = solution.law, solution.anchor, solution.base[..., 0]
         if problem.request.steady_start and problem.free[:2].all():  # then λ = 1 never learns
             self.law[self.law[..., DISCOUNT] == 1, DATA_WEIGHT] = 0
         if problem.free[0]:
@@ -70,21 +70,21 @@ class Fitted:
         problem, count, width = self.problem, len(self.problem.free), self.problem.family.width
         stage = sandwich.sandwich_stage(problem.family.kernel, problem.data.timed, problem.n_free)
         operands = problem.operands() | {"law": self.law, "anchor": self.anchor}
-        operands["setup"][..., objective.PACE] = 1
-        operands["setup"][..., objective.SETUP_CONSTANTS :] = self.law[..., CONSTANTS:]
+        operands["setup"][..., steps.PACE] = 1
+        operands["setup"][..., steps.SETUP_CONSTANTS :] = self.law[..., CONSTANTS:]
         if pooled is not None:
             operands |= {"cross": pooled.cross, "inverse_size": 1 / pooled.size[None]}
         elif self.two_step and problem.request.pool != "all":
             operands["inverse_size"] = 1 / problem.size[..., None]
-        results = {
-            name: problem.zeros(stage.roles[name].width) for name in ("evaluation", "report")
-        }
-        problem.data.scan(stage, operands | results)
+        found = problem.zeros(stage.roles["found"].width)
+        problem.data.scan(stage, operands | {"found": found})
 
-        self.loglik, _, information = algebra.unpack(results["evaluation"], count)
-        pearson, self.cross, self.anchor_squares, meat = np.split(
-            results["report"], np.cumsum([sandwich.CROSS, 2 * width, width]), axis=-1
+        widths = scoring.evaluation_width(count), sandwich.CROSS, 2 * width, width
+        evaluation, pearson, self.cross, self.anchor_squares, meat = np.split(
+            found, np.cumsum(widths), axis=-1
         )
+        value, _, information = algebra.unpack(evaluation, count)
+        self.loglik = value + self.base
         self.n_scored = problem.count - problem.left_out
         mean_weight = problem.totals[..., summary.TOTAL_WEIGHT] / problem.count
         self.dispersion = pearson[..., 0] / (problem.rank * self.n_scored * mean_weight)

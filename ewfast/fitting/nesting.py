@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ewfast_kernels.fitting import objective, optimiser
+from ewfast_kernels.fitting import optimiser, steps
 
 from . import algebra
 from .problem import Problem, Solution
@@ -37,7 +37,7 @@ def best_solution(
     nests = [(anchor, ~clear_peak), (spread, ~clear_spread)]
     if anchor.any() and spread.any():
         nests.append((anchor | spread, ~clear_spread))
-    values, unit = _value(best), problem.setup[..., objective.UNIT]
+    values, unit = _value(best), problem.setup[..., steps.UNIT]
     for held, doubtful in nests:
         among = doubtful & problem.active
         if not (held.any() and among.any()):

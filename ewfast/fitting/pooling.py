@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from ewfast_kernels.fitting import objective, optimiser, summary
+from ewfast_kernels.fitting import optimiser, steps, summary
 from ewfast_kernels.traversal import cpu
 from ewfast_kernels.traversal.stage import Grid
 
@@ -93,7 +93,7 @@ def _begin(problem: Problem, common: Common) -> tuple[Outline | None, Any, Any]:
     # A series with no finite score even near the static model would sink the others.
     values = problem.search(_near_static(outline)).flags[..., optimiser.BEST_VALUE]
     problem.status = np.where(problem.active & ~np.isfinite(values), Status.FAILED, problem.status)
-    units = problem.count * problem.setup[..., objective.UNIT]
+    units = problem.count * problem.setup[..., steps.UNIT]
     return outline, problem.total(problem.count), problem.total(units)
 
 
@@ -129,8 +129,8 @@ def _climb(
     point = np.where(moves, start, 0.0)
     bounds = np.concatenate([np.where(moves, side, 0.0) for side in (outline.low, outline.high)])
     stage = optimiser.advance_stage(len(point), outline.n_constants)
-    setup, state = np.zeros(objective.SETUP_CONSTANTS), np.zeros(stage.roles["state"].width)
-    setup[[objective.EXPLORES, objective.UNIT]] = moves[0] and explores, unit
+    setup, state = np.zeros(steps.SETUP_CONSTANTS), np.zeros(stage.roles["state"].width)
+    setup[[steps.EXPLORES, steps.UNIT]] = moves[0] and explores, unit
     while not state[optimiser.DONE]:
         evaluation = sum(each(partial(_evaluate, point=point.copy(), held=held)))
         operands: dict[str, Any] = {"setup": setup, "bounds": bounds, "evaluation": evaluation}

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ewfast_kernels.fitting import objective as setups
-from ewfast_kernels.fitting import optimiser, summary
+from ewfast_kernels.fitting import optimiser, steps, summary
+from ewfast_kernels.fitting.scoring import fitted_constants
 from ewfast_kernels.fitting.search import search_stage
 from ewfast_kernels.recursion import CONSTANTS, MEAN, WEIGHT
 from ewfast_kernels.stages.common import state_width
@@ -48,6 +48,7 @@ class Solution(NamedTuple):
     evaluation: np.ndarray
     law: np.ndarray  # with the discount per pace
     anchor: np.ndarray
+    base: np.ndarray  # the part of the score that no parameter changes
 
 
 class Problem:
@@ -75,7 +76,7 @@ class Problem:
                 f"{{method:joint}} takes anchors of up to {MOST_JOINT} free numbers, and this one "
                 f"has {self.n_free}; use {{method:two_step}}"
             )
-        self.constants = list(self.family.constants)[: setups.fitted_constants(self.family.kernel)]
+        self.constants = list(self.family.constants)[: fitted_constants(self.family.kernel)]
         dynamics = [request.discount is None and not request.is_static, request.data_weight is None]
         constants = [name in request.free_constants for name in self.constants]
         self.free = np.array([*dynamics, *constants, *[True] * self.n_free])
@@ -179,17 +180,17 @@ class Problem:
             counts = np.minimum(mean, 1 - mean) if family.cell_range == (0, 1) else mean
             terms = self.size * np.nansum(counts * (1 + abs(np.log(counts))), axis=-1)
             unit = np.clip(_ROUNDING * terms, unit, _COARSEST * unit)
-        setup: list[Any] = [0.0] * setups.SETUP_CONSTANTS
-        setup[setups.PACE], setup[setups.LEFT_OUT], setup[setups.UNIT] = (
+        setup: list[Any] = [0.0] * steps.SETUP_CONSTANTS
+        setup[steps.PACE], setup[steps.LEFT_OUT], setup[steps.UNIT] = (
             self.pace,
             self.left_out,
             unit,
         )
-        setup[setups.DIRECT], setup[setups.FITS_CONSTANTS] = (
+        setup[steps.DIRECT], setup[steps.FITS_CONSTANTS] = (
             self.direct,
             bool(request.free_constants),
         )
-        setup[setups.STEADY] = request.steady_start
+        setup[steps.STEADY] = request.steady_start
         self.setup = stacked(*setup, *constants.values())
         self.basis = family.free_directions(self.origin) if self.n_free else np.zeros((1, 1))
 
@@ -224,7 +225,7 @@ class Problem:
         inactive, operands = ~self.active, self.operands()
         if among is not None:
             inactive |= ~among
-            operands["setup"][..., setups.SKIPPED], operands["setup"][..., setups.VERIFIES] = (
+            operands["setup"][..., steps.SKIPPED], operands["setup"][..., steps.VERIFIES] = (
                 ~among,
                 1,
             )
@@ -244,15 +245,14 @@ class Problem:
             bounds[..., i] = np.where(stays, first, self.low[..., i])
             bounds[..., count + i] = np.where(stays, first, high)
         explores = (bounds[..., 0] < bounds[..., count]) & (start is None)
-        operands["setup"][..., setups.EXPLORES] = explores
+        operands["setup"][..., steps.EXPLORES] = explores
         stage = search_stage(self.family.kernel, self.data.timed, self.n_free)
-        found, model = (self.zeros(stage.roles[name].width) for name in ("found", "model"))
-        results = {"bounds": bounds, "point": point, "found": found, "model": model}
+        found, model, base = (self.zeros(stage.roles[x].width) for x in ("found", "model", "base"))
+        results = {"bounds": bounds, "point": point, "found": found, "model": model, "base": base}
         self.data.scan(stage, operands | results, progress)
         n_law = CONSTANTS + len(self.family.constants)
-        return Solution(
-            point, *np.split(found, [optimiser.N_FLAGS], -1), *np.split(model, [n_law], -1)
-        )
+        flags, evaluation = np.split(found, [optimiser.N_FLAGS], -1)
+        return Solution(point, flags, evaluation, model[..., :n_law], model[..., n_law:], base)
 
     def evaluate(self, shared: np.ndarray) -> np.ndarray:
         """Each series' evaluation at `shared`, when none has free coordinates of its own."""

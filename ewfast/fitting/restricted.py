@@ -13,7 +13,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from ewfast_kernels.fitting import objective, surface
+from ewfast_kernels.fitting import steps, surface
 from ewfast_kernels.traversal import cpu
 from ewfast_kernels.traversal.stage import Grid
 
@@ -80,7 +80,7 @@ class Part:
             directions = self.family.free_directions(self.origin)
             self.basis = np.broadcast_to(directions, (len(series), rank, self.family.width))
         self._setup = own(problem.setup)[:, None]
-        self._setup[..., objective.FITS_CONSTANTS] = 0
+        self._setup[..., steps.FITS_CONSTANTS] = 0
         count = self.count[:, None, None]
         if problem.common and problem.request.pool == "all":
             count = problem.common.n_observed
@@ -141,7 +141,7 @@ class Part:
         stage = surface.surface_stage(family.kernel, self._problem.data.timed, n_directions(family))
         grid = Grid(len(self._data["y"]), (len(self.series), n_rows))
         setup = np.repeat(self._setup, n_rows if constants else 1, axis=1)
-        for k, name in enumerate(family.constants, objective.SETUP_CONSTANTS):
+        for k, name in enumerate(family.constants, steps.SETUP_CONSTANTS):
             setup[..., k] = constants.get(name, self.fitted[name])
         weights = np.full((*data_weight.shape[:2], surface.N_NODES), np.nan)
         anchors = np.zeros((*anchor.shape[:2], surface.N_NODES, family.width))

@@ -93,6 +93,13 @@ class _Outermost(codegen.JITCodeLibrary):
         self._linking_libraries: list[Any] = [*reversed(found)]
         super().finalize()
 
+    def add_ir_module(self, module: Any) -> None:
+        for function in module.functions:
+            if not function.is_declaration:  # or else a spilled vector may straddle cache lines
+                function.attributes.add("nounwind")  # llvmlite prints no alignment on its own
+                function.attributes.alignstack = 64
+        super().add_ir_module(module)
+
     def _optimize_functions(self, module: Any) -> None:
         module.data_layout = self._codegen._data_layout
         for function in module.functions:

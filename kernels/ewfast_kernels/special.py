@@ -52,8 +52,9 @@ def log_factorial(count: Real) -> Real:
 @inline
 def log_rising_excess(a: Real, count: Real) -> Real:
     """log(Γ(a + count) / (Γ(a)·a^count)), which tends to 0 as `a` grows."""
-    end = a + count
-    value = (end - 0.5) * log1p(count / a) - count + (_stirling_error(end) - _stirling_error(a))
+    value = end = a + count
+    if any_of(a >= _SHIFT):
+        value = (end - 0.5) * log1p(count / a) - count + (_stirling_error(end) - _stirling_error(a))
     if any_of(a < _SHIFT):
         value = where(a < _SHIFT, lgamma(end) - lgamma(a) - count * log(a), value)
     return value

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ewfast_kernels.fitting.objective import fitted_constants
+from ewfast_kernels.fitting.scoring import fitted_constants
 from ewfast_kernels.outliers import search
 from ewfast_kernels.outliers.filters import KINDS
 from ewfast_kernels.recursion import CONSTANTS, DATA_WEIGHT

@@ -5,9 +5,10 @@ from functools import cache
 from .. import sampling
 from ..jit import inline
 from ..moments import central
-from ..simd import Cells, Mask, Real, Word, copy, fill, local, log, skip, spread, sqrt, where
+from ..simd import Cells, Mask, Real, Word, copy, dot, fill, local, log, skip, spread, sqrt, where
+from ..simd.elementary import SMALLEST
 from ..special import LOG_2PI
-from .base import LARGEST_ROOT, Family, clamp, or_point_mass
+from .base import LARGEST_ROOT, Family, clamp, factored, or_point_mass
 
 _SINGULAR = 1e-13  # of a variance: what is left of it given earlier components is only noise
 
@@ -78,6 +79,16 @@ def family(k: int) -> Family:
                 _subtract(skip(v, i * count), p[i * k + j], skip(v, j * count), count)
             _scale(skip(v, i * count), p[square + i], count)
 
+    @inline
+    def parts(x: Cells, mean: Cells, c: Cells, p: Cells) -> tuple[Real, Real]:
+        error, factor = local(x, k), spread(1.0, x[0])
+        for i in range(k):
+            error[i] = x[i] - mean[i]
+            factor = where(factor >= SMALLEST, factor * p[square + i], 0.0)  # or digits are lost
+        whiten(p, error, 1)
+        return factor, -0.5 * dot(error, error, k)
+
+    @factored(1.0, parts)
     @inline
     def log_kernel(x: Cells, mean: Cells, c: Cells, p: Cells) -> Real:
         error = local(x, k)

@@ -15,7 +15,8 @@ from ..families.base import Family
 from ..jit import inline
 from ..recursion import CONSTANTS, DATA_WEIGHT, DISCOUNT
 from ..simd import Cells, Real, copy, exp, local, maximum, skip, where
-from .objective import DIRECT, GRADIENT, SETUP_CONSTANTS, fitted_constants
+from .scoring import GRADIENT, fitted_constants
+from .steps import DIRECT, SETUP_CONSTANTS
 
 
 @inline

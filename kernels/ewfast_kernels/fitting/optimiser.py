@@ -29,7 +29,8 @@ from ..simd import (
 )
 from ..traversal.stage import Kind, Role, Stage, stage
 from .newton import newton
-from .objective import EXPLORES, GRADIENT, SETUP_CONSTANTS, UNIT, VALUE, VERIFIES, evaluation_width
+from .scoring import GRADIENT, VALUE, evaluation_width
+from .steps import EXPLORES, SETUP_CONSTANTS, UNIT, VERIFIES
 
 LEAST_DISCOUNT = 1e-6
 GRID = (LEAST_DISCOUNT, 0.2, 0.45, 0.67, 0.82, 0.915, 0.965, 0.989, 0.997, 1.0)

@@ -12,80 +12,76 @@ prediction, a + … would cancel, so such a model takes the long way.
 
 from collections.abc import Callable
 from functools import cache
-from typing import NamedTuple
 
 from ..families.base import Family
 from ..jit import inline
+from ..moments import Layout
 from ..recursion import DATA_WEIGHT, DISCOUNT, LEAST_FORGETTING
 from ..simd import Cells, Mask, Real, Tile, fill, local, maximum, skip, spread, where
-from .tangents import ANCHOR_SHARE, PREDICTION
+from .steps import LARGEST_SUMMED, STEADY, X
+from .tangents import (
+    ANCHOR_SHARE,
+    MEAN_BY_MEAN,
+    MEAN_BY_X,
+    PREDICTION,
+    PREDICTION_BY_MEAN,
+    Predictor,
+)
 
-SIZE, X = range(2)  # of a row: see `objective`
-_LARGEST = 1e100  # of a cell, so that sums of squares stay finite
 _LEAST_SHARE = 1e-3  # the anchor's, of a steady prediction: up to three digits are lost
 _LEAST_REST = 1e-5  # the least 1 − p that a predicted chance may reach without being folded
 
 _WEIGHT, _WEIGHT_BY_DISCOUNT, _SUM = range(3)  # a state: V, ∂V/∂λ, then E and ∂E/∂λ
 
 
-class Regular(NamedTuple):
-    width: int  # of a state, which starts at zero
-    is_regular: Callable[..., Mask]
-    cancels: Callable[..., Mask]
-    advance: Callable[..., tuple[Real, ...]]
+@cache
+def suits_sums(family: Family, follows_anchor: bool) -> Callable[..., Mask]:
+    width, chances = family.layout.width, family.chances or (-1,)
 
+    @inline
+    def suits(setup: Cells, law: Cells, anchor: Cells) -> Mask:
+        rest = 1.0 - law[DATA_WEIGHT]
+        share = rest / (law[DATA_WEIGHT] * law[DISCOUNT] + rest)
+        cancels = share < _LEAST_SHARE
+        for k in range(width):
+            cancels |= abs(anchor[k]) > LARGEST_SUMMED
+        for k in chances:
+            if k >= 0:
+                cancels |= (anchor[k] < 0.0) | (share * (1.0 - anchor[k]) < _LEAST_REST)
+        if follows_anchor:  # the sums do not tell the anchor's share of a steady start
+            cancels |= setup[STEADY] > 0.0
+        return ~cancels
 
-@inline
-def hold_steady(discount: Real, state: Cells) -> None:
-    """With a steady start, V is the same at every step."""
-    memory = 1.0 / maximum(1.0 - discount, LEAST_FORGETTING)
-    state[_WEIGHT], state[_WEIGHT_BY_DISCOUNT] = discount * memory, memory * memory
+    return suits
 
 
 @cache
-def regular(family: Family) -> Regular:
-    layout, chances = family.layout, family.chances or (-1,)
+def by_sums(layout: Layout) -> Predictor:
     width, difference, transport = layout.width, layout.difference, layout.transport
+    n_state = _SUM + 2 * width
 
     @inline
-    def is_regular(rows: Tile, exposure: Tile) -> Mask:
-        previous = total = spread(0.0, rows[0][SIZE])
-        even = total == 0.0
-        for t in range(len(rows)):
-            size = abs(rows[t][SIZE])
-            fits = (size == previous) | (total == 0.0)
-            if len(exposure) > 0:
-                fits &= size == exposure[t][0]
-            for k in range(width):
-                fits &= abs(rows[t][X + k]) < _LARGEST
-            even &= fits | (size == 0.0)
-            previous, total = size, total + size
-        return even
-
-    @inline
-    def cancels(law: Cells, anchor: Cells) -> Mask:
-        rest = 1.0 - law[DATA_WEIGHT]
-        share = rest / (law[DATA_WEIGHT] * law[DISCOUNT] + rest)
-        found = share < _LEAST_SHARE
-        for k in range(width):
-            found |= abs(anchor[k]) > _LARGEST
-        for k in chances:
-            if k >= 0:
-                found |= (anchor[k] < 0.0) | (share * (1.0 - anchor[k]) < _LEAST_REST)
-        return found
+    def start(setup: Cells, law: Cells, anchor: Cells, state: Cells) -> None:
+        """A steady start has the V of endless steps."""
+        fill(state, spread(0.0, law[0]), n_state)
+        memory = 1.0 / maximum(1.0 - law[DISCOUNT], LEAST_FORGETTING)
+        memory = where(setup[STEADY] > 0.0, memory, 0.0)
+        state[_WEIGHT], state[_WEIGHT_BY_DISCOUNT] = law[DISCOUNT] * memory, memory * memory
 
     @inline
     def advance(
-        lanes: Mask,
-        row: Cells,
+        size: Real,
+        rows: Tile,
+        exposure: Tile,
+        t: int,
         law: Cells,
         anchor: Cells,
         state: Cells,
         out: Cells,
         wanted: tuple[bool, bool],
-    ) -> tuple[Real, ...]:
-        """As in `tangents`, but it writes only these `lanes` of `out`."""
-        discount, alpha, seen = law[DISCOUNT], law[DATA_WEIGHT], row[SIZE] != 0.0
+    ) -> None:
+        row = rows[t]
+        discount, alpha, seen = law[DISCOUNT], law[DATA_WEIGHT], size != 0.0
         weight, sums, by_discount = state[_WEIGHT], skip(state, _SUM), skip(state, _SUM + width)
         origin, move, half = local(row, width), local(row, width), local(row, width)
         slope, by_data, error = local(row, width), local(row, width), local(row, width)
@@ -102,20 +98,22 @@ def regular(family: Family) -> Regular:
         difference(anchor, skip(row, X), error)
         for k in range(width):
             here = skip(out, PREDICTION + k)
-            here[0] = where(lanes, anchor[k] + move[k], here[0])
-            here[2 * width] = where(lanes, by_data[k], here[2 * width])
+            here[0] = anchor[k] + move[k]
+            here[2 * width] = by_data[k]
             total = where(seen, sums[k] + error[k], sums[k])
             sums[k] = discount * total
             if wanted[0]:
-                here[width] = where(lanes, slope[k], here[width])
+                here[width] = slope[k]
                 by_discount[k] = discount * by_discount[k] + total
         if wanted[1]:
-            out[ANCHOR_SHARE] = where(lanes, 1.0 - gain * weight, out[ANCHOR_SHARE])
-        total = where(seen, weight + 1.0, weight)
-        state[_WEIGHT] = discount * total
+            share = where(seen, 1.0 / (weight + 1.0), 0.0)
+            out[PREDICTION_BY_MEAN], out[MEAN_BY_MEAN] = weight * scale, weight * share
+            out[MEAN_BY_X] = alpha * share
+            out[ANCHOR_SHARE] = 1.0 - gain * weight
+        total, slope_of_weight = weight + 1.0, state[_WEIGHT_BY_DISCOUNT]
+        state[_WEIGHT] = where(seen, discount * total, weight)
         if wanted[0]:
-            state[_WEIGHT_BY_DISCOUNT] = discount * state[_WEIGHT_BY_DISCOUNT] + total
-        share = where(seen, 1.0 / total, 0.0)
-        return weight * scale, weight * share, alpha * share
+            grown = discount * slope_of_weight + total
+            state[_WEIGHT_BY_DISCOUNT] = where(seen, grown, slope_of_weight)
 
-    return Regular(_SUM + 2 * width, is_regular, cancels, advance)
+    return Predictor(n_state, start, advance)

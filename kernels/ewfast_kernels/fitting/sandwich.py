@@ -16,47 +16,52 @@ from functools import cache
 
 from ..families.base import Family
 from ..jit import inline
-from ..simd import Cells, Tile, copy, dot, fill, local, local_row, maximum, skip, spread, where
+from ..simd import (
+    Cells,
+    Tile,
+    copy,
+    dot,
+    local,
+    local_row,
+    maximum,
+    skip,
+    spread,
+    where,
+)
 from ..stages.common import law_width
 from ..traversal.stage import Kind, Role, Stage, stage
-from .objective import (
-    MEAN_BY_MEAN,
-    MEAN_BY_X,
-    N_SLOPES,
-    PREDICTION_BY_MEAN,
-    SETUP_CONSTANTS,
-    SIZE,
-    VALUE,
-    Terms,
-    evaluation_width,
-    fitted_constants,
-    objective,
-)
-from .regular import regular
+from .objective import evaluator
+from .scoring import Report, Terms, evaluation_width, fitted_constants
 from .search import fit_roles, pass_cost
-from .tangents import ANCHOR_SHARE
+from .steps import SETUP_CONSTANTS, SIZE, reader
+from .tangents import ANCHOR_SHARE, MEAN_BY_MEAN, MEAN_BY_X, PREDICTION_BY_MEAN
 
 # A report is Pearson's statistic, J (for λ, then α), Σ (c r)² for each cell of the statistic, and
 # Σ u uᵀ.
 PEARSON, CROSS = range(2)
-_SCORES = N_SLOPES  # each step keeps its slopes, its scores and its error r for the way back
+# Each step keeps ∂p/∂m, ∂m/∂m and ∂m/∂x, its scores and its error r, for the way back.
+_SCORES = MEAN_BY_X + 1
 
 
 @cache
 def sandwich_stage(family: Family, timed: bool, n_free: int) -> Stage:
-    """`inverse_size` is 1/Σn, for a two-step anchor. `cross` replaces the series' own J."""
+    """`inverse_size` is 1/Σn, for a two-step anchor. `cross` replaces the series' own J.
+
+    `found` gets the evaluation, without the search's `base`, and then the report.
+    """
     width, count = family.layout.width, 2 + fitted_constants(family) + n_free
     transport, pull_back = family.layout.transport, family.layout.pull_back
     precision, n_cross = family.precision, 2 * width
     squares_at = CROSS + n_cross
     meat_at = squares_at + width
     n_report, n_evaluation = meat_at + count * count, evaluation_width(count)
-    error_at, is_regular = _SCORES + count, regular(family).is_regular
+    error_at, n_found = _SCORES + count, n_evaluation + n_report
 
     @inline
-    def add_to_report(t: int, slopes: Tile, report: Cells, terms: Terms) -> None:
+    def add_step(terms: Terms, kept: Cells, report: Cells) -> None:
         row, note, anchor, c, mean, p, residual, weighted, scores = terms
         size, work = row[SIZE], local(mean, width)
+        copy(note, kept, _SCORES)
         precision(residual, mean, c, p, work)
         report[PEARSON] += where(size > 0.0, size * dot(work, residual, width), 0.0)
         for j in range(2):
@@ -66,16 +71,17 @@ def sandwich_stage(family: Family, timed: bool, n_free: int) -> Stage:
                 report[CROSS + j * width + k] += note[ANCHOR_SHARE] * work[k]
         copy(residual, work, width)
         transport(work, mean, anchor)
-        copy(scores, skip(slopes[t], _SCORES), count)
+        copy(scores, skip(kept, _SCORES), count)
         for k in range(width):
-            slopes[t][error_at + k] = where(size > 0.0, work[k], 0.0)
+            kept[error_at + k] = where(size > 0.0, work[k], 0.0)
 
     @inline
-    def add_influences(
-        rows: Tile, slopes: Tile, two_step: bool, lever: Cells, report: Cells
-    ) -> None:
-        """`lever` is J / Σ n."""
-        error, influence, g = local(rows, width), local(rows, count), spread(0.0, lever[0])
+    def add_influences(rows: Tile, given: tuple[Tile, ...], report: Cells) -> None:
+        slopes, inverse_size, cross = given
+        lever, two_step = local(rows, n_cross), len(inverse_size) > 0
+        for k in range(n_cross if two_step else 0):  # J / Σ n
+            lever[k] = (cross[0][k] if len(cross) > 0 else report[CROSS + k]) * inverse_size[0][0]
+        error, influence, g = local(rows, width), local(rows, count), spread(0.0, report[0])
         for t in range(len(rows) - 1, -1, -1):
             step = slopes[t]
             copy(skip(step, _SCORES), influence, count)
@@ -91,7 +97,10 @@ def sandwich_stage(family: Family, timed: bool, n_free: int) -> Stage:
                 for j in range(count):
                     report[meat_at + i * count + j] += influence[i] * influence[j]
 
-    _, _, prepare, evaluate = objective(family, timed, n_free, add_to_report)
+    evaluate = evaluator(
+        family, timed, n_free, Report(n_report, error_at + width, add_step, add_influences)
+    )
+    read = reader(family, timed).read
     n_law, n_setup = law_width(family), SETUP_CONSTANTS + family.constants
 
     @stage(
@@ -101,8 +110,7 @@ def sandwich_stage(family: Family, timed: bool, n_free: int) -> Stage:
         law=Role(Kind.GIVEN, n_law),
         inverse_size=Role(Kind.GIVEN),
         cross=Role(Kind.GIVEN, n_cross),
-        evaluation=Role(Kind.RESULT, n_evaluation),
-        report=Role(Kind.RESULT, n_report),
+        found=Role(Kind.RESULT, n_found),
         slopes=Role(Kind.SCRATCH, error_at + width),
     )
     def run(
@@ -116,23 +124,15 @@ def sandwich_stage(family: Family, timed: bool, n_free: int) -> Stage:
         basis: Tile,
         inverse_size: Tile,
         cross: Tile,
-        evaluation: Tile,
-        report: Tile,
+        found: Tile,
         rows: Tile,
         slopes: Tile,
     ) -> bool:
         own, given = local_row(setup, n_setup), local_row(law, n_law)
-        target = local_row(anchor, width)
-        sums, lever, two_step = local(y, n_report), local(y, n_cross), len(inverse_size) > 0
-        base = prepare((y, exposure, weights, times), own, rows)
-        fill(sums, spread(0.0, own[0]), n_report)
-        data, at = (y, exposure, rows, is_regular(rows, exposure)), (own, given, target, basis[0])
-        evaluate(data, at, evaluation[0], slopes, sums, True)
-        evaluation[0][VALUE] += base
-        for k in range(n_cross if two_step else 0):
-            lever[k] = (cross[0][k] if len(cross) > 0 else sums[CROSS + k]) * inverse_size[0][0]
-        add_influences(rows, slopes, two_step, lever, sums)
-        copy(sums, report[0], n_report)
+        model = own, given, local_row(anchor, width), basis[0]
+        is_regular = read((y, exposure, weights, times), own, rows)[1]
+        lanes, data = (is_regular | ~is_regular, is_regular), (y, exposure, rows)
+        evaluate(lanes, data, model, True, (slopes, inverse_size, cross), found[0])
         return True
 
     return run

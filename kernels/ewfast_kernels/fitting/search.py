@@ -8,16 +8,10 @@ from ..simd import Tile, all_of, copy, fill, local, local_row, skip, spread
 from ..stages.common import law_width
 from ..traversal.stage import Kind, Role, Stage, stage
 from .coordinates import coordinates
-from .objective import (
-    SETUP_CONSTANTS,
-    SKIPPED,
-    VALUE,
-    evaluation_width,
-    fitted_constants,
-    objective,
-)
+from .objective import evaluator
 from .optimiser import DONE, N_FLAGS, is_exploring, optimiser
-from .regular import regular
+from .scoring import VALUE, evaluation_width, fitted_constants
+from .steps import SETUP_CONSTANTS, SKIPPED, reader
 
 
 def fit_roles(family: Family, timed: bool, n_free: int) -> dict[str, Role]:
@@ -27,7 +21,7 @@ def fit_roles(family: Family, timed: bool, n_free: int) -> dict[str, Role]:
         "setup": Role(Kind.GIVEN, SETUP_CONSTANTS + family.constants),
         "anchor": Role(Kind.GIVEN, width),
         "basis": Role(Kind.GIVEN, max(n_free * width, 1)),
-        "rows": Role(Kind.SCRATCH, objective(family, timed, n_free).row_width),
+        "rows": Role(Kind.SCRATCH, reader(family, timed).width),
     }
 
 
@@ -40,14 +34,16 @@ def search_stage(family: Family, timed: bool, n_free: int) -> Stage:
     """Move `point` to the best peak within `bounds`; `anchor` is where the anchor's offset is 0.
 
     `found` gets the optimiser's flags and its last climb's evaluation. `model` gets the law, with
-    the discount per PACE, and then the anchor. Without `bounds`, it only evaluates.
+    the discount per PACE, and then the anchor. `base` gets the part of the score that no parameter
+    changes. Without `bounds`, it only evaluates.
     """
-    count, _, prepare, evaluate = objective(family, timed, n_free)
+    count, read = 2 + fitted_constants(family) + n_free, reader(family, timed).read
+    evaluate = evaluator(family, timed, n_free)
     place, restate = coordinates(family, n_free)
     n_state, advance = optimiser(count, fitted_constants(family))
     width, n_law, n_evaluation = family.layout.width, law_width(family), evaluation_width(count)
     n_setup, n_found = SETUP_CONSTANTS + family.constants, N_FLAGS + n_evaluation
-    n_model, is_regular = n_law + width, regular(family).is_regular
+    n_model = n_law + width
 
     @stage(
         fit_roles(family, timed, n_free),
@@ -57,6 +53,7 @@ def search_stage(family: Family, timed: bool, n_free: int) -> Stage:
         point=Role(Kind.STATE, count),
         found=Role(Kind.RESULT, n_found),
         model=Role(Kind.RESULT, n_model),
+        base=Role(Kind.RESULT),
     )
     def run(
         y: Tile,
@@ -70,6 +67,7 @@ def search_stage(family: Family, timed: bool, n_free: int) -> Stage:
         point: Tile,
         found: Tile,
         model: Tile,
+        base: Tile,
         rows: Tile,
     ) -> bool:
         own, state, here = local_row(setup, n_setup), local(y, n_state), point[0]
@@ -78,18 +76,19 @@ def search_stage(family: Family, timed: bool, n_free: int) -> Stage:
         if all_of(own[SKIPPED] > 0.0):
             return True
         fill(state, spread(0.0, own[0]), n_state)
-        base = prepare((y, exposure, weights, times), own, rows)
-        data = y, exposure, rows, is_regular(rows, exposure)
+        fill(evaluation, spread(0.0, own[0]), n_evaluation)
+        base[0][0], is_regular = read((y, exposure, weights, times), own, rows)
+        data = y, exposure, rows
         while True:
             place(here, own, anchor[0], basis[0], law, target)
             if all_of(state[DONE] > 0.0):
                 break
-            at = own, law, target, basis[0]
+            at, lanes = (own, law, target, basis[0]), (state[DONE] == 0.0, is_regular)
             if all_of(is_exploring(own, state) | (state[DONE] > 0.0)):  # each call is specialised
-                evaluate(data, at, evaluation, rows, work, False)
+                evaluate(lanes, data, at, False, (rows,), evaluation)
             else:
-                evaluate(data, at, evaluation, rows, work, True)
-            evaluation[VALUE] += base
+                evaluate(lanes, data, at, True, (rows,), evaluation)
+            evaluation[VALUE] += base[0][0]
             restate(here, own, evaluation, work)
             if len(bounds) == 0:
                 copy(evaluation, skip(state, N_FLAGS), n_evaluation)

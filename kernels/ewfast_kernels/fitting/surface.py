@@ -16,11 +16,9 @@ from collections.abc import Callable
 from functools import cache
 from typing import NamedTuple
 
-import numpy as np
-
 from ..families.base import Family
 from ..jit import inline
-from ..observe import discounter
+from ..recursion import CONSTANTS, DATA_WEIGHT, DISCOUNT
 from ..simd import (
     Cells,
     Real,
@@ -38,9 +36,10 @@ from ..simd import (
 )
 from ..traversal.stage import Kind, Role, Stage, stage
 from .logarithms import SUM_WIDTH, begin_sum, kernel_summer
-from .objective import SETUP_CONSTANTS, SIZE, STEADY, X, fitted_constants, objective
+from .scoring import fitted_constants
 from .search import fit_roles
-from .tangents import ANCHOR_SHARE, PREDICTION, differentiated, start_steady, state_width
+from .steps import SETUP_CONSTANTS, SIZE, X, reader
+from .tangents import ANCHOR_SHARE, PREDICTION, by_averages
 
 N_NODES = 10  # data weights in one call, which share the reading of the data
 # A node's sums start with these. GRADIENT has `width` cells, and is Σ n s r for a wide anchor.
@@ -121,17 +120,13 @@ def surface_stage(family: Family, timed: bool, n_directions: int) -> Stage:
     Node k has the k-th data weight, anchor and row of sums. One whose data weight is NaN is not
     asked for. Where `prior` is negative, the first node is measured, and s is taken as 1.
     """
-    width, solved, n_state = family.layout.width, family.solved, state_width(family.layout)
+    width, solved, read = family.layout.width, family.solved, reader(family, timed).read
     _, _, difference, transport, pull_back = family.layout
     solve, log_kernel, precision = family.solve, family.log_kernel, family.precision
     information_at, unit_at, n_sums, _, n_measures = places(family, n_directions)
-    prepare, (start, advance) = objective(family, timed, 0).prepare, differentiated(family.layout)
-    (rate_of, decay_over), measure = discounter(timed), _measurer(family, n_directions)
-    n_setup, n_note, elapsed_at = (
-        SETUP_CONSTANTS + family.constants,
-        PREDICTION + 3 * width,
-        X + width,
-    )
+    n_state, start, advance = by_averages(family.layout, timed)
+    n_setup, n_note = SETUP_CONSTANTS + family.constants, PREDICTION + 3 * width
+    measure = _measurer(family, n_directions)
     n_basis, (add_kernel, value_of) = max(n_directions * width, 1), kernel_summer(family)
     by_average = width == 1 and not family.chances  # its kernel takes any mean in place of an x
 
@@ -197,37 +192,32 @@ def surface_stage(family: Family, timed: bool, n_directions: int) -> Stage:
         anchor, error, term = local(y, width), local(y, width), local(y, width)
         p, p_at_anchor, average = local(y, solved), local(y, solved), local(y, width)
         c, mean, zero = skip(own, SETUP_CONSTANTS), skip(note, PREDICTION), spread(0.0, own[0])
-        rate, measuring = rate_of(discount[0][0]), any_of(prior[0][0] < 0.0)
-        base, prepared, steady = zero, False, any_of(own[STEADY] > 0.0)
+        law, measuring = local(y, CONSTANTS), any_of(prior[0][0] < 0.0)
+        base, prepared = zero, False
         for node in range(N_NODES):
-            alpha = data_weights[0][node]
-            if not any_of(alpha == alpha):
+            law[DISCOUNT], law[DATA_WEIGHT] = discount[0][0], data_weights[0][node]
+            if not any_of(law[DATA_WEIGHT] >= 0.0):
                 continue
             if not prepared:
-                base, prepared = prepare((y, exposure, weights, times), own, rows), True
+                base, prepared = read((y, exposure, weights, times), own, rows)[0], True
             copy(skip(anchors[0], node * width), anchor, width)
             solve(anchor, c, p_at_anchor)
-            start(anchor, state)
+            start(own, law, anchor, state)
             fill(sums, zero, n_sums)
             fill(average, zero, width)
             total, kernels = zero, local(y, SUM_WIDTH)
             begin_sum(zero, kernels)
             for t in range(len(y)):
-                row, decay = rows[t], rate
+                row = rows[t]
                 x, size = skip(row, X), maximum(row[SIZE], 0.0)
-                known = n = exposure[t][0] if len(exposure) > 0 else zero * np.nan
-                if timed:
-                    known, decay = row[elapsed_at + 1], decay_over(row[elapsed_at], rate)
-                if steady:
-                    start_steady(abs(row[SIZE]), rate, state)
-                step = abs(row[SIZE]), known, decay, zero
-                advance(step, x, alpha, anchor, state, note, (False, True))
+                advance(row[SIZE], rows, exposure, t, law, anchor, state, note, (False, True))
                 solve(mean, c, p)
-                add_kernel(size, x, mean, c, p, kernels)
+                add_kernel(t, size, x, mean, c, p, kernels)
                 difference(mean, x, error)
                 share, model = zero + 1.0 if measuring else note[ANCHOR_SHARE], (anchor, mean, c, p)
                 add(size, share, error, model, directions, term, sums)
                 if measuring:
+                    n = exposure[t][0] if len(exposure) > 0 else zero
                     measure(row, where(n > 0.0, n, 1.0), model, term, measures[0])
 
                 if not by_average:

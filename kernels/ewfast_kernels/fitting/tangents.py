@@ -16,25 +16,49 @@ Dual numbers could derive all this from `recursion`, but a fit then takes about 
 
 from collections.abc import Callable
 from functools import cache
+from typing import NamedTuple
+
+import numpy as np
 
 from ..jit import inline
 from ..moments import Layout, share_of
-from ..recursion import LEAST_FORGETTING
-from ..simd import Cells, Real, copy, fill, local, maximum, minimum, skip, spread, where
+from ..observe import discounter
+from ..recursion import DATA_WEIGHT, DISCOUNT, LEAST_FORGETTING
+from ..simd import (
+    Cells,
+    Real,
+    Tile,
+    any_of,
+    copy,
+    fill,
+    local,
+    maximum,
+    minimum,
+    skip,
+    spread,
+    where,
+)
+from .steps import STEADY, X
 
 # A state has these cells, then four vectors: m, the latest p, and m's tangents at that p.
 _WEIGHT, _WEIGHT_BY_DISCOUNT, _WEIGHT_BY_DATA, _FULL, _FULL_BY_DISCOUNT = range(5)
-_LAST_SIZE, _ANCHOR_SHARE, _MEAN = range(5, 8)
-# A prediction has the anchor's share of it, then three vectors: p, ∂p/∂λ and ∂p/∂α.
-ANCHOR_SHARE, PREDICTION = range(2)
+_LAST_SIZE, _ANCHOR_SHARE, _RATE, _STEADY, _MEAN = range(5, 10)
+# A prediction has ∂p/∂m, ∂m/∂m, ∂m/∂x and the anchor's share of p, then three vectors: p, ∂p/∂λ and
+# ∂p/∂α.
+PREDICTION_BY_MEAN, MEAN_BY_MEAN, MEAN_BY_X, ANCHOR_SHARE, PREDICTION = range(5)
 
 
-def state_width(layout: Layout) -> int:
-    return _MEAN + 4 * layout.width
+class Predictor(NamedTuple):
+    width: int  # of its state
+    start: Callable[..., None]
+    """(setup, law, anchor, state)"""
+    advance: Callable[..., None]
+    """(size, rows, exposure, t, law, anchor, state, out, wanted): write step t's prediction to
+    `out`, then take the step. `wanted` asks for the derivatives by λ, and those by the anchor."""
 
 
 @inline
-def start_steady(size: Real, discount: Real, state: Cells) -> None:
+def _start_steady(size: Real, discount: Real, state: Cells) -> None:
     """Before a series' first observation, give it the weight of endless steps of that size."""
     waits, memory = state[_LAST_SIZE] == 0.0, 1.0 / maximum(1.0 - discount, LEAST_FORGETTING)
     for weight, by_discount in (_WEIGHT, _WEIGHT_BY_DISCOUNT), (_FULL, _FULL_BY_DISCOUNT):
@@ -43,33 +67,39 @@ def start_steady(size: Real, discount: Real, state: Cells) -> None:
 
 
 @cache
-def differentiated(layout: Layout) -> tuple[Callable[..., None], Callable[..., tuple[Real, ...]]]:
+def by_averages(layout: Layout, timed: bool) -> Predictor:
     width, merge, difference, transport, _ = layout
     centre_at, by_discount_at, by_data_at = (_MEAN + i * width for i in (1, 2, 3))
+    (rate_of, decay_over), elapsed_at = discounter(timed), X + width
 
     @inline
-    def start(anchor: Cells, state: Cells) -> None:
+    def start(setup: Cells, law: Cells, anchor: Cells, state: Cells) -> None:
         fill(state, spread(0.0, anchor[0]), by_data_at + width)
-        state[_ANCHOR_SHARE] = 1.0
+        state[_ANCHOR_SHARE], state[_STEADY] = 1.0, setup[STEADY]
+        state[_RATE] = rate_of(law[DISCOUNT])
         copy(anchor, skip(state, _MEAN), width)
         copy(anchor, skip(state, centre_at), width)
 
     @inline
     def advance(
-        step: tuple[Real, Real, Real, Real],
-        x: Cells,
-        alpha: Real,
+        size: Real,
+        rows: Tile,
+        exposure: Tile,
+        t: int,
+        law: Cells,
         anchor: Cells,
         state: Cells,
         out: Cells,
         wanted: tuple[bool, bool],
-    ) -> tuple[Real, ...]:
-        """Write the step's prediction to `out`, then take the step. Returns ∂p/∂m, ∂m/∂m, ∂m/∂x.
-
-        `step` is its size (0 if missing), its exposure, its decay and that decay's derivative by λ.
-        `wanted` says whether to write the derivatives by λ, and those by the anchor.
-        """
-        size, known, decay, decay_by_discount = step
+    ) -> None:
+        row, alpha, decay = rows[t], law[DATA_WEIGHT], state[_RATE]
+        size, x, decay_by_discount = abs(size), skip(row, X), spread(1.0, alpha)
+        known = exposure[t][0] if len(exposure) > 0 else spread(np.nan, alpha)
+        if timed:
+            known, decay = row[elapsed_at + 1], decay_over(row[elapsed_at], state[_RATE])
+            decay_by_discount = decay * row[elapsed_at] * (1.0 / law[DISCOUNT])
+        elif any_of(state[_STEADY] > 0.0):
+            _start_steady(size, decay, state)
         mean, centre = skip(state, _MEAN), skip(state, centre_at)
         by_discount, by_data = skip(state, by_discount_at), skip(state, by_data_at)
         p, z, pull, surprise = local(x, width), local(x, width), local(x, width), local(x, width)
@@ -108,6 +138,8 @@ def differentiated(layout: Layout) -> tuple[Callable[..., None], Callable[..., t
                 seen, kept * by_data[i] + (k * surprise[i] - old_by_data * by_old), slope
             )
         if wanted[1]:
+            out[PREDICTION_BY_MEAN], out[MEAN_BY_MEAN] = 1.0 - s, where(seen, kept, 1.0 - s)
+            out[MEAN_BY_X] = where(seen, k * alpha, 0.0)
             out[ANCHOR_SHARE] = share = (1.0 - s) * state[_ANCHOR_SHARE] + s
             state[_ANCHOR_SHARE] = where(
                 seen, kept * state[_ANCHOR_SHARE] + k * (1.0 - alpha), share
@@ -119,6 +151,5 @@ def differentiated(layout: Layout) -> tuple[Callable[..., None], Callable[..., t
         state[_FULL] = full + where(seen, size, expected)
         state[_FULL_BY_DISCOUNT] = full_by_discount
         state[_LAST_SIZE] = where(seen, size, last)
-        return 1.0 - s, where(seen, kept, 1.0 - s), where(seen, k * alpha, 0.0)
 
-    return start, advance
+    return Predictor(by_data_at + width, start, advance)

@@ -15,7 +15,6 @@ from numba.core import cgutils
 
 from ..jit import inline
 from .lanes import (
-    LANES,
     Real,
     any_of,
     floor,
@@ -70,7 +69,7 @@ def _emit_polynomial(context: Any, builder: Any, sig: Any, args: Any) -> Any:
     """Estrin's scheme: pairs of terms are independent, so the chain is short."""
     power, terms = args[0], [builder.extract_value(args[1], k) for k in range(len(sig.args[1]))]
     if sig.return_type != types.float64:
-        terms = [splat(builder, term) for term in terms]
+        terms = [splat(builder, term, sig.return_type.count) for term in terms]
     flags = ("contract",)
     while len(terms) > 1:
         pairs = zip(terms[::2], terms[1::2], strict=False)
@@ -99,8 +98,9 @@ def tabulated(name: str, values: list[float]) -> Callable[[Real], Real]:
 
         if sig.return_type == types.float64:
             return at(builder.fptosi(args[0], cgutils.int32_t))
-        indices, result = builder.fptosi(args[0], ir.VectorType(cgutils.int32_t, LANES)), args[0]
-        for lane in map(cgutils.int32_t, range(LANES)):
+        count, result = sig.return_type.count, args[0]
+        indices = builder.fptosi(result, ir.VectorType(cgutils.int32_t, count))
+        for lane in map(cgutils.int32_t, range(count)):
             result = builder.insert_element(
                 result, at(builder.extract_element(indices, lane)), lane
             )

@@ -29,9 +29,9 @@ _LLVM = {types.float64: ir.DoubleType(), types.uint64: ir.IntType(64), types.boo
 
 
 class Lanes(types.Type):
-    def __init__(self, dtype: Any) -> None:
-        self.dtype = dtype
-        super().__init__(f"Lanes({dtype})")
+    def __init__(self, dtype: Any, count: int = LANES) -> None:
+        self.dtype, self.count = dtype, count
+        super().__init__(f"Lanes({dtype}, {count})")
 
     def unify(self, context: Any, other: Any) -> Any:
         """Let a variable start as a constant and later hold lanes."""
@@ -41,13 +41,13 @@ class Lanes(types.Type):
 @register_model(Lanes)
 class _LanesModel(models.PrimitiveModel):
     def __init__(self, manager: Any, kind: Lanes) -> None:
-        super().__init__(manager, kind, ir.VectorType(_LLVM[kind.dtype], LANES))
+        super().__init__(manager, kind, ir.VectorType(_LLVM[kind.dtype], kind.count))
 
 
-def splat(builder: Any, value: Any) -> Any:
-    vector = ir.Constant(ir.VectorType(value.type, LANES), ir.Undefined)
+def splat(builder: Any, value: Any, count: int = LANES) -> Any:
+    vector = ir.Constant(ir.VectorType(value.type, count), ir.Undefined)
     first = builder.insert_element(vector, value, cgutils.int32_t(0))
-    return builder.shuffle_vector(first, vector, ir.VectorType(cgutils.int32_t, LANES)(None))
+    return builder.shuffle_vector(first, vector, ir.VectorType(cgutils.int32_t, count)(None))
 
 
 def coerce(context: Any, builder: Any, value: Any, given: Any, wanted: Any) -> Any:
@@ -55,7 +55,7 @@ def coerce(context: Any, builder: Any, value: Any, given: Any, wanted: Any) -> A
     if isinstance(given, Lanes):
         return value
     if isinstance(wanted, Lanes):
-        return splat(builder, context.cast(builder, value, given, wanted.dtype))
+        return splat(builder, context.cast(builder, value, given, wanted.dtype), wanted.count)
     return context.cast(builder, value, given, wanted)
 
 
@@ -92,7 +92,7 @@ def _is(kind: Any, wanted: Any) -> bool:
 
 def shaped(dtype: Any, *kinds: Any) -> Any:
     """`dtype` as lanes if any of `kinds` is."""
-    return Lanes(dtype) if any(isinstance(kind, Lanes) for kind in kinds) else dtype
+    return next((Lanes(dtype, kind.count) for kind in kinds if isinstance(kind, Lanes)), dtype)
 
 
 def _dtype(*kinds: Any) -> Any:
@@ -111,7 +111,7 @@ def _operands(context: Any, builder: Any, sig: Any, args: Any, dtypes: Any) -> l
 
 def _binary(function: Any, methods: dict[Any, Any], result: Any = None) -> None:
     def typer(*kinds: Any) -> Any:
-        return Lanes(result or _dtype(*kinds)) if _dtype(*kinds) in methods else None
+        return shaped(result or _dtype(*kinds), *kinds) if _dtype(*kinds) in methods else None
 
     def emit(context: Any, builder: Any, sig: Any, args: Any) -> Any:
         dtype = _dtype(*sig.args)
@@ -158,7 +158,7 @@ for _name, _symbol in {
 def _llvm_math(name: str) -> Callable[..., Any]:
     def call(builder: Any, *args: Any) -> Any:
         kind = args[0].type
-        suffix = f"v{LANES}f64" if isinstance(kind, ir.VectorType) else "f64"
+        suffix = f"v{kind.count}f64" if isinstance(kind, ir.VectorType) else "f64"
         prototype = ir.FunctionType(kind, [kind] * len(args))
         function = cgutils.get_or_insert_function(
             builder.module, prototype, f"llvm.{name}.{suffix}"
@@ -192,8 +192,8 @@ def _elementwise(method: Any, takes: Any = types.float64, gives: Any = types.flo
 
 
 def _reinterpret(builder: Any, value: Any, dtype: Any) -> Any:
-    vector = isinstance(value.type, ir.VectorType)
-    return builder.bitcast(value, ir.VectorType(_LLVM[dtype], LANES) if vector else _LLVM[dtype])
+    count, element = getattr(value.type, "count", 0), _LLVM[dtype]
+    return builder.bitcast(value, ir.VectorType(element, count) if count else element)
 
 
 @_elementwise(_llvm_math("sqrt"))
@@ -276,7 +276,7 @@ def _reduction(symbol: str, pattern: int) -> Callable[..., Any]:
     def emit(context: Any, builder: Any, sig: Any, args: Any) -> Any:
         if not isinstance(sig.args[0], Lanes):
             return args[0]
-        packed = builder.bitcast(args[0], ir.IntType(LANES))
+        packed = builder.bitcast(args[0], ir.IntType(sig.args[0].count))
         return builder.icmp_unsigned(symbol, packed, packed.type(pattern))
 
     return emit

@@ -30,12 +30,12 @@ class View(types.Type):
     """An address, then a length and a stride in bytes for each axis.
 
     A tile also knows where the next one lies in memory, for `prefetch`: its address, and strides
-    per lane, per block and per cell.
+    per lane, per block and per cell. It is `alone` if its one series has a whole CPU core.
     """
 
-    def __init__(self, ndim: int, element: Any) -> None:
-        self.ndim, self.element = ndim, element
-        super().__init__(f"View({ndim}, {element})")
+    def __init__(self, ndim: int, element: Any, alone: bool = False) -> None:
+        self.ndim, self.element, self.alone = ndim, element, alone
+        super().__init__(f"View({ndim}, {element}{', alone' * alone})")
 
     @property
     def item(self) -> Any:
@@ -197,7 +197,7 @@ def local(like: Any, count: int) -> Cells:
     return np.full(count, np.nan)
 
 
-def _emit_local(context: Any, builder: Any, sig: Any, args: Any) -> Any:
+def emit_local(context: Any, builder: Any, sig: Any, args: Any) -> Any:
     element = context.get_value_type(sig.return_type.element)
     with builder.goto_entry_block():
         count = value_of(builder, sig.args[1])
@@ -205,12 +205,12 @@ def _emit_local(context: Any, builder: Any, sig: Any, args: Any) -> Any:
             cells = builder.alloca(ir.ArrayType(element, max(count.constant, 1)))
         else:
             cells = builder.alloca(element, count)
-    stride = count.type(8 * LANES if isinstance(sig.return_type.element, Lanes) else 8)
+    stride = count.type(8 * getattr(sig.return_type.element, "count", 1))
     data = builder.bitcast(cells, cgutils.voidptr_t)
     return pack(context, builder, sig.return_type, [data, count, stride])
 
 
-register(local, lambda like, count: View(1, like.element), _emit_local, *_VIEW_AND_COUNT)
+register(local, lambda like, count: View(1, like.element), emit_local, *_VIEW_AND_COUNT)
 
 
 def is_vector(view: Any) -> bool:
@@ -247,7 +247,7 @@ def local_row(tile: Tile, count: int) -> Cells:
 
 
 def _emit_local_row(context: Any, builder: Any, sig: Any, args: Any) -> Any:
-    cells, kind = _emit_local(context, builder, sig, args), sig.return_type
+    cells, kind = emit_local(context, builder, sig, args), sig.return_type
     data, rows, _, _, stride, *_ = cgutils.unpack_tuple(builder, args[0])
     present = builder.icmp_signed(">", rows, rows.type(0))
     count = builder.select(present, builder.extract_value(cells, 1), rows.type(0))

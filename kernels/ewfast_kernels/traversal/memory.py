@@ -204,7 +204,8 @@ def tiles_at(address: int, presence: str, lane: int | None) -> tuple[Any, ...]:
 
 def _type_tiles(address: Any, presence: Any, lane: Any) -> Any:
     element = _VECTOR if lane == types.none else types.float64
-    return types.UniTuple(View(2, element), len(presence.literal_value))
+    alone = isinstance(lane, types.IntegerLiteral)  # a GPU's threads each have their own
+    return types.UniTuple(View(2, element, alone), len(presence.literal_value))
 
 
 def _emit_tiles(context: Any, builder: Any, sig: Any, args: Any) -> Any:

@@ -15,7 +15,7 @@ from .memory import PACKED, PRESENT, TILE_WORDS
 from .plan import presence
 from .stage import Grid, Kind, Stage
 
-_LEAST_STEPS = 50_000  # below this, compiling a second variant is not worth it
+_LEAST_STEPS = 10_000  # below this, compiling a second variant is not worth it
 _LEAST_CELLS = 4 * LANES
 
 

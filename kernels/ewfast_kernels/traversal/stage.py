@@ -78,7 +78,7 @@ class Stage:
         kinds = Kind.WRITE, Kind.STATE, *[Kind.SCRATCH] * self.whole
         return max((role.width for role in self.roles.values() if role.kind in kinds), default=0)
 
-    @property
+    @cached_property
     def two_way(self) -> bool:
         return any(role.kind == Kind.BACK_STATE for role in self.roles.values())
 
