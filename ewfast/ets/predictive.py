@@ -27,7 +27,6 @@ from ..results.source import (
 from ..support import checks
 from .blocks import BLOCK_VALUES
 
-_NO_TABLE = np.empty((0, 0, 0))  # in place of the floor's, where only means are wanted
 _NEGLIGIBLE = 0.2  # members whose law is unknown may weigh this share of the tail in question
 
 Quantile = Callable[[float], np.ndarray]  # of a block's steps, at a standard score
@@ -66,7 +65,7 @@ class Predictive(Source):
 
     def step_means(self) -> np.ndarray:
         def of_block(series: np.ndarray, out: np.ndarray) -> None:
-            means = self._laws(series, False, _NO_TABLE)[0][..., laws.MEAN]
+            means = self._laws(series, False, None)[0][..., laws.MEAN]
             out[0] = (means * self._models.weights[series, None]).sum(axis=-1)
 
         return self._gather(1, self._models.weights.shape[1], of_block)[0]
@@ -179,7 +178,7 @@ class Predictive(Source):
         return by_step[np.arange(len(by_step))[:, None], self._steps[series]]
 
     def _laws(
-        self, series: np.ndarray, cumulative: bool, table: np.ndarray
+        self, series: np.ndarray, cumulative: bool, table: np.ndarray | None
     ) -> tuple[np.ndarray, np.ndarray]:
         """Each member's law at each date, and the weight of those that only paths can tell."""
         models, chosen = taken(self._models, series), self._steps is not None
@@ -189,10 +188,10 @@ class Predictive(Source):
         return self._by_date(series, found), self._by_date(series, unknown)
 
     def _step_laws(
-        self, models: Mixtures, cumulative: bool, table: np.ndarray
+        self, models: Mixtures, cumulative: bool, table: np.ndarray | None
     ) -> tuple[np.ndarray, np.ndarray]:
         shape = len(models.weights), self._n_steps, models.weights.shape[1]
-        found, unknown = np.zeros((*shape, N_CELLS if len(table) else 1)), np.zeros(shape[:2])
+        found, unknown = np.zeros((*shape, 1 if table is None else N_CELLS)), np.zeros(shape[:2])
         step_laws(self._cycles, models, cumulative, table, found, unknown)
         return found, unknown
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..jit import inline, kernel
+from ..jit import compact_kernel, inline, kernel
 from ..sampling import key_of, normal, split, uniform
 from ..simd import LANES, Cells, spread
 from ..simd.lifetime import keep_alive
@@ -68,7 +68,7 @@ def _add_scores(waiting: Cells, log_weight: float, member: int, trace: np.ndarra
         trace[k, DENSITY] = lane(waiting, k)[_SCORE]
 
 
-@kernel
+@compact_kernel
 def follow(
     values: np.ndarray,
     offsets: np.ndarray,

@@ -6,7 +6,7 @@ total seasonal effect of its own phase, so each phase carries those, for any num
 
 import numpy as np
 
-from ..jit import inline, kernel
+from ..jit import compact_kernel, inline
 from .laws import LAW_WIDTH, MEAN, MOST_SKEW, Law, floored_mean, law_of, store
 from .mixtures import WIDENING, Mixtures, length, loadings, n_members
 from .recursion import (
@@ -248,16 +248,16 @@ def _moments(
     return size
 
 
-@kernel
+@compact_kernel
 def step_laws(
     cycles: Cycles,
     models: Mixtures,
     cumulative: bool,
-    table: np.ndarray,
+    table: np.ndarray | None,
     laws: np.ndarray,
     unknown: np.ndarray,
 ) -> None:
-    """Fill `laws[series, step, member]`, or only their means if the `floor_table` has no rows.
+    """Fill `laws[series, step, member]`, or only their means if the `floor_table` is not given.
 
     `unknown[series, step]` gains the weight of the members whose law only paths can tell.
     """
@@ -276,13 +276,13 @@ def step_laws(
             sigma, relative = models.sigmas[series, member], structure.error == MULTIPLICATIVE
             size = _moments(structure, cycles, row, sigma, room, gap + horizon, by_phase, powers)
             unit = doubts[WIDENING] * (size if relative else sigma)
-            if relative and len(table):
+            if table is not None and relative:
                 _third_moments(structure, cycles, row, sigma * sigma, room, gap + horizon)
             exact = structure.trend != MULTIPLICATIVE and (
                 relative or structure.season != MULTIPLICATIVE
             )
             adds_up = cumulative and exact and gap == 0 and not relative
-            if adds_up:
+            if table is not None and adds_up:
                 _linear(structure, cycles, row, True, of_totals)
 
             nearest = total = total_level = total_drift = 0.0
@@ -301,7 +301,7 @@ def step_laws(
                 mean, deviation = factor * own + shift, factor * deviation
                 mean = floored_mean(mean, deviation, factor * nearest) if floored else mean
                 cells[MEAN] = mean
-                if len(table) == 0:
+                if table is None:
                     continue
 
                 skew = 0.0
@@ -329,7 +329,7 @@ def step_laws(
                     unknown[series, t - gap] += models.weights[series, member] if usable else 1.0
 
 
-@kernel
+@compact_kernel
 def compounding(
     structures: np.ndarray, rows: np.ndarray, noises: np.ndarray, n_steps: int, out: np.ndarray
 ) -> None:
