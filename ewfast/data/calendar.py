@@ -1,6 +1,5 @@
 """The times of a panel's steps, and of the steps that follow."""
 
-import datetime
 from collections.abc import Hashable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, fields, replace
@@ -13,10 +12,9 @@ import numpy as np
 
 from ..support import checks
 from ..support.errors import InputError
-from ..support.libraries import library_of
-from . import spacing, tables, zones
+from . import numbering, spacing, tables, zones
 from .clock import as_temporal
-from .dates import are_numeral_dates, is_date, parse_dates
+from .dates import parse_dates
 from .frequency import Frequency, Reading
 from .offsets import Dates
 
@@ -69,7 +67,7 @@ class Calendar:
             if times.dtype.kind == "f":
                 checks.require(np.isfinite(times), times, what, "finite")
             return cls(times, name, library)
-        codes, distinct = tables.factorized(column)
+        codes, distinct = numbering.factorized(column)
         dates, zone = read_dates(list(distinct), what), None
         if len(found := {getattr(item, "tzinfo", None) for item in distinct}) == 1:
             zone = found.pop()
@@ -310,23 +308,6 @@ class Calendar:
 
 def _composed(outer: Reading, inner: Reading) -> Reading:
     return lambda periods: outer(inner(periods))
-
-
-def is_time(item: Any) -> bool:
-    """Whether this is a date, also as text, or a pandas period, where no dtype says so."""
-    if isinstance(item, str):
-        return is_date(item) or are_numeral_dates([item])
-    return isinstance(item, datetime.date) or type(item).__name__ == "Period"
-
-
-def holds_times(native: Any) -> bool:
-    """Whether a library's own column does, by its first value or else by its type."""
-    first = (native.array if library_of(native) == "pandas" else native)[0] if len(native) else None
-    first = getattr(first, "as_py", lambda: first)()
-    if isinstance(first, str | datetime.date):
-        return is_time(first)
-    column: Any = tables.column_of(native)
-    return tables.is_temporal(column) or is_time(first)
 
 
 def read_dates(items: Any, name: str) -> Dates:

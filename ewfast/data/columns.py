@@ -10,10 +10,10 @@ import numpy as np
 from ..support.libraries import library_of
 from . import arrow, shortcuts, tables
 from .buffers import Buffers, gains_in_place, joined
-from .calendar import holds_times
 from .dtypes import usual_column
 from .labels import Labels
 from .order import LONG_TABLES, is_time_name
+from .times import holds_times
 
 _INTEGERS = [f"{kind}{bits}" for kind in ("Int", "UInt") for bits in (8, 16, 32, 64)]
 # The types of Polars that need no conversion. A Boolean is a bit, which is first made a byte.

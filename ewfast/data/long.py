@@ -11,7 +11,7 @@ from ewfast_kernels import grouping
 
 from ..support.errors import InputError, Option, RepeatedRow
 from ..support.libraries import is_table, library_of
-from . import tables
+from . import numbering, tables
 from .absent import ABSENT_ADVICE, NO_EXPOSURE, Bound, with_absent
 from .calendar import Calendar
 from .events import Events
@@ -66,7 +66,7 @@ class LongTable:
         self.stamps = Calendar.of_column(
             frame.get_column(self._one(time, "time")), time, self.library
         )
-        self.series, self.n_series = tables.numbered_rows(frame, self.ids)
+        self.series, self.n_series = numbering.numbered_rows(frame, self.ids)
         used = {*self.ids, *values, *_listed(time), *_listed(exposure), *_listed(weights)}
         self.others = [name for name in frame.columns if name not in used and self.ids]
 

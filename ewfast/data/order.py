@@ -11,8 +11,9 @@ import numpy as np
 from ..support.errors import TIMES, InputError
 from ..support.libraries import has_index
 from . import seasons
-from .calendar import Calendar, holds_times, is_time, read_dates
+from .calendar import Calendar, read_dates
 from .dates import is_real_date
+from .times import holds_times, is_time
 from .zones import without_clock_changes
 
 LONG_TABLES = "for a long table, use ew.Panel.from_long"

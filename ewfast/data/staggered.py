@@ -10,12 +10,13 @@ from ewfast_kernels.traversal.stage import Grid
 from ..support import checks
 from ..support.errors import InputError
 from ..support.libraries import has_index, is_table
-from . import tables
+from . import numbering, tables
 from .batch import Batch
 from .calendar import Calendar
 from .labelled import by_label
 from .labels import Labels
-from .wide import calendar_of, check_comparable, labelled_series, rows_at
+from .times import calendar_of, check_comparable, periods_of, rows_at
+from .wide import labelled_series
 
 
 class Staggered(Batch):
@@ -73,7 +74,7 @@ class Staggered(Batch):
 
     def _by_id_and_time(self, frame: Any, ids: list[Any], column: Any, name: str) -> np.ndarray:
         """A long table's values at these series and times, and NaN where it has no row."""
-        codes, labels = tables.labelled_rows(frame, ids)
+        codes, labels = numbering.labelled_rows(frame, ids)
         own = labels.require(self.labels, name)
         calendar = self._dated(name)
         stamps = Calendar.of_column(frame[self.time_name], self.time_name, self.library)
@@ -125,8 +126,7 @@ class Staggered(Batch):
             return values
         series, periods = self.coordinates()
         series = other.labels.require(self.labels, name)[series]
-        nearest = np.searchsorted(given, wanted).clip(max=len(given) - 1)
-        steps = np.where(given[nearest] == wanted, nearest, -1)[periods] - other.first[series]
+        steps = periods_of(other._dated(name), wanted)[periods] - other.first[series]
         exists = (steps >= 0) & (steps < np.diff(other.grid.offsets)[series])
         found = values[np.where(exists, other.grid.offsets[series] + steps, 0)]
         return np.where(exists[..., None], found, np.nan)

@@ -9,13 +9,14 @@ import numpy as np
 
 from ..support import checks
 from ..support.libraries import has_index, is_table, library_of
-from . import tables
+from . import numbering, tables
 from .batch import Batch
-from .calendar import Calendar, holds_times
+from .calendar import Calendar
 from .labelled import by_label
 from .labels import Labels
+from .times import calendar_of, check_comparable, holds_times, periods_of
 from .variable import ABSENT, Variable, codes_of, spans_of
-from .wide import Wide, calendar_of, check_comparable
+from .wide import Wide
 
 _ROWS_AT_ONCE = 1 << 20  # of a long table, so that matching it needs little memory
 Wanted = Mapping[Any, bool] | None  # the names to read, and whether each is text
@@ -177,7 +178,7 @@ def _codes(column: tables.Column, levels: dict[str, int]) -> np.ndarray:
         part = column[rows]
         present = ~part.is_null().to_numpy()
         if present.any():
-            numbers, distinct = tables.factorized(part.drop_nulls())
+            numbers, distinct = numbering.factorized(part.drop_nulls())
             own = codes_of(distinct, levels)
             codes = codes if len(levels) < 2**15 else codes.astype(np.int32, copy=False)
             codes[rows][present] = own[numbers]
@@ -276,16 +277,16 @@ def _per_step(values: np.ndarray, batch: Batch) -> np.ndarray:
     return values[..., None]
 
 
-def _periods(calendar: Any, times: np.ndarray) -> np.ndarray:
-    """The period of each time, or −1."""
-    periods = calendar.times.searchsorted(times).clip(max=len(calendar) - 1)
-    return np.where(calendar.times[periods] == times, periods, -1) if len(calendar) else periods
+def _calendar_like(stamps: Calendar, batch: Batch) -> Calendar:
+    assert batch.calendar is not None
+    check_comparable(batch.calendar, stamps, "x")
+    return batch.calendar
 
 
 def _rows_by_time(stamps: Calendar, batch: Batch) -> np.ndarray:
     """The table's row for each period, or −1."""
-    check_comparable(batch.calendar, stamps, "x")  # type: ignore[arg-type]
-    periods = _periods(batch.calendar, stamps.times)
+    calendar = _calendar_like(stamps, batch)
+    periods = periods_of(calendar, stamps.times)
     used, rows = np.flatnonzero(periods >= 0), np.full(spans_of(batch)[2], -1)
     rows[periods[used]] = used
     if (twice := rows[periods[used]] != used).any():
@@ -301,7 +302,7 @@ def _rows_by_id(frame: Any, ids: list[Any], stamps: Calendar, batch: Batch) -> n
 
     With only some of the id columns, such as the store, a row serves a group of series.
     """
-    check_comparable(batch.calendar, stamps, "x")  # type: ignore[arg-type]
+    calendar = _calendar_like(stamps, batch)
     labels: Any = batch.labels
     groups, (first, lengths, n_periods) = labels, spans_of(batch)
     if len(ids) < len(labels.names):
@@ -311,9 +312,9 @@ def _rows_by_id(frame: Any, ids: list[Any], stamps: Calendar, batch: Batch) -> n
     starts = lengths.cumsum() - lengths
     rows = np.full(lengths.sum(), -1, np.int32 if len(frame) < 2**31 else np.int64)
     for part in _chunks(len(frame) if len(groups) else 0):
-        codes, given = tables.labelled_rows(frame[part], ids)
+        codes, given = numbering.labelled_rows(frame[part], ids)
         group = groups.find(given)[codes]
-        steps = _periods(batch.calendar, stamps.times[part]) - first[group]
+        steps = periods_of(calendar, stamps.times[part]) - first[group]
         used = np.flatnonzero((group >= 0) & (steps >= 0) & (steps < lengths[group]))
         places = starts[group[used]] + steps[used]
         twice = rows[places] >= 0

@@ -1,8 +1,6 @@
 """Frames with a column per series or component, and single columns."""
 
 from collections.abc import Mapping
-from contextlib import suppress
-from dataclasses import replace
 from functools import cached_property
 from importlib import import_module
 from typing import Any, Self
@@ -16,11 +14,11 @@ from ..support.libraries import has_index, is_table, library_of
 from . import order, shortcuts, tables
 from .batch import Batch
 from .buffers import Buffers
-from .calendar import Calendar, is_time
+from .calendar import Calendar
 from .columns import BesideDates, frame_of_columns, read_columns
-from .frequency import Frequency
 from .labelled import by_label
 from .labels import Labels
+from .times import calendar_of, rows_at
 
 _KEY_COLUMNS = 8  # ids and times come first in a table that has more columns
 
@@ -287,48 +285,7 @@ def labelled_series(batch: Batch, array: np.ndarray) -> Any:
     return array[()]
 
 
-def calendar_of(index: Any, library: str = "pandas") -> Calendar | None:
-    """The times in a pandas index. Numbers count as times only if the index has a name."""
-    if index.nlevels > 1:
-        return None
-    dtype, name = index.dtype, index.name
-    if dtype.kind in "iuf":
-        if name is None or not index.is_monotonic_increasing:
-            return None
-    elif dtype.kind not in "mM":
-        if not (len(index) and is_time(first := index[0])):
-            return None
-        with suppress(*(TypeError, ValueError) * isinstance(first, str)):  # as the season 2012-13
-            return Calendar.of_rows(index, name, library)
-        return None
-    offset = getattr(index, "freq", None)
-    frequency = Frequency.of_offset(offset) if offset is not None and offset.n > 0 else None
-    calendar = Calendar.of_rows(index, name, library)
-    return replace(calendar, frequency=frequency) if frequency else calendar
-
-
 def _has_rising_dates(index: Any) -> bool:
     """pandas remembers the answer for an index."""
     is_dates = type(index).__name__ == "DatetimeIndex"
     return is_dates and index.is_monotonic_increasing and index.is_unique and not index.hasnans
-
-
-def check_comparable(wanted: Calendar, given: Calendar, name: str) -> None:
-    if wanted and given and (wanted.times.dtype.kind in "mM") != (given.times.dtype.kind in "mM"):
-        raise ValueError(f"{name} has times such as {given.show(0)}, and y has {wanted.show(0)}")
-
-
-def rows_at(wanted: Calendar, given: Calendar, name: str) -> Any:
-    """The row of `given` for each time of `wanted`."""
-    check_comparable(wanted, given, name)
-    if np.array_equal(wanted.times, given.times):
-        return slice(None)
-    order = np.argsort(given.times, kind="stable")
-    low, high = (np.searchsorted(given.times[order], wanted.times, s) for s in ("left", "right"))
-    if (odd := high - low != 1).any():
-        row = int(odd.argmax())
-        raise ValueError(
-            f"{name} has {high[row] - low[row]} rows for the time {wanted.show(row)}; it is "
-            "matched by time, and needs one"
-        )
-    return order[low]

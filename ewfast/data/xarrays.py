@@ -12,7 +12,7 @@ from .batch import Batch
 from .form import move_axis
 from .labelled import by_label
 from .labels import Labels
-from .wide import calendar_of
+from .times import calendar_of
 
 
 class XarrayBatch(Batch):
