@@ -56,11 +56,6 @@ def test_returns_get_a_variance_that_moves(rng):
     assert list(ew.fit(with_price).kind) == ["gaussian_variance"] * 4 + ["ets"]
 
 
-def test_dates_across_the_columns_are_refused():
-    with pytest.raises(ValueError, match="columns of y are dates"):
-        ew.fit(dated(np.ones((30, 4))).T)
-
-
 def test_every_choice_can_be_overridden(rng):
     y = dated(rng.poisson(3 + 2 * np.sin(2 * np.pi * np.arange(70) / 7)[:, None], (70, 5)))
     assert ew.fit(y).periods == (7,) and ew.fit(y, period=1).periods == ()

@@ -1,6 +1,5 @@
 """What `ew.fit(y)` chooses: seasons from the dates, and each series' model from its values."""
 
-from datetime import date
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -52,9 +51,6 @@ class Plan(NamedTuple):
 def fit_chosen(y: Any, progress: bool | None, axis: Any, options: dict[str, Any]) -> Fit[Any]:
     """`options` are those of `ew.fit` that were given."""
     batch = unwrap(y, axis, False)
-    is_undated = axis is None and batch.labels and not batch.calendar
-    if is_undated and all(isinstance(key, date) for key in batch.labels.keys):  # type: ignore[union-attr]
-        raise ValueError("the columns of y are dates, but time must run down its rows; give y.T")
     found = Survey(*survey(batch, shortest_period(batch, options)))
     plan = choose(batch, options, found, partial(latest, batch))
     ((kind, own), *others), x = plan.options.items(), options.get("x")
