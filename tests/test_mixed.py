@@ -155,6 +155,29 @@ def test_series_come_and_go(shop, alone):
     assert_allclose(ahead["real"], fit.forecast(4, x=x).mean["real"][1:])
 
 
+HELD = {
+    "frame": lambda y: y,
+    "long": lambda y: long(y, absent="missing"),
+    "xarray": lambda y: y.stack().to_xarray(),
+}
+
+
+@pytest.mark.parametrize("held", HELD.values(), ids=HELD)
+def test_series_come_and_go_after_loading(shop, held, tmp_path):
+    y, path = shop[0].assign(new=np.nan).rename_axis(columns="item"), tmp_path / "fit"
+    y.iloc[N:, -1] = 2.0
+    past, nights = y.iloc[:N, :-1], [y[N : N + 1], y[N + 1 : N + 2].drop(columns="open")]
+    expected = ew.fit(past)
+    ew.save(ew.fit(held(past)), path)
+    for night, ended in zip(nights, ["open", "a"], strict=True):
+        assert len(ew.load(path).alarms(held(night), chance=1e-9)) == 0
+        ew.save(ew.load(path).update(held(night), ended=[ended]), path)
+        expected = expected.update(night, ended=[ended])
+    ahead = expected.forecast(3).mean
+    assert set(ahead.columns) == set(y.columns) - {"open", "a"}
+    assert_allclose(wide(ew.load(path).forecast(3))[ahead.columns], ahead, rtol=1e-3)
+
+
 def test_a_new_series_joins_the_returns_only_if_it_could_be_one(shop):
     model = ew.Model("gaussian_variance", discount=0.8, data_weight=0.9, anchor=1e-4)
     y = pd.DataFrame(model.simulate(404, 4, seed=0)).add_prefix("r")

@@ -245,7 +245,7 @@ class LongTable:
         elif (places[1:] > places[:-1]).all():
             places = None
         panel = self._panel(Events, grid, places, "irregular")
-        panel.carried["times"] = ordered
+        panel.carried = {**panel.carried, "times": ordered}
         return panel.replaced(calendar=self.stamps.at(ordered[:, 0]), first=offsets[:-1])
 
     def _panel(self, kind: type[Ragged], grid: Any, places: Any, absent: Any) -> Ragged:

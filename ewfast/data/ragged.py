@@ -1,5 +1,6 @@
 """A long table as a ragged panel: the values of each series in a row, and their offsets."""
 
+from collections.abc import Mapping
 from typing import Any, Self
 
 import numpy as np
@@ -25,8 +26,8 @@ class Ragged(Staggered):
     calendar: Calendar  # if times are irregular, it has the time of each stored row
     absent: str | None
     value_names: Labels
-    carried: dict[str, np.ndarray]  # exposure, weights and times, by stored row
-    places: np.ndarray | None  # where each row of the table is stored, unless it is in place
+    carried: Mapping[str, np.ndarray] = {}  # exposure, weights and times, by stored row
+    places: np.ndarray | None = None  # where each row of the table is stored, if not in place
     index: Any = None  # of a pandas table
     start: Bound | None = None
     end: Bound | None = None
@@ -83,7 +84,7 @@ class Ragged(Staggered):
     # From the user to the kernels
 
     def implied(self) -> dict[str, Any]:
-        return self.carried
+        return dict(self.carried)
 
     def coordinates(self) -> tuple[np.ndarray, np.ndarray]:
         series = np.repeat(np.arange(len(self.first)), self.lengths)

@@ -80,7 +80,7 @@ def ends_after(chunk: "Batch", before: "Batch | None", form: "Batch") -> np.ndar
     ends = np.full(len(form.labels), np.inf)
     if earlier is not None:
         ends[: len(earlier)] = earlier
-        places = form.labels.find(chunk.labels) if chunk.labels else np.arange(len(ends))
+        places = np.arange(len(ends)) if chunk.labels is None else form.labels.find(chunk.labels)
         gone = np.flatnonzero(ends[places] < np.inf)
         latest = _last_active(chunk, gone, form.n_seen - chunk.grid.n_steps)
         ends[places[gone[latest > (ends[places[gone]] if before is None else -np.inf)]]] = np.inf
