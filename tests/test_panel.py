@@ -255,9 +255,17 @@ def test_steps_are_the_head_of_the_calendar(rng, absent):
     assert_array_equal(head.to_end().dense(), head.dense())
 
 
+def test_ids_with_one_hash_stay_apart(monkeypatch):
+    true_hash = pl.Series.hash
+    monkeypatch.setattr(pl.Series, "hash", lambda ids, seed: true_hash(ids, seed) * min(seed, 1))
+    table = pl.DataFrame({"unique_id": ["a"] * 70_000 + ["b"], "ds": range(70_001), "y": 1.0})
+    assert list(ew.Panel.from_long(table).ids) == ["a", "b"]
+
+
 def test_factorize_equals_pandas(rng):
     for column in rng.integers(-9000, 9000, 50_000) << 32, np.tile(np.arange(5000), 3):
-        for found, expected in zip(grouping.factorize(column), pd.factorize(column), strict=True):
+        wanted = *pd.factorize(column), np.sort(np.unique(column, return_index=True)[1])
+        for found, expected in zip(grouping.factorize(column), wanted, strict=True):
             assert_array_equal(found, expected)
 
 

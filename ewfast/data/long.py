@@ -124,7 +124,7 @@ class LongTable:
         as_keys = times.astype(np.float64) + 0.0 if times.dtype.kind == "f" else times
         if as_keys.itemsize != 8:
             as_keys = as_keys.astype(np.int64)
-        codes, keys = grouping.factorize(as_keys.view(np.int64))
+        codes, keys, _ = grouping.factorize(as_keys.view(np.int64))
         distinct = keys.view(as_keys.dtype).astype(times.dtype)
         bounds = self.bound(start, "start"), self.bound(end, "end")
         is_later = bounds[1] and len(distinct) and bounds[1].times.max() > distinct.max()

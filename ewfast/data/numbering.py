@@ -12,6 +12,7 @@ from .labels import Labels
 from .tables import Column, comparable, numbers
 
 _MOST_HASHES = 3
+_CHECKED_ROWS = 1 << 16  # at once: a second copy of all the ids would cost more than the check
 
 
 def numbered_rows(frame: nw.DataFrame[Any], ids: list[Any]) -> tuple[np.ndarray, int]:
@@ -27,7 +28,7 @@ def numbered_rows(frame: nw.DataFrame[Any], ids: list[Any]) -> tuple[np.ndarray,
         if number == 0:
             codes, count = own, len(distinct)
         else:
-            codes, pairs = grouping.factorize(codes.astype(np.int64) * len(distinct) + own)
+            codes, pairs, _ = grouping.factorize(codes.astype(np.int64) * len(distinct) + own)
             count = len(pairs)
     return codes, count
 
@@ -45,7 +46,7 @@ def factorized(column: Column) -> tuple[np.ndarray, Any]:
     column = comparable(column)
     native = column.to_native()
     if column.dtype.is_integer() and column.dtype not in (nw.Int128, nw.UInt128):
-        return grouping.factorize(numbers(column, "an id").astype(np.int64, copy=False))
+        return grouping.factorize(numbers(column, "an id").astype(np.int64, copy=False))[:2]
     if column.implementation.is_pandas():
         codes, distinct = native.factorize()
         return codes.astype(np.int32), distinct
@@ -56,10 +57,9 @@ def factorized(column: Column) -> tuple[np.ndarray, Any]:
         return compute.index_in(plain, distinct).to_numpy(), distinct.to_pylist()
     # Polars hashes several times quicker than it numbers, and a collision is easy to notice.
     for seed in range(_MOST_HASHES):
-        codes, hashes = grouping.factorize(native.hash(seed).to_numpy().view(np.int64))
-        distinct = native[
-            np.searchsorted(np.maximum.accumulate(codes), np.arange(len(hashes), dtype=np.int32))
-        ]
-        if distinct.gather(codes.view(np.uint32)).equals(native):
+        codes, _, firsts = grouping.factorize(native.hash(seed).to_numpy().view(np.int64))
+        distinct, places = native[firsts], codes.view(np.uint32)
+        parts = (slice(at, at + _CHECKED_ROWS) for at in range(0, len(codes), _CHECKED_ROWS))
+        if all(distinct.gather(places[part]).equals(native[part]) for part in parts):
             return codes, distinct
     raise TypeError(f"the values of column {column.name!r} cannot be told apart; cast them to text")

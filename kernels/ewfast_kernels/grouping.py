@@ -23,10 +23,10 @@ def _slot(key: int, slots: np.ndarray, keys: np.ndarray, bits: int) -> int:
 
 @kernel
 def _number_keys(
-    column: np.ndarray, codes: np.ndarray, row: int, keys: np.ndarray, count: int, slots: np.ndarray
+    column: np.ndarray, codes: np.ndarray, row: int, seen: np.ndarray, count: int, slots: np.ndarray
 ) -> tuple[int, int]:
-    """Go on from `row` until the column ends or `keys` is full. Returns both counts."""
-    bits = int(np.log2(len(slots)) + 0.5)
+    """Go on from `row` until the column ends or `seen` is full. Returns both counts."""
+    keys, firsts, bits = seen[0], seen[1], int(np.log2(len(slots)) + 0.5)
     for code in range(count):
         slots[_slot(keys[code], slots, keys, bits)] = code
     code = -1
@@ -38,7 +38,7 @@ def _number_keys(
         elif code < 0 or keys[code] != key:
             slot = _slot(key, slots, keys, bits)
             if slots[slot] < 0:
-                slots[slot], keys[count] = count, key
+                slots[slot], keys[count], firsts[count] = count, key, row
                 count += 1
             code = slots[slot]
         codes[row] = code
@@ -46,15 +46,15 @@ def _number_keys(
     return row, count
 
 
-def factorize(column: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Number the distinct int64 values as they appear. Returns each row's number, and them."""
+def factorize(column: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each row's number among the distinct int64 values, those values, and their first rows."""
     column = _read_only(column)
-    codes, keys, row, count = np.empty(len(column), np.int32), np.empty(0, np.int64), 0, 0
+    codes, seen, row, count = np.empty(len(column), np.int32), np.empty((2, 0), np.int64), 0, 0
     while row < len(column):
-        keys = np.resize(keys, max(8 * count, 1 << 11))
-        slots = np.full(4 * len(keys), -1, np.int32)
-        row, count = _number_keys(column, codes, row, keys, count, slots)
-    return codes, keys[:count]
+        seen = np.hstack([seen, np.empty((2, max(7 * count, 1 << 11)), np.int64)])
+        slots = np.full(4 * seen.shape[1], -1, np.int32)
+        row, count = _number_keys(column, codes, row, seen, count, slots)
+    return codes, seen[0, :count], seen[1, :count]
 
 
 @kernel
