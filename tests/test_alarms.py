@@ -155,6 +155,24 @@ def test_a_quiet_night_is_an_empty_table_with_its_columns(cases):
 
 
 @KINDS
+@pytest.mark.parametrize("form", ["frame", "zero", "missing"])
+def test_a_night_with_no_series_is_one_with_no_values(cases, kind, form):
+    cases.iloc[NOW, 0] = cases.iloc[NOW + 2, 0] = 60.0  # the first sets the baseline apart
+    cases.iloc[NOW + 1] = 0.0 if form == "zero" else np.nan
+    held = (lambda y: y) if form == "frame" else partial(every_row, absent=form)
+    fit = FITS[kind](held(cases[:NOW])).update(held(cases[NOW : NOW + 1]), patience=26)
+    night, after = cases[NOW + 1 : NOW + 2], held(cases[NOW + 2 : NOW + 3])
+    nothing = night[[]] if form == "frame" else held(night[:0])
+    assert fit.alarms(nothing).empty
+    found, expected = (fit.update(y).alarms(after) for y in (nothing, held(night)))
+    assert len(of(expected, "a")) == 1
+    # An empty table has no date, so its zeros are judged with the next night's.
+    found = found[found["ds"] == DAYS[NOW + 2]].reset_index(drop=True)
+    # A pooled fit steps over a series that is absent with no seasonal effect.
+    assert_frame_equal(found, expected, rtol=1e-3 if kind == "pooled" else 1e-9)
+
+
+@KINDS
 def test_bad_input_is_named(cases, kind):
     fit = FITS[kind](cases[:NOW])
     with pytest.raises(ValueError, match="already consumed"):

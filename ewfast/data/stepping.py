@@ -25,11 +25,13 @@ def single_steps(batch: Ragged, known: Labels) -> Iterator[tuple[Ragged, np.ndar
 
 
 def _by_period(batch: Ragged, known: Labels) -> Iterator[tuple[Ragged, np.ndarray]]:
+    if not len(batch.values):
+        return
     series, calendar = batch.labels.find(known), batch.calendar
     first, offsets = batch.first[series], batch.offsets[series]
     lengths = np.where(series < 0, 0, batch.lengths[series])
     shell = batch.replaced(labels=known, first=0 * first, absent="missing")
-    for period in range(batch.n_periods if len(batch.values) else 0):
+    for period in range(batch.n_periods):
         rows = np.where(
             (first <= period) & (period < first + lengths), offsets + period - first, -1
         )

@@ -76,8 +76,9 @@ class Watch:
         `ended` marks the series of the fit whose zeros mean only that they are no longer sold.
         """
         labels, given, baseline = self.labels, stretch.batch.labels, self.baseline
-        labels = labels.joined(given) if labels and given else labels
-        n_new = len(labels) - len(self.cells) if labels else 0
+        if labels is not None and given is not None:
+            labels = labels.joined(given)
+        n_new = 0 if labels is None else len(labels) - len(self.cells)
         cells = np.concatenate([self.cells, _cells(np.ones(n_new))])
         ended = np.pad(ended, (0, n_new))
         if baseline is None:
@@ -87,13 +88,15 @@ class Watch:
         found = np.full((len(Verdicts._fields), n_rows + 1, *shape), np.nan)  # the last is spare
         is_apart = self.baseline is not None  # whether the baseline differs from the fit
         for step, keywords, rows in stretch.steps(labels):
-            series = labels.find(step.labels) if labels and step.labels else slice(None)
+            named = step.labels
+            series = slice(None) if labels is None or named is None else labels.find(named)
             own, values = cells[series], step.values.reshape(-1)
             values = np.where(ended[series] & (values == 0), np.nan, values)
             tails = np.reshape(judge(baseline, step, keywords), (len(Tails._fields), -1))
             tails[:, np.isnan(values) | (own[:, NEEDED] > 0)] = np.nan
             withheld = _advance(own, values, Tails(*tails), self.patience)
-            found[:, rows] = np.reshape([*tails, own[:, RUN]], (-1, *step.values.shape[:-1]))
+            verdicts = [*tails, own[:, RUN]]
+            found[:, rows] = np.reshape(verdicts, (len(verdicts), *step.values.shape[:-1]))
             shown = np.where(withheld, np.nan, values).reshape(step.values.shape)
             baseline, cells[series] = baseline.update(step.replaced(values=shown), **keywords), own
             is_apart |= bool(withheld.any())
